@@ -1,0 +1,92 @@
+"""What the benchmarks share: data, timing, tables, and results that survive an interruption."""
+
+import argparse
+import json
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow.parquet
+
+from gdbembed import Graph, recipe
+from gdbembed.run import Run
+from gdbembed.settings import Settings
+from gdbembed.training import model_for
+
+RESULTS = Path(__file__).parent / "results"
+
+
+def arguments(description, parts=()):
+    parser = argparse.ArgumentParser(description=description)
+    parser.add_argument("data", type=Path, help="the folder of Parquet graphs; see docs/benchmarks.md")
+    if parts:
+        parser.add_argument("parts", nargs="*", help=f"any of {', '.join(parts)}; by default all")
+    return parser
+
+
+def table_of(data, name):
+    return pyarrow.parquet.read_table(data / f"{name}.parquet")
+
+
+def load(data, name, **options):
+    table = table_of(data, name)
+    return Graph.from_edges(table["src"], table["dst"], **options).compact()
+
+
+def labelled_energies(embedding, data, name, keep=None):
+    """The energies of a test file's edges and of its non-edges. Those of unknown nodes are NaN, and rank last."""
+    table = table_of(data, name)
+    energy, edge = embedding.energy(table["src"], table["dst"]), table["label"].to_numpy() == 1
+    return energy[edge if keep is None else edge & keep(table)], energy[~edge]
+
+
+def timed(work):
+    began = time.perf_counter()
+    result = work()
+    return time.perf_counter() - began, result
+
+
+def median_seconds(work, repeats=5):
+    """After one run that warms up."""
+    work()
+    return float(np.median([timed(work)[0] for _ in range(repeats)]))
+
+
+def new_run(graph, device="cpu", threads=None, **given):
+    """A model at its start, with the settings that `train` would use."""
+    settings = Settings.of(**given)
+    model = model_for(settings)
+    graph = graph.undirected() if model.symmetric else graph
+    return Run(model, recipe.choose(model, graph, settings), settings, graph, device, threads)
+
+
+def edge_rate(run, epochs=5):
+    return len(run.graph.indices) / median_seconds(run.epoch, epochs)
+
+
+def show(title, rows):
+    """A Markdown table."""
+
+    def cell(value):
+        return (f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.4g}") if isinstance(value, float) else str(value)
+
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    lines = [names, ["---"] * len(names), *([cell(row.get(name, "")) for name in names] for row in rows)]
+    print(f"\n{title}\n", *(f"| {' | '.join(line)} |" for line in lines), sep="\n", flush=True)
+
+
+class Saved:
+    """Results by name, in benchmarks/results. Delete a file there to measure again."""
+
+    def __init__(self, name):
+        RESULTS.mkdir(exist_ok=True)
+        self.path = RESULTS / f"{name}.jsonl"
+        self.known = dict(map(json.loads, self.path.read_text().splitlines())) if self.path.exists() else {}
+
+    def __call__(self, work, *arguments, **options):
+        key = json.dumps([work.__name__, *(a for a in arguments if not isinstance(a, Path)), options], sort_keys=True)
+        if key not in self.known:
+            self.known[key] = work(*arguments, **options)
+            with self.path.open("a") as file:
+                print(json.dumps([key, self.known[key]]), file=file)
+        return self.known[key]

@@ -1,0 +1,1 @@
+"""The `gdbembed` command."""

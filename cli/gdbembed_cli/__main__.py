@@ -1,0 +1,3 @@
+from gdbembed_cli.main import run
+
+run()

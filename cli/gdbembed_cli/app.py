@@ -1,0 +1,89 @@
+"""What every command has in common: option groups, `--json`, and errors without a traceback."""
+
+import inspect
+import json
+import logging
+import math
+import signal
+import sys
+from collections.abc import Callable
+from contextlib import ExitStack
+from typing import Annotated, Any
+
+import typer
+
+from gdbembed.errors import GdbembedError
+from gdbembed_cli.options import GROUPS, Place
+
+app = typer.Typer(
+    help="Embed a graph that lives in DuckDB or Neo4j, and query the result in plain SQL or Cypher.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+Json = Annotated[bool, typer.Option("--json", help="Print one JSON document.")]
+Command = Callable[..., Any]
+
+
+class Notes(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        print(record.getMessage(), file=sys.stderr)  # looked up now, since a progress bar redirects it
+
+
+def command(show: Callable[[Any], None], name: str | None = None) -> Callable[[Command], Command]:
+    """Register a function that returns a document. `show` prints it for people."""
+
+    def register(function: Command) -> Command:
+        own = inspect.signature(function).parameters
+        groups = {group: inspect.signature(GROUPS[group]).parameters for group in own if group in GROUPS}
+
+        def run(as_json: bool, **given: Any) -> None:
+            try:
+                with ExitStack() as stack:
+                    for group, members in groups.items():
+                        given[group] = made = GROUPS[group](**{member: given.pop(member) for member in members})
+                        if isinstance(made, Place):
+                            stack.enter_context(made.db)
+                    document = function(**given)
+            except (GdbembedError, OSError, MemoryError) as error:
+                fail(str(error) or "Out of memory.", getattr(error, "status", 1), as_json)
+            except KeyboardInterrupt:
+                fail("Stopped. The published embedding is whole.", 1, as_json)
+            print(to_json(document)) if as_json else show(document)
+
+        flat = [member for parameter in own.values() for member in groups.get(parameter.name, {"": parameter}).values()]
+        flat.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json))
+        flat = [parameter.replace(kind=inspect.Parameter.KEYWORD_ONLY) for parameter in flat]
+        run.__signature__ = inspect.Signature(flat)  # type: ignore[attr-defined]
+        run.__annotations__ = {parameter.name: parameter.annotation for parameter in flat}
+        app.command(name or function.__name__, help=inspect.getdoc(function))(run)
+        return function
+
+    return register
+
+
+def fail(message: str, status: int, as_json: bool) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    if as_json:
+        print(to_json({"error": message}))
+    raise typer.Exit(status)
+
+
+def to_json(document: Any) -> str:
+    def plain(value: Any) -> Any:
+        if isinstance(value, dict):
+            return {key: plain(item) for key, item in value.items()}
+        if isinstance(value, list | tuple):
+            return [plain(item) for item in value]
+        return None if isinstance(value, float) and not math.isfinite(value) else value
+
+    return json.dumps(plain(document), indent=2, default=str)
+
+
+def start() -> None:
+    log = logging.getLogger("gdbembed")
+    log.setLevel(logging.INFO)
+    log.addHandler(Notes())
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    app(prog_name="gdbembed")

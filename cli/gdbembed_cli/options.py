@@ -1,0 +1,106 @@
+"""Options that several commands share. Each group is a function; a command takes it through a parameter of its name."""
+
+from typing import Annotated, Any, NamedTuple
+
+from typer import Argument, Option
+
+from gdbembed.database import NAME, Database, connect
+from gdbembed.models import NAMES
+
+Text = str | None
+
+
+def graph_option(help: str, *names: str, **more: Any) -> Any:
+    return Option(*names, help=help, rich_help_panel="Graph", show_default=False, **more)
+
+
+def setting(help: str, *names: str) -> Any:
+    return Option(*names, help=help, rich_help_panel="Training", show_default=False)
+
+
+Db = Annotated[str, Argument(help="A DuckDB file, or a Neo4j URI such as neo4j://localhost:7687.", metavar="DB")]
+Name = Annotated[str, Option(help="Which of the database's embeddings.")]
+DatabaseName = Annotated[Text, Option(help="The Neo4j database, if not the default one.", show_default=False)]
+Wait = Annotated[float, Option(help="Seconds to wait for another process's lock.", envvar="GDBEMBED_WAIT", min=0)]
+Src = Annotated[str, Argument(help="The source's key.")]
+Dst = Annotated[str, Argument(help="The target's key.")]
+Node = Annotated[str, Argument(help="A node's key.")]
+NodeType = Annotated[Text, Option("--type", help="The node's type, where its key is ambiguous.", show_default=False)]
+SrcType = Annotated[Text, Option(help="The source's type, where its key is ambiguous.", show_default=False)]
+DstType = Annotated[Text, Option(help="The target's type, where its key is ambiguous.", show_default=False)]
+Count = Annotated[int, Option("-k", help="How many to list.", min=1)]
+
+
+class Place(NamedTuple):
+    """An open database, and the name of an embedding in it."""
+
+    db: Database
+    name: str
+
+
+def place(db: Db, name: Name = NAME, database: DatabaseName = None, wait: Wait = 15) -> Place:
+    return Place(connect(db, database=database, wait=wait), name)
+
+
+def source(
+    edges: Annotated[Text, graph_option("DuckDB: the table or view of edges.")] = None,
+    src: Annotated[Text, graph_option("DuckDB: the column of sources.")] = None,
+    dst: Annotated[Text, graph_option("DuckDB: the column of targets.")] = None,
+    nodes: Annotated[Text, graph_option("DuckDB: a table of nodes. Edges to any others are left out.")] = None,
+    src_type: Annotated[
+        Text, graph_option("DuckDB: the type of every source, if the ends are different things.")
+    ] = None,
+    dst_type: Annotated[Text, graph_option("DuckDB: the type of every target.")] = None,
+    rel: Annotated[list[str] | None, graph_option("Neo4j: a relationship type. Repeatable.")] = None,
+    label: Annotated[
+        list[str] | None, graph_option("Neo4j: a label; repeatable. DuckDB: the column of node types.")
+    ] = None,
+    key: Annotated[
+        list[str] | None, graph_option("The nodes' key column or property, or LABEL.PROPERTY for each label.")
+    ] = None,
+    query: Annotated[Text, graph_option("SQL or Cypher that gives src and dst.")] = None,
+    undirected: Annotated[bool | None, graph_option("Ignore direction.", "--undirected/--directed")] = None,
+) -> dict[str, Any]:
+    return locals()
+
+
+def size(
+    model: Annotated[Text, setting(f"auto (the default), {', '.join(NAMES)}.")] = None,
+    dim: Annotated[int | None, setting("The dimension.")] = None,
+    params: Annotated[int | None, setting("The dimension as a budget of numbers per node.")] = None,
+    d_bin: Annotated[int | None, setting("Binary-code boxes: how many entries of a code are learned.")] = None,
+    codes: Annotated[int | None, setting("gbc-box: the number of global codes.", "--k", "--codes")] = None,
+) -> dict[str, Any]:
+    return {"model": model, "dim": dim, "params": params, "d_bin": d_bin, "k": codes}
+
+
+def settings(
+    seed: Annotated[int | None, setting("Fixes the result on the CPU. Default: 0.")] = None,
+    epochs: Annotated[int | None, setting("Run exactly this many epochs, with no early stop.")] = None,
+    holdout: Annotated[
+        float | None, setting("The share of edges held out; 0 trains for reconstruction. Default: 0.1.")
+    ] = None,
+    negatives: Annotated[int | None, setting("Negatives scored for each edge. Default: 32.")] = None,
+    learning_rate: Annotated[float | None, setting("Default: the model's own.", "--learning-rate", "--lr")] = None,
+    adversarial: Annotated[float | None, setting("The power of a negative's odds in its weight. Default: 1.")] = None,
+    hub_discount: Annotated[float | None, setting("A node's negatives weigh its degree to minus this power.")] = None,
+    reverse_weight: Annotated[
+        float | None, setting("The weight of reversed edges as negatives. Default: by reciprocity.")
+    ] = None,
+    orientation: Annotated[Text, setting("Which end of an edge is the container: auto, source or target.")] = None,
+    code_penalty: Annotated[float | None, setting("The cost of turning a code's entry off.")] = None,
+    soft_codes: Annotated[bool | None, setting("Leave codes in [0, 1].", "--soft-codes/--hard-codes")] = None,
+    tau: Annotated[float | None, setting("Boxes: the temperature of intersections.")] = None,
+    nu: Annotated[float | None, setting("Boxes: the temperature of volumes.")] = None,
+) -> dict[str, Any]:
+    return locals()
+
+
+def hardware(
+    device: Annotated[str, Option(help="auto, cpu, cuda, or another torch device such as mps.")] = "auto",
+    threads: Annotated[int | None, Option(help="CPU threads. Default: every core.", min=1, show_default=False)] = None,
+) -> dict[str, Any]:
+    return locals()
+
+
+GROUPS = {group.__name__: group for group in (place, source, size, settings, hardware)}

@@ -1,0 +1,5 @@
+"""The DuckDB connector."""
+
+from gdbembed_duckdb.connector import DuckDB
+
+__all__ = ["DuckDB"]

@@ -1,0 +1,154 @@
+"""A Neo4j database as a `Database`."""
+
+import re
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any
+
+from gdbembed.database import NAME, TYPE_ARGUMENTS, Database, Manifest, Row, Source, Version
+from gdbembed.errors import InputError
+from gdbembed_neo4j import metadata, resolving
+from gdbembed_neo4j.lease import Lease
+from gdbembed_neo4j.names import (
+    IMPORT_CONSTRAINT,
+    IMPORT_LABEL,
+    MARKER,
+    META,
+    SUGGESTED,
+    has_type,
+    is_theirs,
+    key_property,
+    label,
+    prefix,
+    quote,
+)
+from gdbembed_neo4j.server import Server
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from gdbembed.graph import Graph
+
+
+class Neo4j(Database):
+    language = "cypher"
+    graph_options = ("rel", "label", "key", "query")
+
+    def __init__(self, target: Any, *, database: str | None = None, wait: float | None = None) -> None:
+        """`wait` is for DuckDB's file lock. Here a live writer is reported at once, and a dead one outwaited."""
+        super().__init__()
+        self.server = Server(target, database)
+        self._leases: dict[str, Lease] = {}
+
+    def close(self) -> None:
+        self.server.close()
+
+    @contextmanager
+    def lock(self, name: str = NAME) -> Iterator[None]:
+        if name in self._leases:
+            yield
+            return
+        with Lease(self.server, name) as self._leases[name]:
+            try:
+                yield
+            finally:
+                del self._leases[name]
+
+    def _resolve(self, options: Source) -> Source:
+        return resolving.resolve(self.server, options)
+
+    def _read(self, source: Source) -> "Graph":
+        from gdbembed_neo4j.reading import read
+
+        return read(self.server, source)
+
+    def _manifests(self) -> dict[str, str]:
+        rows = self.server.read(
+            f"MATCH (m:{META}) WITH m.name AS name, m.current[0] AS text WHERE text IS NOT NULL RETURN *"
+        )
+        return {row["name"]: row["text"] for row in rows}
+
+    def _load(self, name: str, previous: bool) -> Version | None:
+        return metadata.load(self.server, name, previous)
+
+    def _check_writable(self, name: str, source: Source) -> None:
+        from gdbembed_neo4j.properties import reserved_suffixes
+
+        in_use = set(self.server.value("CALL db.propertyKeys() YIELD propertyKey RETURN collect(propertyKey)"))
+        if not (suspects := sorted(in_use & {prefix(name, False) + suffix for suffix in reserved_suffixes()})):
+            return
+        written = [prefix(name, False) + suffix for suffix in metadata.metadata(self.server, name).get("suffixes", [])]
+        theirs = f"[key IN keys(n) WHERE key IN $suspects AND (n.{prefix(name, False)}{MARKER} IS NULL OR NOT key IN $written)]"
+        for type in source["label"]:
+            find = f"MATCH (n{label(type)}) WITH {theirs} AS found WHERE size(found) > 0 RETURN found[0] LIMIT 1"
+            if found := self.server.value(find, suspects=suspects, written=written):
+                raise InputError(
+                    f"{type or 'Some'} nodes already have {found!r}, which is not part of {name!r}. Choose another --name."
+                )
+
+    def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
+        from gdbembed_neo4j.publishing import Publisher
+
+        Publisher(self._leases[name]).publish(version, keep)
+
+    def _drop(self, name: str) -> bool:
+        from gdbembed_neo4j.publishing import Publisher
+
+        return Publisher(self._leases[name]).drop()
+
+    def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str:
+        return metadata.stored_queries(self.server, name)[query][subquery]
+
+    def _ask(self, name: str, manifest: Manifest, query: str, arguments: Mapping[str, Any]) -> list[Row]:
+        source, parameters = manifest["source"], dict(arguments)
+        for end, typed in TYPE_ARGUMENTS.items():
+            if end in parameters:
+                parameters[end] = _as_key(source, parameters[typed] or source["label"][0], parameters[end])
+        return self.server.read(self._query_text(name, manifest, query, False), **parameters)
+
+    def _embedded(self, name: str, source: Source, type: str) -> str:
+        marked = " OR ".join(f"n.{prefix(name, staged)}{MARKER} IS NOT NULL" for staged in (False, True))
+        return f"MATCH (n{label(type)}) WHERE {has_type('n', source, type)} AND ({marked})"
+
+    def _types_of(self, name: str, manifest: Manifest, key: Any) -> list[str | None]:
+        source = manifest["source"]
+        return [
+            type if manifest["types"] else None
+            for type in source["label"]
+            if self.server.value(
+                f"{self._embedded(name, source, type)} AND n.{key_property(source, type)} = $key RETURN true LIMIT 1",
+                key=_as_key(source, type, key),
+            )
+        ]
+
+    def _keys_near(self, name: str, manifest: Manifest, key: Any) -> list[Any]:
+        from difflib import get_close_matches
+
+        source, keys = manifest["source"], []
+        for type in source["label"]:
+            text = f"toString(n.{key_property(source, type)})"
+            order = "ORDER BY toLower(key) STARTS WITH toLower(left($key, 3)) DESC LIMIT 5000"
+            keys += self.server.value(
+                f"{self._embedded(name, source, type)} WITH {text} AS key {order} RETURN collect(key)", key=str(key)
+            )
+        return get_close_matches(str(key), keys, 5, 0)
+
+    def _import(self, edges: "pa.Table", into: str | None, mode: str) -> Source:
+        from gdbembed_neo4j.importing import load_edges
+
+        return load_edges(self.server, edges, into or "EDGE", mode)
+
+    def holds_only(self, edges: str) -> bool:
+        imported = IMPORT_CONSTRAINT in self.server.value("SHOW CONSTRAINTS YIELD name RETURN collect(name)")
+        other_node = f"MATCH (n) WHERE {is_theirs('n')} AND NOT ($imported AND n:{IMPORT_LABEL}) RETURN true LIMIT 1"
+        other_edge = (
+            f"MATCH ()-[r]->() WHERE NOT r:{quote(edges)} AND NOT type(r) STARTS WITH '{SUGGESTED}' RETURN true LIMIT 1"
+        )
+        return not (self.server.value(other_node, imported=imported) or self.server.value(other_edge))
+
+
+def _as_key(source: Source, type: str, key: Any) -> Any:
+    """A key, which a command line gives as text, as the nodes of a type hold it."""
+    if type not in source["integer_keys"]:
+        return str(key)
+    return int(key) if re.fullmatch(r"-?\d{1,19}", str(key)) and -(2**63) <= int(key) < 2**63 else str(key)

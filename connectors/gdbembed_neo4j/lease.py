@@ -1,0 +1,90 @@
+"""One writer at a time, from any host: a node that its owner keeps fresh, and that others remove once it is stale.
+
+A run holds the lock when, after creating its own node, it sees no other. Times are all the server's.
+"""
+
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any, Self
+
+import neo4j
+
+from gdbembed.errors import GdbembedError, LockedError
+from gdbembed_neo4j.names import LOCK
+from gdbembed_neo4j.server import Result, Server
+
+STALE_AFTER = 10.0  # seconds without a beat
+BEAT_EVERY = 0.5
+
+
+class Lease:
+    def __init__(self, server: Server, name: str) -> None:
+        self.server, self.name, self.owner = server, name, uuid.uuid4().hex
+        self._stop = threading.Event()
+        self._heart = threading.Thread(target=self._keep_beating, daemon=True)
+
+    def __enter__(self) -> Self:
+        self.server.run(
+            f"CREATE (:{LOCK} {{name: $name, owner: $owner, beat: timestamp()}})", name=self.name, owner=self.owner
+        )
+        self._heart.start()
+        try:
+            self._outwait_others()
+            self.write(f"MATCH (lock:{LOCK} {{owner: $owner}}) SET lock.held = true", owner=self.owner)
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self._stop.set()
+        self._heart.join()
+        with suppress(GdbembedError):  # if the server is gone, the node goes stale
+            self.server.run(f"MATCH (lock:{LOCK} {{owner: $owner}}) DELETE lock", owner=self.owner)
+
+    def _outwait_others(self) -> None:
+        others = f"MATCH (lock:{LOCK} {{name: $name}}) WHERE lock.owner <> $owner"
+        first_beats: dict[str, int] = {}
+        stale = "lock.beat < timestamp() - $stale"
+        given = {"name": self.name, "owner": self.owner, "stale": STALE_AFTER * 1000}
+        while rows := self.server.read(
+            f"{others} RETURN lock.owner AS owner, lock.beat AS beat, lock.held AS held", **given
+        ):
+            for row in rows:
+                alive = first_beats.setdefault(row["owner"], row["beat"]) != row["beat"]
+                if alive and (row["held"] or (row["owner"] or "") < self.owner):
+                    raise LockedError(f"Another run is writing {self.name!r}. Try again when it has finished.")
+            # The SET takes the node's write lock, so the beat that is read after it is the last one.
+            with suppress(GdbembedError):  # another waiter removed it first
+                self.server.run(
+                    f"{others} AND {stale} SET lock.doomed = true WITH lock WHERE {stale} DELETE lock", **given
+                )
+            time.sleep(0.1)
+
+    def _keep_beating(self) -> None:
+        while not self._stop.wait(BEAT_EVERY):
+            with suppress(GdbembedError):  # a lost lock shows at the next write
+                self.server.write(self._beat)
+
+    def _beat(self, transaction: neo4j.Transaction) -> None:
+        beat = f"MATCH (lock:{LOCK} {{owner: $owner}}) SET lock.beat = datetime.realtime().epochMillis RETURN lock.name"
+        with suppress(neo4j.exceptions.ClientError):  # the node was removed while this waited for it
+            if transaction.run(beat, owner=self.owner).value() == [self.name]:
+                return
+        raise LockedError(f"This run lost its lock on {self.name!r} to another, and stopped writing.")
+
+    def fenced(self, work: Callable[[neo4j.Transaction], Result]) -> Result:
+        """A transaction that commits only while the lock is held."""
+
+        def run(transaction: neo4j.Transaction) -> Result:
+            result = work(transaction)
+            self._beat(transaction)
+            return result
+
+        return self.server.write(run)
+
+    def write(self, text: str, /, **parameters: Any) -> list[dict[str, Any]]:
+        return self.fenced(lambda transaction: transaction.run(text, parameters).data())

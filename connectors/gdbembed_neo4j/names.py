@@ -1,0 +1,55 @@
+"""Names in Cypher: quoting the user's, and spelling ours."""
+
+from collections.abc import Iterable
+
+from gdbembed.database import Source
+from gdbembed.errors import InputError
+
+META, PART, LOCK = OUR_LABELS = "_Gdbembed", "_GdbembedPart", "_GdbembedLock"
+MARKER = "gdbembed"  # the suffix of a property that holds a node's number, and shows that we wrote the others
+SUGGESTED = "GDBEMBED_SUGGESTS_"  # begins the type of the relationships that are written on request
+IMPORT_LABEL, IMPORT_KEY, IMPORT_CONSTRAINT = "Node", "id", "gdbembed_import"
+ANY = ""  # in place of a label, for nodes that have none
+
+
+def quote(name: str) -> str:
+    if "\\u" in name.lower() or "\0" in name:
+        raise InputError(f"The name {name!r} cannot be quoted safely in Cypher, which decodes \\u even in backticks.")
+    return "`" + name.replace("`", "``") + "`"
+
+
+def string(text: str) -> str:
+    return "'" + text.replace("\\", "\\\\").replace("'", "\\'") + "'"
+
+
+def prefix(name: str, staged: bool) -> str:
+    return f"_gdbembed_{name}_" if staged else f"{name}_"
+
+
+def label(name: str) -> str:
+    return f":{quote(name)}" if name != ANY else ""
+
+
+def relationship(types: Iterable[str]) -> str:
+    return ":" + "|".join(map(quote, types))
+
+
+def is_theirs(node: str) -> str:
+    return f"NOT {node}:{'|'.join(OUR_LABELS)}"
+
+
+def has_type(node: str, source: Source, name: str) -> str:
+    """Whether a node is of a type. One with several of the graph's labels is of the first."""
+    earlier = source["label"][: source["label"].index(name)]
+    return " AND ".join(
+        [node + label(name) if name != ANY else is_theirs(node), *(f"NOT {node}{label(e)}" for e in earlier)]
+    )
+
+
+def key_property(source: Source, name: str) -> str:
+    return quote(source["keys"][name])
+
+
+def user_edges(source: Source) -> str:
+    """A clause that binds `src` and `dst` to the ends of every edge of a graph that a query defines."""
+    return f"CALL () {{\n{source['query']}\n}}"

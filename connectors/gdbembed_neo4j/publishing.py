@@ -1,0 +1,162 @@
+"""Write-back that readers never see half of, although Neo4j gives them no snapshot.
+
+New values go under staging names. Pointing the metadata node at them is the commit. They are then copied to the stable
+names, and the staging ones removed. Each step is recorded in the state, so the next run can finish a killed one's work.
+"""
+
+import json
+import time
+import uuid
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gdbembed.database import Version
+from gdbembed_neo4j import state
+from gdbembed_neo4j.batches import in_batches
+from gdbembed_neo4j.cypher import Cypher
+from gdbembed_neo4j.lease import Lease
+from gdbembed_neo4j.metadata import FIND_META, metadata
+from gdbembed_neo4j.names import ANY, MARKER, META, PART, has_type, key_property, prefix
+from gdbembed_neo4j.properties import node_properties, to_lists
+from gdbembed_neo4j.reading import list_nodes, node_ids
+
+NUMBERS_A_BATCH = 150_000
+NODES_A_BATCH = 2000
+PART_BYTES = 2**20
+READERS_WAIT = 5.0  # seconds
+
+
+class Publisher:
+    def __init__(self, lease: Lease) -> None:
+        self.lease, self.server, self.name = lease, lease.server, lease.name
+        self.meta = metadata(self.server, self.name)
+
+    def _set(self, **properties: Any) -> None:
+        self.lease.write(
+            f"MERGE (m:{META} {{name: $name}}) SET m += $properties", name=self.name, properties=properties
+        )
+        self.meta |= properties
+
+    def _change_state(self, changes: dict[int, float]) -> None:
+        self._set(state=[changes.get(place, value) for place, value in enumerate(self.meta["state"])])
+
+    def publish(self, version: Version, keep: bool) -> None:
+        cypher = Cypher(self.name, version.manifest)
+        properties, staged = node_properties(cypher, version), "state" in self.meta
+        if self.meta.get("busy"):
+            self._settle() if staged else self._clear(staged=False)
+        self._set(busy=True, suffixes=sorted({*self.meta.get("suffixes", []), *properties.column_names}))
+        archive = self._archive(version.nodes)
+        self._write_nodes(version, properties, staged)
+        stamp = self.meta["state"][state.STAMP] + 1 if staged else float(time.time_ns() // 1000)
+        self._set(
+            state=state.build(version.manifest, cypher.model.width, stamp, stamp - 1, staged),
+            current=[json.dumps(version.manifest), *archive],
+            previous=self.meta.get("current") if keep else None,
+            queries=json.dumps(cypher.queries()),
+        )
+        if staged:
+            self._settle()
+        self._remove_archives(spare=[found[1] for slot in ("current", "previous") if (found := self.meta.get(slot))])
+        self._set(busy=None, suffixes=properties.column_names)
+
+    def drop(self) -> bool:
+        if not self.meta:
+            return False
+        self._set(busy=True, state=None, current=None, previous=None)
+        self._clear(staged=True)
+        self._clear(staged=False)
+        self._remove_archives(spare=[])
+        self.lease.write(f"{FIND_META} DELETE m", name=self.name)
+        return True
+
+    def _archive(self, nodes: pa.Table) -> list[str]:
+        sink, archive = pa.BufferOutputStream(), uuid.uuid4().hex
+        with pa.ipc.new_stream(sink, nodes.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
+            writer.write_table(nodes)
+        data = memoryview(sink.getvalue())
+        count, create = (
+            -(-len(data) // PART_BYTES),
+            f"CREATE (:{PART} {{name: $name, archive: $archive, index: $i, data: $data}})",
+        )
+
+        def send(parts: slice) -> None:
+            part = bytes(data[parts.start * PART_BYTES : parts.stop * PART_BYTES])
+            self.lease.write(create, name=self.name, archive=archive, i=parts.start, data=part)
+
+        in_batches(count, 1, send)
+        return [archive, str(count)]
+
+    def _remove_archives(self, spare: Sequence[str]) -> None:
+        remove = f"MATCH (p:{PART} {{name: $name}}) WHERE NOT p.archive IN $spare WITH p LIMIT 4 DELETE p RETURN count(*) AS n"
+        while self.lease.write(remove, name=self.name, spare=spare)[0]["n"]:
+            pass
+
+    def _write_nodes(self, version: Version, properties: pa.Table, staged: bool) -> None:
+        """Find each node by its key as it is now, so that none is recreated and none mistaken for another."""
+        source, nodes = version.manifest["source"], version.nodes
+        assignments = ", ".join(
+            f"n.{prefix(self.name, staged)}{suffix} = ${suffix}[i]" for suffix in properties.column_names
+        )
+        size = int(np.clip(NUMBERS_A_BATCH * len(nodes) // (properties.nbytes // 4 + 1), 1, NODES_A_BATCH))
+        for name in source["label"]:
+            with self.server.transaction() as transaction:
+                ids, keys = list_nodes(transaction, source, name)
+            kind = int if name in source["integer_keys"] else str
+            spelt = pa.array([str(key) if type(key) is kind else None for key in keys], pa.large_string())
+            ours = nodes["node"].cast(pa.large_string())
+            ours = pc.if_else(pc.equal(nodes["type"], name), ours, None) if version.manifest["types"] else ours
+            rows = pc.index_in(spelt, ours.combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
+            found = np.flatnonzero(rows >= 0)
+            text = (
+                "UNWIND range(0, size($ids) - 1) AS i WITH i, $ids[i] AS wanted MATCH (n) WHERE id(n) = wanted WITH n, i "
+                f"WHERE [n.{key_property(source, name)} = $keys[i] AND {has_type('n', source, name)}][0] SET {assignments}"
+            )
+
+            def send(
+                batch: slice, text: str = text, ids: Any = ids, keys: Any = keys, rows: Any = rows, found: Any = found
+            ) -> None:
+                some = found[batch]
+                self.lease.write(
+                    text, ids=ids[some].tolist(), keys=[keys[i] for i in some], **to_lists(properties.take(rows[some]))
+                )
+
+            in_batches(len(found), size, send)
+
+    def _on_marked(self, marked: Sequence[bool], action: str) -> None:
+        """Run a clause on every node that has our stable (False) or staging (True) properties."""
+        condition = " OR ".join(f"n.{prefix(self.name, staged)}{MARKER} IS NOT NULL" for staged in marked)
+        with self.server.transaction() as transaction:
+            ids = node_ids(transaction, ANY, condition)
+        text = f"UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND ({condition}) {action}"
+        in_batches(len(ids), NODES_A_BATCH, lambda batch: self.lease.write(text, ids=ids[batch].tolist()))
+
+    def _clear(self, staged: bool) -> None:
+        self._on_marked(
+            [staged], "REMOVE " + ", ".join(f"n.{prefix(self.name, staged)}{s}" for s in self.meta["suffixes"])
+        )
+
+    def _settle(self) -> None:
+        """Bring the committed version under the stable names, and remove all staging properties."""
+        if self.meta["state"][state.STAGED]:
+            self._retire_earlier_readers()
+            stable, staging = prefix(self.name, False), prefix(self.name, True)
+            self._on_marked(
+                [False, True], "SET " + ", ".join(f"n.{stable}{s} = n.{staging}{s}" for s in self.meta["suffixes"])
+            )
+            self._change_state({state.STAMP: self.meta["state"][state.STAMP] + 1, state.STAGED: 0.0})
+        self._retire_earlier_readers()
+        self._clear(staged=True)
+
+    def _retire_earlier_readers(self) -> None:
+        """Give queries that began under the last stamp time to finish. Any that take longer will fail their check."""
+        running = f"SHOW TRANSACTIONS YIELD currentQueryId AS id, currentQuery AS text WHERE text CONTAINS ':{META} ' + '{{' RETURN collect(id)"
+        earlier, deadline = set(self.server.value(running)), time.monotonic() + READERS_WAIT
+        while earlier and time.monotonic() < deadline:
+            time.sleep(0.01)
+            earlier &= set(self.server.value(running))
+        self._change_state({state.INTACT_FROM: self.meta["state"][state.STAMP]})

@@ -1,0 +1,152 @@
+"""A graph over Bolt, as a few long lists of integers. The server holds one bounded page at a time.
+
+Internal ids only join pages within one transaction, or find a node again whose key is then checked.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import neo4j
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gdbembed.builder import check_size, link
+from gdbembed.database import Source
+from gdbembed.errors import InputError, listing
+from gdbembed.graph import Graph, Nodes
+from gdbembed_neo4j.names import has_type, key_property, label, relationship, user_edges
+from gdbembed_neo4j.server import Server
+
+INTEGERS_A_PAGE = 1_000_000
+KEYS_A_PAGE = 100_000
+ID_BITS = 40  # an edge travels as one integer: its source's place in the page, then its target's id
+
+
+def collect(
+    transaction: neo4j.Transaction, rows: str, values: str, count: int, **parameters: Any
+) -> Iterator[list[Any]]:
+    """Collect `values` over `rows`, which bind `n` and number about `count`, in as many passes as keep pages bounded."""
+    passes = -(-count // INTEGERS_A_PAGE)
+    share = " WITH * WHERE coalesce(id(n), 0) % $passes = $turn" if passes > 1 else ""
+    for turn in range(passes):
+        yield transaction.run(f"{rows}{share} RETURN {values}", parameters, passes=passes, turn=turn).values()[0]
+
+
+def integers(pages: Iterator[list[Any]], column: int = 0) -> np.ndarray:
+    return np.concatenate(
+        [np.empty(0, np.int64), *(np.fromiter(page[column], np.int64, len(page[column])) for page in pages)]
+    )
+
+
+def node_ids(transaction: neo4j.Transaction, name: str, condition: str) -> np.ndarray:
+    (count,) = transaction.run(f"MATCH (n{label(name)}) RETURN count(n)").value()
+    check_size(count, "nodes")
+    return integers(collect(transaction, f"MATCH (n{label(name)}) WHERE {condition}", "collect(id(n))", count))
+
+
+class Listed(NamedTuple):
+    """The nodes of one type."""
+
+    ids: np.ndarray
+    keys: list[Any]
+
+
+def list_nodes(transaction: neo4j.Transaction, source: Source, name: str) -> Listed:
+    """Keys come as they are, with false in place of one that is missing."""
+    key, ids, keys = key_property(source, name), [], []
+    values = f"collect(id(n)), collect(coalesce(n.{key}, false))"
+    (count,) = transaction.run(f"MATCH (n{label(name)}) RETURN count(n)").value()
+    if count <= KEYS_A_PAGE:
+        pages = [transaction.run(f"MATCH (n{label(name)}) WHERE {has_type('n', source, name)} RETURN {values}")]
+    else:
+        every = node_ids(transaction, name, has_type("n", source, name))
+        seek = f"UNWIND $ids AS i MATCH (n) WHERE id(n) = i RETURN {values}"
+        pages = (
+            transaction.run(seek, ids=every[at : at + KEYS_A_PAGE].tolist()) for at in range(0, len(every), KEYS_A_PAGE)
+        )  # type: ignore[assignment]
+    for page in pages:
+        some_ids, some_keys = page.values()[0]
+        ids += some_ids
+        keys += some_keys
+    return Listed(np.array(ids, np.int64), keys)
+
+
+def _checked_keys(transaction: neo4j.Transaction, source: Source, name: str, listed: Listed) -> pa.Array:
+    what, kinds = f"{name or 'The'} nodes", set(map(type, listed.keys))
+    key = repr(source["keys"][name])
+    if missing := [i for i, value in enumerate(listed.keys) if value is False] if bool in kinds else []:
+        example = "MATCH (n) WHERE id(n) = $id RETURN elementId(n), keys(n)"
+        element, present = transaction.run(example, id=int(listed.ids[missing[0]])).values()[0]
+        raise InputError(
+            f"{what}: {len(missing):,} of {len(listed.keys):,} have no key {key}, such as the one with elementId "
+            f"{element}, which has {listing(sorted(present))}. Set it, or choose another with --key."
+        )
+    if len(kinds) > 1 or kinds - {int, str}:
+        examples = {type(value): value for value in listed.keys}.values()
+        raise InputError(
+            f"{what}: the key {key} must be text on all or an integer on all, and there are {listing(examples)}."
+        )
+    keys = pa.array(listed.keys, pa.large_string() if str in kinds else pa.int64())
+    counts = pc.value_counts(keys)
+    if len(repeated := counts.filter(pc.greater(counts.field("counts"), 1))):
+        value, copies = repeated[0].as_py().values()
+        raise InputError(
+            f"{what}: {len(repeated):,} values of the key {key} are repeated, such as {value!r} on {copies} nodes."
+        )
+    return keys
+
+
+def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Pages of edges, as the ids of their ends."""
+
+    def both_ends(rows: str, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for page in collect(transaction, rows, "collect(coalesce(id(src), -1)), collect(coalesce(id(n), -1))", count):
+            yield integers(iter([page])), integers(iter([page]), 1)
+
+    if "query" in source:
+        rows = f"{user_edges(source)} WITH src, dst AS n"
+        yield from both_ends(rows, transaction.run(f"{rows} RETURN count(*)").value()[0])
+        return
+    edge = f"-[{relationship(source['rel'])}]->"
+    total = sum(
+        transaction.run(f"MATCH ()-[{relationship([t])}]->() RETURN count(*)").value()[0] for t in source["rel"]
+    )
+    check_size(total, "edges")
+    if total <= INTEGERS_A_PAGE:
+        yield from both_ends(f"MATCH (src){edge}(n)", total)
+        return
+    seek = "UNWIND range(0, size($ids) - 1) AS i WITH i, $ids[i] AS wanted MATCH (src) WHERE id(src) = wanted"
+    for some in np.split(ids, range(KEYS_A_PAGE, len(ids), KEYS_A_PAGE)):
+        degrees = integers(collect(transaction, seek, f"collect(COUNT {{ (src){edge}() }})", 1, ids=some.tolist()))
+        cuts = np.flatnonzero(np.diff(np.cumsum(degrees) // (INTEGERS_A_PAGE // 2))) + 1
+        for page, counts in zip(np.split(some, cuts), np.split(degrees, cuts)):
+            page, value = page[counts > 0], f"collect(i * {2**ID_BITS} + id(n))"
+            packed = integers(
+                collect(transaction, f"{seek} MATCH (src){edge}(n)", value, int(counts.sum()), ids=page.tolist())
+            )
+            yield page[packed >> ID_BITS], packed & (2**ID_BITS - 1)
+
+
+def read(server: Server, source: Source) -> Graph:
+    with server.transaction() as transaction:
+        listed = {name: list_nodes(transaction, source, name) for name in source["label"]}
+        keys = {name: _checked_keys(transaction, source, name, found) for name, found in listed.items()}
+        integer_keys = [name for name, found in keys.items() if found.type == pa.int64()]
+        if len(integer_keys) < len(keys):
+            keys = {name: found.cast(pa.large_string()) for name, found in keys.items()}
+        orders = {name: pc.sort_indices(found).to_numpy() for name, found in keys.items()}
+        ids = np.concatenate([listed[name].ids[order] for name, order in orders.items()])
+        known, ends, ignored = pa.array(ids), [np.empty((2, 0), np.int32)], {"null_ends": 0, "unknown_ends": 0}
+        for page in _edges(transaction, source, np.sort(ids)):
+            pairs = np.stack(page)
+            numbers = pc.index_in(pairs.ravel(), known).fill_null(-1).to_numpy().reshape(2, -1)
+            ends.append(numbers[:, (numbers >= 0).all(axis=0)])
+            ignored["null_ends"] += (nulls := int((pairs < 0).any(axis=0).sum()))
+            ignored["unknown_ends"] += pairs.shape[1] - ends[-1].shape[1] - nulls
+    sorted_keys = pa.concat_arrays([keys[name].take(order) for name, order in orders.items()])
+    nodes = Nodes(sorted_keys, np.cumsum([0, *map(len, orders.values())]), tuple(keys) if len(keys) > 1 else ())
+    src, dst = np.hstack(ends)
+    graph = link(nodes, src, dst, directed=not source["undirected"])
+    return replace(graph, ignored=graph.ignored | ignored, source={"integer_keys": integer_keys})

@@ -1,0 +1,42 @@
+"""The one property that every query reads: a list of floats on the metadata node."""
+
+import json
+import zlib
+from typing import Any
+
+from gdbembed.database import Manifest
+
+SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, CONSTANTS = range(7)
+# STAMP grows whenever readers are pointed at other names. What a reader began on under an earlier stamp than
+# INTACT_FROM may have been overwritten since.
+
+
+def signature(manifest: Manifest) -> int:
+    """A hash of all that is written into a query's text. The dimension and orientation are not."""
+    source = {key: manifest["source"].get(key) for key in ("rel", "query", "label", "keys", "undirected")}
+    fixed = (
+        manifest["format"],
+        manifest["model"]["name"],
+        sorted(manifest["constants"]),
+        manifest["settings"].get("target"),
+        source,
+    )
+    return zlib.crc32(json.dumps(fixed, sort_keys=True).encode())
+
+
+def scalar_names(manifest: Manifest) -> list[str]:
+    return sorted(name for name, value in manifest["constants"].items() if not isinstance(value, list))
+
+
+def vector_names(manifest: Manifest) -> list[str]:
+    return sorted(name for name, value in manifest["constants"].items() if isinstance(value, list))
+
+
+def build(manifest: Manifest, width: int, stamp: float, intact_from: float, staged: bool) -> list[float]:
+    """After the fixed places come the scalars, the matrix of joined types, and the shared vectors."""
+    constants, labels = manifest["constants"], manifest["source"]["label"]
+    values: list[Any] = [signature(manifest), stamp, intact_from, staged, manifest["flipped"], width]
+    values += [constants[name] for name in scalar_names(manifest)]
+    values += [[a, b] in manifest["joined"] or not manifest["types"] for a in labels for b in labels]
+    values += [value for name in vector_names(manifest) for value in constants[name]]
+    return [float(value) for value in values]

@@ -1,0 +1,12 @@
+"""The usual names for the two ends of an edge."""
+
+from collections.abc import Iterable
+
+USUAL = (("src", "dst"), ("source", "target"), ("from", "to"))
+
+
+def usual_ends(columns: Iterable[str]) -> tuple[str, str] | None:
+    """The source and target among these columns, in their own spelling, if exactly one usual pair is there."""
+    spelt = {column.strip().lower(): column for column in columns}
+    found = [(spelt[src], spelt[dst]) for src, dst in USUAL if src in spelt and dst in spelt]
+    return found[0] if len(found) == 1 else None

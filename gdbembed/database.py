@@ -1,0 +1,312 @@
+"""The connector protocol, and everything that is the same in every database.
+
+A connector subclasses `Database`, fills in its abstract methods, and registers under the entry-point group
+`gdbembed.connectors`. Nothing here imports training code until it is needed.
+"""
+
+import json
+import logging
+import os
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from importlib.metadata import entry_points
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+from gdbembed.errors import InputError, LockedError, listing, not_found
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from gdbembed.embedding import Embedding
+    from gdbembed.graph import Graph
+
+log = logging.getLogger("gdbembed")
+
+FORMAT = 1  # of what is stored; see docs/storage.md
+NAME = "embedding"
+KEPT_SUMMARIES = 20
+Manifest = dict[str, Any]
+Row = dict[str, Any]
+Source = dict[str, Any]
+
+# Each query's arguments. Those that name a node take an optional type beside them.
+QUERIES = {
+    "energy": ("src", "dst"),
+    "probability": ("src", "dst"),
+    "successors": ("node", "k"),
+    "predecessors": ("node", "k"),
+}
+TYPE_ARGUMENTS = {"src": "src_type", "dst": "dst_type", "node": "node_type"}
+
+
+@dataclass(frozen=True)
+class Version:
+    """One embedding as it is stored: a JSON document, and a row for each node, in the order of their numbers."""
+
+    manifest: Manifest
+    nodes: "pa.Table"
+
+
+def connect(target: Any, **options: Any) -> "Database":
+    """Open a DuckDB file or a Neo4j URI, or wrap an open DuckDB connection or Neo4j driver, which then stays open."""
+    if isinstance(target, str | os.PathLike):
+        scheme = re.match(r"([a-zA-Z][a-zA-Z0-9]+)(\+\w+)?:/", os.fspath(target))
+        kind = scheme[1].lower() if scheme else "duckdb"
+    else:
+        kind = type(target).__module__.partition(".")[0].lstrip("_")
+    connectors = entry_points(group="gdbembed.connectors")
+    if kind not in connectors.names:
+        raise not_found("connector for", kind, sorted(connectors.names))
+    database: Database = connectors[kind].load()(target, **options)
+    return database
+
+
+def parse_manifest(text: str, name: str) -> Manifest:
+    manifest: Manifest = json.loads(text)
+    if manifest["format"] > FORMAT:
+        raise InputError(
+            f"The embedding {name!r} is stored in format {manifest['format']}, and this gdbembed reads up to format "
+            f"{FORMAT}. Upgrade gdbembed."
+        )
+    return manifest
+
+
+class Database(ABC):
+    """A user's database. Methods that take a `name` work on the embedding of that name."""
+
+    language: ClassVar[str]
+    graph_options: ClassVar[tuple[str, ...]]
+
+    def __init__(self) -> None:
+        self._versions_read: dict[str, int] | None = None
+
+    # What a connector supplies.
+
+    @abstractmethod
+    def _resolve(self, options: Source) -> Source:
+        """Check the graph options, and fill in those that the database leaves one sensible reading for."""
+
+    @abstractmethod
+    def _read(self, source: Source) -> "Graph": ...
+
+    @abstractmethod
+    def _manifests(self) -> dict[str, str]:
+        """The JSON text of every published embedding's manifest, by name."""
+
+    @abstractmethod
+    def _load(self, name: str, previous: bool) -> Version | None: ...
+
+    @abstractmethod
+    def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
+        """Publish at one stroke, if `replaces` is still current; it becomes the previous version if `keep`."""
+
+    @abstractmethod
+    def _check_writable(self, name: str, source: Source) -> None:
+        """Refuse a read-only database, or a name that something of the user's already has."""
+
+    @abstractmethod
+    def _drop(self, name: str) -> bool:
+        """Remove all that was written under a name. False if there was nothing."""
+
+    @abstractmethod
+    def _ask(self, name: str, manifest: Manifest, query: str, arguments: Mapping[str, Any]) -> list[Row]: ...
+
+    @abstractmethod
+    def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str: ...
+
+    @abstractmethod
+    def _types_of(self, name: str, manifest: Manifest, key: Any) -> list[str | None]:
+        """The types under which a key has an embedding."""
+
+    @abstractmethod
+    def _keys_near(self, name: str, manifest: Manifest, key: Any) -> list[Any]:
+        """A few embedded keys, for the message about one that is missing."""
+
+    @abstractmethod
+    def _import(self, edges: "pa.Table", into: str | None, mode: str) -> Source:
+        """Store `src` and `dst`, and return the graph options that read them. `mode`: create, append or replace."""
+
+    @abstractmethod
+    def holds_only(self, edges: str) -> bool:
+        """Whether the user has nothing here but, at most, what `import_edges` loaded into `edges`."""
+
+    def _own_keys(self, keys: "pa.ChunkedArray", manifest: Manifest) -> "pa.ChunkedArray":
+        """Keys, which travel as int64 or text, in the type that the database holds them in."""
+        return keys
+
+    def close(self) -> None:  # noqa: B027
+        """Release what this object opened."""
+
+    @contextmanager
+    def lock(self, name: str = NAME) -> Iterator[None]:
+        """Keep other writers of this embedding out, where the database needs that. It may be entered again."""
+        yield
+
+    # What users call.
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *exception: object) -> None:
+        self.close()
+
+    def read(self, *, name: str = NAME, **options: Any) -> "Graph":
+        """Read a graph. With no options it is the one that the embedding was trained on, or else the obvious one."""
+        return self.read_source(self.source(name=name, **options))
+
+    def read_source(self, source: Source) -> "Graph":
+        self._versions_read = {found: json.loads(text)["version"] for found, text in self._manifests().items()}
+        graph = self._read(source)
+        return replace(graph, source=source | graph.source)
+
+    def source(self, *, name: str = NAME, **options: Any) -> Source:
+        """The graph options that `read` would use, checked and complete."""
+        options = {option: value for option, value in options.items() if value not in (None, (), [])}
+        undirected = options.pop("undirected", None)
+        if unknown := sorted(options.keys() - set(self.graph_options)):
+            raise InputError(
+                f"{listing(unknown)} does not apply to this database, which takes {listing(self.graph_options)}."
+            )
+        if not options and (stored := self.manifest(name)):
+            options = {option: stored["source"][option] for option in self.graph_options if option in stored["source"]}
+            undirected = stored["source"]["undirected"] if undirected is None else undirected
+        return self._resolve(options) | {"undirected": bool(undirected)}
+
+    def embeddings(self) -> list[str]:
+        return sorted(self._manifests())
+
+    def manifest(self, name: str = NAME) -> Manifest | None:
+        """What is stored about the published version, if there is one."""
+        text = self._manifests().get(name)
+        return None if text is None else parse_manifest(text, name)
+
+    def published(self, name: str = NAME) -> Manifest:
+        if manifest := self.manifest(name):
+            return manifest
+        raise self._missing(name)
+
+    def _missing(self, name: str) -> InputError:
+        if others := self.embeddings():
+            return not_found("embedding", name, others)
+        return InputError("This database has no embedding yet. Run `gdbembed train` on it first.")
+
+    def check_writable(self, source: Source, name: str = NAME) -> None:
+        """Raise now what `publish` would raise after training."""
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,62}", name):
+            raise InputError(f"The name {name!r} will not do: use up to 63 of a-z, 0-9 and _, beginning with a letter.")
+        self._check_writable(name, source)
+
+    def publish(self, embedding: "Embedding", name: str = NAME) -> int:
+        """Write an embedding back, and return its version number. Readers see the old version or the new one."""
+        version = embedding.to_version()
+        source = version.manifest["source"]
+        if not source.keys() & set(self.graph_options):
+            raise InputError("This embedding's graph was not read from a database of this kind. Train on `db.read()`.")
+        with self.lock(name):
+            self.check_writable(source, name)
+            current = self.manifest(name)
+            if self._versions_read is not None and self._versions_read.get(name) != (current and current["version"]):
+                raise LockedError(f"Another run changed {name!r} after this one read the graph. Nothing was written.")
+            earlier = current["versions"] if current else []
+            number = 1 + max((summary["version"] for summary in earlier), default=0)
+            now = datetime.now(UTC).isoformat(timespec="seconds")
+            manifest = version.manifest | {"format": FORMAT, "version": number, "published": now}
+            summary = {key: manifest[key] for key in ("version", "published", "model", "graph", "metrics", "seconds")}
+            manifest["versions"] = [*earlier, summary][-KEPT_SUMMARIES:]
+            self._write(name, Version(manifest, version.nodes), current, keep=True)
+        if self._versions_read is not None:
+            self._versions_read[name] = number
+        return number
+
+    def load(self, name: str = NAME) -> "Embedding":
+        """The published embedding, with the graph as it was then."""
+        from gdbembed.embedding import Embedding
+
+        if version := self._load(name, previous=False):
+            return Embedding.from_version(version)
+        raise self._missing(name)
+
+    def export(self, path: str | os.PathLike[str], name: str = NAME) -> int:
+        """Write the published vectors as Parquet, with the manifest in the file's metadata. Return the row count."""
+        import pyarrow.parquet
+
+        from gdbembed.files import replacing
+
+        if not os.fspath(path).lower().endswith(".parquet"):
+            raise InputError(f"The export is a Parquet file, so its name must end in .parquet, unlike {path}.")
+        embedding, manifest = self.load(name), self.published(name)
+        table = embedding.to_arrow()
+        table = table.set_column(0, "node", self._own_keys(table["node"], manifest))
+        about = {key: manifest[key] for key in ("format", "version", "model", "flipped", "directed", "constants")}
+        with replacing(path) as file:
+            pyarrow.parquet.write_table(table.replace_schema_metadata({"gdbembed": json.dumps(about)}), file)
+        return len(table)
+
+    def drop(self, name: str = NAME) -> None:
+        """Remove an embedding and its versions, and nothing else."""
+        self.manifest(name)  # refuses a newer format
+        with self.lock(name):
+            if not self._drop(name):
+                raise self._missing(name)
+        if self._versions_read is not None:
+            self._versions_read.pop(name, None)
+
+    def import_edges(
+        self, edges: "pa.Table", into: str | None = None, *, append: bool = False, replace: bool = False
+    ) -> Source:
+        """Load the columns `src` and `dst` into a table or a relationship type, and return its graph options."""
+        if append and replace:
+            raise InputError("Give --append or --replace, not both.")
+        return self._import(edges, into, "append" if append else "replace" if replace else "create")
+
+    def ask(self, query: str, name: str = NAME, **arguments: Any) -> list[Row]:
+        """Run one of the stored queries in the database. An unknown or ambiguous node is an error here, not NULL."""
+        manifest = self.published(name)
+        self._check_query(query)
+        if arguments.get("k", 1) < 1:
+            raise InputError(f"k must be at least 1, not {arguments['k']}.")
+        for end, typed in TYPE_ARGUMENTS.items():
+            if end in QUERIES[query]:
+                arguments[typed] = self.type_of(arguments[end], arguments.get(typed), name, manifest)
+        return self._ask(name, manifest, query, arguments)
+
+    def type_of(self, key: Any, given: str | None, name: str, manifest: Manifest) -> str | None:
+        if given is not None and given not in manifest["types"]:
+            raise not_found("node type", given, manifest["types"])
+        types = [found for found in self._types_of(name, manifest, key) if given in (None, found)]
+        if len(types) > 1:
+            raise InputError(f"The key {key!r} names nodes of types {listing(types)}. Give its type.")
+        if not types:
+            raise InputError(
+                f"No node {key!r}{f' of type {given!r}' if given else ''} in the embedding: it had no edge at training, "
+                f"or is misspelt. Embedded nodes include {listing(self._keys_near(name, manifest, key))}."
+            )
+        return types[0]
+
+    def score(
+        self, src: Any, dst: Any, name: str = NAME, *, src_type: str | None = None, dst_type: str | None = None
+    ) -> Row:
+        """The energy and probability of one edge."""
+        pair = {"src": src, "dst": dst, "src_type": src_type, "dst_type": dst_type}
+        return self.ask("energy", name, **pair)[0] | self.ask("probability", name, **pair)[0]
+
+    def predict(
+        self, node: Any, k: int = 10, name: str = NAME, *, incoming: bool = False, node_type: str | None = None
+    ) -> list[Row]:
+        """The exact top k among a node's absent edges."""
+        return self.ask("predecessors" if incoming else "successors", name, node=node, k=k, node_type=node_type)
+
+    def queries(self, which: Sequence[str] = (), name: str = NAME, *, subquery: bool = False) -> dict[str, str]:
+        """The text of these queries, or of all, ready to paste."""
+        manifest = self.published(name)
+        for query in which:
+            self._check_query(query)
+        return {query: self._query_text(name, manifest, query, subquery) for query in which or QUERIES}
+
+    def _check_query(self, query: str) -> None:
+        if query not in QUERIES:
+            raise not_found("query", query, QUERIES)

@@ -1,0 +1,192 @@
+"""A trained embedding: what it answers in Python, and the form in which it is stored."""
+
+from dataclasses import asdict, dataclass, field
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gdbembed import calibration, models
+from gdbembed.database import Row, Version
+from gdbembed.errors import InputError
+from gdbembed.graph import Graph, Nodes, key_array
+from gdbembed.kernels.layout import Layout
+from gdbembed.lists import pack, pack_rows, unpack, unpack_rows
+from gdbembed.models._base import Model
+from gdbembed.settings import Settings
+
+if TYPE_CHECKING:
+    from gdbembed.module import EnergyModule
+    from gdbembed.scorer import Scorer
+
+RECORD = ("recipe", "metrics", "curve", "seconds")
+
+
+@dataclass(eq=False, repr=False)
+class Embedding:
+    """`graph` holds the nodes that had an edge, and `values` their parameters by name, a row for each."""
+
+    model: Model
+    graph: Graph
+    values: dict[str, Any]
+    flipped: bool  # the target of an edge is the container
+    calibration: dict[str, float]
+    settings: Settings
+    record: dict[str, Any]  # how training went: see RECORD
+    columns: dict[str, pa.Array] = field(default_factory=dict)  # more about each node, stored beside its parameters
+    embedded: np.ndarray | None = None  # which nodes of the graph given to `train` these are, if not all
+    device: str = "cpu"
+
+    def __repr__(self) -> str:
+        return f"Embedding({self.model!r}, {self.graph!r})"
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        return self.record["metrics"]
+
+    @property
+    def directed(self) -> bool:
+        """Whether answers tell u → v from v → u. They cannot for an undirected graph or a symmetric model."""
+        return self.graph.directed and not self.model.symmetric
+
+    @cached_property
+    def scorer(self) -> "Scorer":
+        from gdbembed.devices import engine_for
+        from gdbembed.scorer import Scorer
+
+        layout = Layout(self.model)
+        engine = engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
+        return Scorer(engine, self.flipped, self.graph if self.directed else self.graph.undirected())
+
+    @cached_property
+    def _incoming_scorer(self) -> "Scorer":
+        return self.scorer.reversed()
+
+    def _pairs(self, src: Any, dst: Any, src_type: str | None, dst_type: str | None) -> tuple[np.ndarray, np.ndarray]:
+        ends = self.graph.nodes.find(src, src_type), self.graph.nodes.find(dst, dst_type)
+        if len(ends[0]) != len(ends[1]):
+            raise InputError(f"src has {len(ends[0])} keys and dst has {len(ends[1])}.")
+        pairs, energy = np.stack(ends), np.full(len(ends[0]), np.nan)
+        known = (pairs >= 0).all(axis=0)
+        if known.any():
+            energy[known] = self.scorer(pairs[:, known])
+        return pairs, energy
+
+    def energy(self, src: Any, dst: Any, *, src_type: str | None = None, dst_type: str | None = None) -> np.ndarray:
+        """The energy of each pair of keys; lower is likelier. NaN for a node that had no edge."""
+        return self._pairs(src, dst, src_type, dst_type)[1]
+
+    def probability(
+        self, src: Any, dst: Any, *, src_type: str | None = None, dst_type: str | None = None
+    ) -> np.ndarray:
+        """The chance that each pair is an edge: 0 between types that no edge joins, NaN for a node that had no edge."""
+        pairs, energy = self._pairs(src, dst, src_type, dst_type)
+        possible = self.scorer.graph.joined[tuple(self.graph.nodes.type_ids[pairs])]
+        return calibration.probability(self.calibration, energy) * possible
+
+    def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[Row]:
+        """The k likeliest absent edges from a node, best first."""
+        return self._top(self.scorer, node, k, node_type)
+
+    def predecessors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[Row]:
+        """The k likeliest absent edges into a node, best first."""
+        return self._top(self._incoming_scorer, node, k, node_type)
+
+    def _top(self, scorer: "Scorer", node: Any, k: int, node_type: str | None) -> list[Row]:
+        (number,) = self.graph.nodes.find([node], node_type)
+        if number < 0 or k < 1:
+            raise InputError(f"No node {node!r} in the embedding." if number < 0 else f"k must be at least 1, not {k}.")
+        found, energy = scorer.top(number, k)
+        chance = calibration.probability(self.calibration, energy)
+        return pa.table({**self._identity(found), "probability": chance}).to_pylist()
+
+    def _identity(self, numbers: np.ndarray) -> dict[str, pa.Array]:
+        nodes = self.graph.nodes
+        return {"node": nodes.keys.take(numbers)} | ({"type": nodes.type_names(numbers)} if nodes.types else {})
+
+    @cached_property
+    def module(self) -> "EnergyModule":
+        """A copy as a `torch.nn.Module`, with nodes numbered as in the graph given to `train` and its `EdgeLoader`."""
+        from gdbembed.module import EnergyModule
+
+        values = dict(self.values)
+        if self.embedded is not None:
+            for name in Layout(self.model).fields:
+                values[name] = np.full((len(self.embedded), self.model.width), np.nan, np.float32)
+                values[name][self.embedded] = self.values[name]
+        return EnergyModule(self.model, values, self.flipped)
+
+    def _arrays(self) -> dict[str, pa.Array]:
+        hard = [f.name for f in self.model.fields() if f.binary and not self.settings.soft_codes]
+        return {
+            f.name: pack_rows(self.values[f.name], np.uint8 if f.name in hard else np.float32)
+            for f in self.model.fields()
+        }
+
+    def to_arrow(self) -> pa.Table:
+        """A row for each node: `node`, `type` if the graph has types, and the model's vectors."""
+        shape = self.graph.num_nodes, self.model.width
+        fillers = {name: pack_rows(np.full(shape, value), np.uint8) for name, value in self.model.fillers().items()}
+        return pa.table(self._identity(np.arange(self.graph.num_nodes)) | self._arrays() | fillers)
+
+    def to_version(self) -> Version:
+        graph, types = self.graph, self.graph.nodes.types
+        learned = {
+            p.name: np.asarray(self.values[p.name]).tolist() for p in (*self.model.shared(), *self.model.scalars())
+        }
+        constants = {name: float(np.float32(value)) for name, value in self.model.constants().items()}
+        manifest = {
+            "source": graph.source,
+            "settings": asdict(self.settings),
+            "model": self.model.describe(),
+            "numbers": self.model.numbers,
+            "curvature": self.model.curvature(self.values),
+            "flipped": self.flipped,
+            "directed": self.directed,
+            "constants": constants | learned | self.calibration,
+            "types": list(types),
+            "ambiguous": bool(types) and len(pc.unique(graph.keys)) < graph.num_nodes,
+            "joined": [[types[a], types[b]] for a, b in np.argwhere(self.scorer.graph.joined)] if types else [],
+            "graph": {
+                "nodes": graph.num_nodes,
+                "edges": graph.num_edges,
+                "fingerprint": graph.fingerprint,
+                **graph.ignored,
+            },
+            **self.record,
+        }
+        identity = {"node": graph.keys, "type": graph.nodes.type_names(np.arange(graph.num_nodes))}
+        return Version(
+            manifest,
+            pa.table(identity | self._arrays() | {"targets": pack(graph.indptr, graph.indices)} | self.columns),
+        )
+
+    @staticmethod
+    def from_version(version: Version) -> "Embedding":
+        manifest, table = version.manifest, version.nodes
+        model, constants, types = models.create(**manifest["model"]), manifest["constants"], tuple(manifest["types"])
+        columns = {name: table[name].combine_chunks() for name in table.column_names}
+        type_of = columns.pop("type")
+        sizes = [len(table)] if not types else np.bincount(pc.index_in(type_of, pa.array(types)), minlength=len(types))
+        nodes = Nodes(key_array(columns.pop("node")), np.append(0, np.cumsum(sizes)), types)
+        ignored = {
+            name: count for name, count in manifest["graph"].items() if name not in ("nodes", "edges", "fingerprint")
+        }
+        graph = Graph(
+            nodes,
+            *unpack(columns.pop("targets")),
+            not manifest["source"].get("undirected"),
+            ignored,
+            manifest["source"],
+        )
+        values = {f.name: unpack_rows(columns.pop(f.name)).astype(np.float32, copy=False) for f in model.fields()}
+        values |= {p.name: constants[p.name] for p in (*model.shared(), *model.scalars())}
+        fitted = {
+            name: value for name, value in constants.items() if name not in values and name not in model.constants()
+        }
+        record = {key: manifest[key] for key in RECORD if key in manifest}
+        return Embedding(
+            model, graph, values, manifest["flipped"], fitted, Settings(**manifest["settings"]), record, columns
+        )

@@ -1,0 +1,73 @@
+"""Synthetic graphs, those of the two source papers among them. Keys are the integers from 0."""
+
+import numpy as np
+
+from gdbembed.errors import InputError
+from gdbembed.graph import Graph
+from gdbembed.jit import compiled
+from gdbembed.sampler import below
+from gdbembed.statistics import cyclicity
+
+
+def cycle(nodes: int, reverse_edge: bool = False) -> Graph:
+    """A directed cycle, with one of its edges in both directions if asked."""
+    src, dst = np.arange(nodes), np.roll(np.arange(nodes), -1)
+    return Graph.from_edges(np.append(src, 1), np.append(dst, 0)) if reverse_edge else Graph.from_edges(src, dst)
+
+
+def tree(nodes: int, branching: int, closure: bool = False) -> Graph:
+    """A balanced tree with edges from parent to child or, with `closure`, to every descendant."""
+    below_them = above = np.arange(1, nodes)
+    src: list[np.ndarray] = []
+    dst: list[np.ndarray] = []
+    while len(above) and (closure or not src):
+        above = (above - 1) // branching
+        src.append(above)
+        dst.append(below_them)
+        below_them, above = below_them[above > 0], above[above > 0]
+    return Graph.from_edges(np.concatenate(src), np.concatenate(dst))
+
+
+@compiled
+def _attach(nodes: int, between: float, smoothing: float, seed: int) -> np.ndarray:
+    edges = np.empty((2, int(2 * nodes / (1 - between)) + 1000), np.int64)
+    edges[0, :3], edges[1, :3] = (0, 1, 2), (1, 2, 0)
+    size = count = 3
+    while count < nodes and size < edges.shape[1]:
+        for end in range(2):  # in proportion to degree plus smoothing
+            by_degree = below(seed, 5 * size + end, 2**30) / 2**30 * (size + smoothing * count) < size
+            edges[end, size] = (
+                edges[end, below(seed, 5 * size + 2 + end, size)]
+                if by_degree
+                else below(seed, 5 * size + 2 + end, count)
+            )
+        kind = below(seed, 5 * size + 4, 2**30) / 2**30
+        if kind >= between:
+            edges[int(kind > (1 + between) / 2), size] = count
+            count += 1
+        size += 1
+    return edges[:, :size]
+
+
+def scale_free(nodes: int, cyclic: float, seed: int = 0) -> Graph:
+    """Directed preferential attachment (Bollobás et al. 2003), with about this share of edges on a cycle.
+
+    Each step adds an edge from a new node, to a new node, or between old ones; the share of the last is searched for.
+    An old node is chosen in proportion to its degree plus 1/(1 − cyclic), without which few nodes would join a cycle.
+    """
+    if not 0 <= cyclic <= 0.95:
+        raise InputError(f"The share of edges on a cycle must be from 0 to 0.95, not {cyclic}.")
+    low, high, tried = 0.0, 0.99, []
+    for _ in range(12):
+        graph = Graph.from_edges(*_attach(nodes, (low + high) / 2, 1 / (1 - cyclic), seed))
+        tried.append((abs((found := cyclicity(graph)[0]) - cyclic), graph))
+        low, high = ((low + high) / 2, high) if found < cyclic else (low, (low + high) / 2)
+    return min(tried, key=lambda pair: pair[0])[1]
+
+
+def power_law(nodes: int, edges: int, seed: int = 0) -> Graph:
+    """Ends drawn independently, with degrees that follow a power law of exponent 3. Quick at any size."""
+    random = np.random.default_rng(seed)
+    return Graph.from_edges(
+        *(random.permutation(nodes)[(nodes * random.random(edges) ** 2).astype(np.int64)] for _ in range(2))
+    )

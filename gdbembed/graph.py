@@ -1,0 +1,227 @@
+"""A graph in memory: sorted keys and compressed sparse rows."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import scipy.sparse
+
+from gdbembed.errors import InputError, listing, not_found
+
+if TYPE_CHECKING:
+    from torch_geometric.data import Data
+
+
+@dataclass(frozen=True, eq=False)
+class Nodes:
+    """Nodes numbered by type, then by key. Keys are int64 or text. Type t holds `starts[t]` to `starts[t + 1]`."""
+
+    keys: pa.Array
+    starts: np.ndarray
+    types: tuple[str, ...] = ()  # empty where the graph has no types
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    @cached_property
+    def type_ids(self) -> np.ndarray:
+        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int16), np.diff(self.starts))
+
+    def take(self, keep: np.ndarray) -> "Nodes":
+        """The nodes that a mask keeps."""
+        return Nodes(self.keys.filter(pa.array(keep)), np.append(0, np.cumsum(keep))[self.starts], self.types)
+
+    def type_names(self, ids: np.ndarray) -> pa.Array:
+        return pa.array(self.types or [None], pa.string()).take(self.type_ids[ids])
+
+    def find(self, keys: Any, type: str | None = None) -> np.ndarray:
+        """The number of each key, or −1 for an unknown one."""
+        if type is not None and type not in self.types:
+            raise not_found("node type", type, self.types)
+        wanted = self._as_keys(keys)
+        found = np.full(len(wanted), -1, np.int64)
+        for t in range(len(self.starts) - 1) if type is None else [self.types.index(type)]:
+            here = pc.index_in(wanted, self.keys[self.starts[t] : self.starts[t + 1]]).fill_null(-1).to_numpy()
+            if len(twice := np.flatnonzero((here >= 0) & (found >= 0))):
+                both = listing([self.types[self.type_ids[found[twice[0]]]], self.types[t]])
+                raise InputError(f"The key {wanted[twice[0]].as_py()!r} names nodes of types {both}. Give its type.")
+            found = np.where(here >= 0, here + self.starts[t], found)
+        return found
+
+    def _as_keys(self, keys: Any) -> pa.Array:
+        wanted = key_array(keys)
+        if wanted.type != self.keys.type and pa.types.is_integer(self.keys.type):
+            whole = pc.match_substring_regex(wanted, r"^-?\d{1,19}$")
+            wanted = pc.if_else(whole, wanted, None).cast(pa.decimal128(19))
+            wanted = pc.if_else(
+                pc.and_(pc.greater_equal(wanted, -(2**63)), pc.less_equal(wanted, 2**63 - 1)), wanted, None
+            )
+        return wanted.cast(self.keys.type)
+
+
+def key_array(keys: Any) -> pa.Array:
+    """Any sequence of keys as int64 or text."""
+    if isinstance(keys, str) or not isinstance(keys, Iterable):
+        raise InputError(f"Expected a sequence of keys, such as [{keys!r}].")
+    if not isinstance(keys, pa.Array | pa.ChunkedArray):
+        if hasattr(keys, "__array__") and (array := np.asarray(keys)).dtype.kind in "iuf":
+            keys = pa.array(array)
+        else:
+            keys = list(keys)
+            if not all(type(key) is int and -(2**63) <= key < 2**63 for key in keys):
+                keys = [None if key is None else str(key) for key in keys]
+            keys = pa.array(keys)
+    if isinstance(keys, pa.ChunkedArray):
+        keys = keys.combine_chunks()
+    small = pa.types.is_integer(keys.type) and keys.type != pa.uint64()
+    return keys.cast(pa.int64() if small else pa.large_string())
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Graph:
+    """Distinct edges without loops. An undirected graph holds each edge in both directions.
+
+    `ignored` counts the rows that reading left out, and `source` is how to read the graph again.
+    """
+
+    nodes: Nodes
+    indptr: np.ndarray  # int64
+    indices: np.ndarray  # int32, ascending within a node
+    directed: bool = True
+    ignored: dict[str, int] = field(default_factory=dict)
+    source: dict[str, Any] = field(default_factory=dict)
+
+    @staticmethod
+    def from_edges(src: Any, dst: Any, *, directed: bool = True) -> "Graph":
+        """A graph from two equally long sequences of keys."""
+        from gdbembed.builder import build_graph
+
+        ends = [key_array(src), key_array(dst)]
+        if len(ends[0]) != len(ends[1]):
+            raise InputError(f"src has {len(ends[0])} keys and dst has {len(ends[1])}.")
+        if ends[0].type != ends[1].type:
+            ends = [end.cast(pa.large_string()) for end in ends]
+        return build_graph([pa.record_batch(ends, ["src", "dst"])], directed=directed)
+
+    @staticmethod
+    def from_pyg(data: "Data", *, directed: bool = True) -> "Graph":
+        """A graph from PyG's `Data`. The keys are PyG's node numbers, unless `to_pyg` left the real ones there."""
+        from gdbembed.builder import link
+
+        count = data.num_nodes
+        src, dst = data.edge_index.cpu().numpy()
+        if len(src) and not 0 <= min(src.min(), dst.min()) <= max(src.max(), dst.max()) < count:
+            raise InputError(f"edge_index names a node outside 0 to {count - 1}.")
+        nodes = getattr(data, "gdbembed_nodes", None)
+        if nodes is None or len(nodes) != count:
+            nodes = Nodes(pa.array(np.arange(count)), np.array([0, count]))
+        return link(nodes, src, dst, directed and getattr(data, "gdbembed_directed", True))
+
+    def to_pyg(self) -> "Data":
+        """PyG's `Data`, with `edge_index`, and `node_type` for a typed graph. Node i has the key `keys[i]`."""
+        import torch
+        from torch_geometric.data import Data
+
+        data = Data(edge_index=torch.from_numpy(np.stack([self.sources, self.indices], dtype=np.int64)))
+        data.num_nodes, data.gdbembed_nodes, data.gdbembed_directed = self.num_nodes, self.nodes, self.directed
+        if self.nodes.types:
+            data.node_type = torch.from_numpy(self.nodes.type_ids.astype(np.int64))
+        return data
+
+    def __repr__(self) -> str:
+        return f"Graph({self.num_nodes:,} nodes, {self.num_edges:,} {'' if self.directed else 'un'}directed edges)"
+
+    @property
+    def keys(self) -> pa.Array:
+        return self.nodes.keys
+
+    @property
+    def num_nodes(self) -> int:
+        return len(self.nodes)
+
+    @property
+    def num_edges(self) -> int:
+        return len(self.indices) // (1 if self.directed else 2)
+
+    @property
+    def sources(self) -> np.ndarray:
+        """The source of each entry of `indices`."""
+        return np.repeat(np.arange(self.num_nodes, dtype=np.int32), self.out_degree)
+
+    @property
+    def out_degree(self) -> np.ndarray:
+        return np.diff(self.indptr)
+
+    @cached_property
+    def in_degree(self) -> np.ndarray:
+        return np.bincount(self.indices, minlength=self.num_nodes)
+
+    @cached_property
+    def has_edges(self) -> np.ndarray:
+        return self.out_degree + self.in_degree > 0
+
+    @cached_property
+    def joined(self) -> np.ndarray:
+        """Whether some edge runs from type s to type t, at [s, t]."""
+        starts, type_ids = self.nodes.starts, self.nodes.type_ids
+        if len(starts) == 2:
+            return np.array([[len(self.indices) > 0]])
+        blocks = np.split(self.indices, self.indptr[starts[1:-1]])
+        return np.array([np.bincount(type_ids[block], minlength=len(blocks)) > 0 for block in blocks])
+
+    @property
+    def num_pairs(self) -> int:
+        """Ordered pairs of distinct nodes whose types some edge joins."""
+        sizes = np.diff(self.nodes.starts)
+        return int(sizes @ self.joined @ sizes - sizes @ self.joined.diagonal())
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the keys, types and edges. Nodes without an edge, and the order of rows, leave it alone."""
+        graph = self.compact()
+        keys = graph.keys.cast(pa.large_string())
+        lengths = pc.binary_length(keys).to_numpy()
+        text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(keys)], keys), pa.scalar("", keys.type))[
+            0
+        ].as_buffer()
+        digest = hashlib.sha256(repr((graph.nodes.types, graph.nodes.starts.tolist(), graph.directed)).encode())
+        for part in (lengths, text, graph.indptr, graph.indices):
+            digest.update(memoryview(part))  # type: ignore[arg-type]
+        return digest.hexdigest()[:32]
+
+    def neighbours(self, node: int) -> np.ndarray:
+        return self.indices[self.indptr[node] : self.indptr[node + 1]]
+
+    def adjacency(self, dtype: Any = bool) -> scipy.sparse.csr_array:
+        indptr = self.indptr.astype(np.int32)  # SciPy would otherwise widen, and so copy, the indices
+        return scipy.sparse.csr_array((np.ones(len(self.indices), dtype), self.indices, indptr), (self.num_nodes,) * 2)
+
+    def _with(self, matrix: Any, **changes: Any) -> "Graph":
+        matrix = matrix.tocsr()
+        matrix.sort_indices()
+        return replace(self, indptr=matrix.indptr.astype(np.int64), indices=matrix.indices.astype(np.int32), **changes)
+
+    def reversed(self) -> "Graph":
+        return self._with(self.adjacency().T) if self.directed else self
+
+    def undirected(self) -> "Graph":
+        return self._with(self.adjacency() + self.adjacency().T, directed=False) if self.directed else self
+
+    def without(self, src: Sequence[int] | np.ndarray, dst: Sequence[int] | np.ndarray) -> "Graph":
+        """The graph less these edges, which must be in it; less their twins too, if it is undirected."""
+        gone = scipy.sparse.csr_array((np.ones(len(src), bool), (src, dst)), (self.num_nodes,) * 2)
+        return self._with(self.adjacency() > (gone if self.directed else gone + gone.T))
+
+    def compact(self) -> "Graph":
+        """The graph less its nodes that have no edge."""
+        keep = self.has_edges
+        if keep.all():
+            return self
+        number = (np.cumsum(keep) - 1).astype(np.int32)
+        indptr = np.append(self.indptr[:-1][keep], self.indptr[-1])
+        return replace(self, nodes=self.nodes.take(keep), indptr=indptr, indices=number[self.indices])

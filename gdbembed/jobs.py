@@ -1,0 +1,93 @@
+"""Whole jobs on a database, as the commands run them."""
+
+import logging
+import time
+from dataclasses import asdict
+from typing import TYPE_CHECKING, Any
+
+from gdbembed.database import NAME, Database, Manifest, Source
+from gdbembed.progress import Progress, Stopwatch, silent
+from gdbembed.settings import Settings
+
+if TYPE_CHECKING:
+    from gdbembed.graph import Graph
+
+log = logging.getLogger("gdbembed")
+LEFT_OUT = {
+    "duplicates": "duplicate edges",
+    "loops": "self-loops",
+    "null_ends": "edges with a NULL end",
+    "unknown_ends": "edges to unknown nodes",
+}
+
+
+def train(
+    db: Database,
+    name: str = NAME,
+    source: Source | None = None,
+    settings: dict[str, Any] | None = None,
+    *,
+    reset: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """Read, train from a cold start, and publish. Stored settings fill in those not given, unless `reset`."""
+    from gdbembed import devices, training
+
+    began, seconds = time.perf_counter(), Stopwatch()
+    chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
+    training.model_for(chosen), devices.resolve(device)  # refuse these before the read
+    with db.lock(name):
+        with seconds("read"):
+            graph = read_for_writing(db, name, source or {})
+        embedding = training.train(graph, device=device, threads=threads, progress=progress, **asdict(chosen))
+        embedding.record["seconds"] = seconds | embedding.record["seconds"]
+        db.publish(embedding, name)
+    return outcome("published", name, db.published(name), began)
+
+
+def read_for_writing(db: Database, name: str, options: Source) -> "Graph":
+    source = db.source(name=name, **options)
+    db.check_writable(source, name)
+    graph = db.read_source(source)
+    ignored = ", ".join(f"{count:,} {LEFT_OUT[kind]}" for kind, count in graph.ignored.items() if count)
+    log.info(f"{graph.num_nodes:,} nodes and {graph.num_edges:,} edges" + (ignored and f"; ignored {ignored}"))
+    return graph
+
+
+def _with_stored(given: dict[str, Any], manifest: Manifest | None) -> Settings:
+    given = {key: value for key, value in given.items() if value is not None}
+    stored = dict(manifest["settings"]) if manifest else {}
+    stored |= stored.pop("options", {})
+    outdated: set[str] = set()
+    if given.keys() & {"dim", "params"}:
+        outdated |= {"dim", "params", "d_bin"}
+    if manifest and given.get("model", stored["model"]) != stored["model"]:
+        outdated |= {"dim", "params", "learning_rate", *manifest["settings"]["options"]}
+    defaults = asdict(Settings())
+    kept = {
+        key: value for key, value in stored.items() if key not in outdated | given.keys() and value != defaults.get(key)
+    }
+    if kept:
+        log.info(
+            f"Stored settings: {', '.join(f'{key} {value}' for key, value in kept.items())} (--reset forgets them)"
+        )
+    return Settings.of(**kept, **given)
+
+
+def outcome(what: str, name: str, manifest: Manifest, began: float) -> dict[str, Any]:
+    facts = {key: manifest[key] for key in ("version", "model", "directed", "graph", "metrics")}
+    return {
+        "outcome": what,
+        "name": name,
+        **facts,
+        "seconds": time.perf_counter() - began,
+        "stages": manifest["seconds"],
+    }
+
+
+def status(db: Database, name: str = NAME) -> dict[str, Any]:
+    """What is stored about an embedding, less the numbers that only queries need."""
+    manifest = {key: value for key, value in db.published(name).items() if key not in ("constants", "curve", "queries")}
+    return {"name": name, **manifest, "embeddings": db.embeddings()}

@@ -1,0 +1,1 @@
+"""Training steps and scoring, generated from a model's formula for each kind of device."""

@@ -1,0 +1,31 @@
+"""The models. Each module here defines one, named like the module; adding a file adds a model."""
+
+import dataclasses
+import importlib
+import pkgutil
+from typing import TYPE_CHECKING, Any
+
+from gdbembed.errors import InputError, listing, not_found
+
+if TYPE_CHECKING:
+    from gdbembed.models._base import Model
+
+NAMES = tuple(found.name.replace("_", "-") for found in pkgutil.iter_modules(__path__) if found.name[0] != "_")
+DEFAULT_DIM = 32
+MAX_DIM = 1024
+
+
+def create(name: str, dim: int | None = None, params: int | None = None, **options: Any) -> "Model":
+    """The named model, sized by its dimension or by a budget of numbers per node."""
+    if name not in NAMES:
+        raise not_found("model", name, ("auto", *NAMES))
+    module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
+    (kind,) = (kind for kind in vars(module).values() if isinstance(kind, type) and kind.__module__ == module.__name__)
+    accepted = [field.name for field in dataclasses.fields(kind) if field.name != "dim"]
+    if unknown := sorted(options.keys() - accepted):
+        raise InputError(f"The {name} model has no option {listing(unknown)}. Its options: {listing(accepted)}.")
+    if params is None:
+        return kind(dim=DEFAULT_DIM if dim is None else dim, **options)
+    if dim is not None:
+        raise InputError("Give either dim or params, not both.")
+    return kind.within(params, **options)  # type: ignore[attr-defined]

@@ -1,0 +1,28 @@
+"""Points in flat space. Symmetric.
+
+E = softplus(‖u − v‖ − γ)
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gdbembed.formula import Expr, sqrt
+from gdbembed.models._base import Symbols
+from gdbembed.models._spaces import Space
+from gdbembed.start import Seed
+
+
+@dataclass(frozen=True)
+class Euclidean(Space):
+    sign = 0
+    learning_rate = 1.5
+
+    def terms(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        return [(u.point - v.point) ** 2]
+
+    def distance(self, sums: Sequence[Expr]) -> Expr:
+        return sqrt(sums[0] + 1e-14)
+
+    def start(self, seed: Seed) -> Mapping[str, Any]:
+        return {"point": 8.0 * seed.position, "gamma": 4.0}

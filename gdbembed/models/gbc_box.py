@@ -1,0 +1,43 @@
+"""Boxes with k global binary codes (Zhang et al. 2022): an edge needs containment in any one of k subspaces.
+
+    E = min over j of Σ B_ij · e_i,    with e_i the term of a Gumbel box
+
+As in `vbc-box`, all but the last `d_bin` entries of each code stay on.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from gdbembed.errors import InputError
+from gdbembed.formula import Expr, fmin
+from gdbembed.models._base import Parameter, Symbols
+from gdbembed.models._codes import CodedBox
+from gdbembed.start import Seed
+
+
+@dataclass(frozen=True)
+class GbcBox(CodedBox):
+    k: int = 3
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 1 <= self.k <= 16:
+            raise InputError(f"k must be from 1 to 16, not {self.k}.")
+
+    def shared(self) -> Sequence[Parameter]:
+        return [self.code(f"code{j}", rate=0.1) for j in range(self.k)]
+
+    def weights(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        return [getattr(c, code.name) for code in self.shared()]
+
+    def head(self, sums: Sequence[Expr], c: Symbols) -> Expr:
+        return reduce(fmin, sums)
+
+    def start(self, seed: Seed) -> Mapping[str, Any]:
+        owner = np.arange(self.dim) % self.k  # each code begins with a subspace of its own
+        boxes = (self.k % 3 == 0 and self.forest_start(seed)) or super().start(seed)
+        return {**boxes, **{code.name: owner == j for j, code in enumerate(self.shared())}}

@@ -1,0 +1,75 @@
+"""Gumbel boxes (Dasgupta et al. 2020). e^(−E) is the share of v's box that lies inside u's.
+
+overlap_i = −LSE_τ(−hi_u, −hi_v) − LSE_τ(lo_u, lo_v)
+E = Σ log LSE_ν(hi_v − lo_v, 0) − log LSE_ν(overlap_i, 0)
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from gdbembed.errors import InputError
+from gdbembed.formula import Expr, fabs, fmax, fmin, log_softplus, smooth_max
+from gdbembed.models._base import Model, Parameter, Symbols
+from gdbembed.models._hierarchies import is_closed, is_forest, layered, nested
+from gdbembed.start import Seed
+
+
+@dataclass(frozen=True)
+class GumbelBox(Model):
+    tau: float = 0.003
+    nu: float = 1.0
+
+    learning_rate = 1.2
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not (1e-6 <= self.tau <= 1e3 and 1e-6 <= self.nu <= 1e3):
+            raise InputError("tau and nu must be from 1e-6 to 1000. For hard boxes, use the model `box`.")
+
+    def fields(self) -> Sequence[Parameter]:
+        return [Parameter("lo"), Parameter("hi")]
+
+    def constants(self) -> dict[str, float]:
+        return {"tau": self.tau, "nu": self.nu}
+
+    def temperatures(self, u: Symbols, v: Symbols, c: Symbols) -> tuple[Expr, Expr]:
+        return c.tau, c.nu
+
+    def weights(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        """How much a dimension counts in each sum."""
+        return [1]
+
+    def terms(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        tau, nu = self.temperatures(u, v, c)
+        overlap = -smooth_max(-u.hi, -v.hi, tau) - smooth_max(u.lo, v.lo, tau)
+        outside = log_softplus((v.hi - v.lo) / nu) - log_softplus(overlap / nu)
+        return [weight * outside for weight in self.weights(u, v, c)]
+
+    def least_outside(self, protruding: Expr, width: Expr, nu: Expr) -> Expr:
+        """The smooth overlap is at most the hard one, and log LSE_ν(x, 0) is concave, with a slope above 1/(1.39ν + x)."""
+        return protruding / (1.39 * nu + width)
+
+    def bounds(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        protruding = (
+            fabs(v.hi - u.hi) + fabs(u.lo - v.lo) + v.hi - u.hi + u.lo - v.lo
+        ) / 2  # databases are slow at max
+        outside = self.least_outside(protruding, v.hi - v.lo, self.temperatures(u, v, c)[1])
+        return [weight * outside for weight in self.weights(u, v, c)]
+
+    def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
+        middle = (x.lo + x.hi) / 2
+        return {"lo": fmin(x.lo, middle), "hi": fmax(x.hi, middle)}
+
+    def start(self, seed: Seed) -> Mapping[str, Any]:
+        if is_closed(seed):
+            lo, hi = nested(seed)
+        elif is_forest(seed):
+            lo, hi = layered(seed.graph, *nested(seed))
+        else:
+            centre, half = 5.5 * seed.position, 2.8
+            lo, hi = centre - half, centre + half
+        return {"lo": lo * self.nu, "hi": hi * self.nu}
+
+    def fillers(self) -> Mapping[str, int]:
+        return {"code": 1}

@@ -1,0 +1,43 @@
+"""Points in the Poincaré ball, with learned curvature K = −1/radius². Symmetric.
+
+    E = softplus(d − γ),    d = 2·radius·asinh(‖u − v‖ / √((1 − ‖u‖²)(1 − ‖v‖²)))
+
+Nothing here subtracts two large numbers, and points stay within 13 units of the origin, so float32 stays finite.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gdbembed.formula import Expr, fmax, log, sqrt
+from gdbembed.models._base import Symbols, in_shell
+from gdbembed.models._spaces import Space
+from gdbembed.start import Seed
+
+EDGE = 1 - 4e-6
+
+
+@dataclass(frozen=True)
+class Hyperbolic(Space):
+    sign = -1
+    learning_rate = 0.4
+
+    def terms(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        return [u.point**2, v.point**2, (u.point - v.point) ** 2]
+
+    def distance(self, sums: Sequence[Expr]) -> Expr:
+        uu, vv, apart = sums
+        sinh2 = apart / (fmax(1 - uu, 1e-6) * fmax(1 - vv, 1e-6)) + 1e-14
+        return 2 * log(sqrt(sinh2) + sqrt(1 + sinh2))
+
+    def pace(self, norm2: Expr) -> Expr:
+        return (1 - norm2) / 2
+
+    def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
+        return {"point": in_shell(x.point, norm2, 0, EDGE)}
+
+    def start(self, seed: Seed) -> Mapping[str, Any]:
+        out = 2.0 * seed.graph.out_degree**-0.2  # hubs begin nearer the origin
+        return {"point": np.tanh(out / 2)[:, None] * seed.position, "gamma": 6.0, "radius": 3.0}

@@ -1,0 +1,38 @@
+"""Boxes with a binary code per vertex (Zhang et al. 2022): a dimension counts only where both codes are on.
+
+    E = Σ code_u · code_v · e_i,    with e_i the term of a Gumbel box
+
+The last `d_bin` entries of a code are learned. The rest, one at least, stay on, so that no sum is empty.
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from gdbembed.formula import Expr
+from gdbembed.models._base import Parameter, Symbols
+from gdbembed.models._codes import CodedBox
+from gdbembed.models._hierarchies import is_closed
+from gdbembed.start import Seed
+
+
+@dataclass(frozen=True)
+class VbcBox(CodedBox):
+    def fields(self) -> Sequence[Parameter]:
+        return [*super().fields(), self.code("code", rate=2.0)]
+
+    def weights(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        return [u.code * v.code]
+
+    def start(self, seed: Seed) -> Mapping[str, Any]:
+        return self.forest_start(seed, "code") or {**super().start(seed), "code": 1 if is_closed(seed) else 0.8}
+
+    def fillers(self) -> Mapping[str, int]:
+        return {}
+
+    @classmethod
+    def within(cls, params: int, **options: Any) -> Self:
+        if options.get("d_bin") is not None:
+            return cls(dim=(params - options["d_bin"]) // 2, **options)
+        dim = max(1, 3 * params // 8) if params > 1 else 0
+        return cls(dim=dim, **{**options, "d_bin": min(dim - 1, params - 2 * dim)})

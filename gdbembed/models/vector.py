@@ -1,0 +1,33 @@
+"""Two vectors for each node, `point` for the container's end of an edge and `target` for the other.
+
+E = softplus(−point_u · target_v)
+"""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gdbembed.formula import Expr, softplus
+from gdbembed.models._base import Model, Parameter, Symbols
+from gdbembed.start import Seed
+
+
+@dataclass(frozen=True)
+class Vector(Model):
+    learning_rate = 0.25
+
+    def fields(self) -> Sequence[Parameter]:
+        return [Parameter("point"), Parameter("target")]
+
+    def terms(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        return [u.point * v.target]
+
+    def head(self, sums: Sequence[Expr], c: Symbols) -> Expr:
+        return softplus(-sums[0])
+
+    def start(self, seed: Seed) -> Mapping[str, Any]:
+        point, target = 3 * seed.position, 3 * seed.position
+        point[:, 0], target[:, 0] = np.array([1, -1]) * 3  # most pairs are no edge
+        return {"point": point, "target": target}

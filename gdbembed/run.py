@@ -1,0 +1,97 @@
+"""One model training on one graph: a steady phase, then a cool-down in which the rate falls and codes become bits."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gdbembed.devices import check_fit, engine_for
+from gdbembed.errors import DivergedError
+from gdbembed.graph import Graph
+from gdbembed.kernels.engine import Epoch
+from gdbembed.kernels.layout import Layout, State
+from gdbembed.models._base import Model
+from gdbembed.recipe import Recipe
+from gdbembed.scorer import Scorer
+from gdbembed.settings import Settings
+from gdbembed.start import Seed
+
+DRAWS = 2  # negatives of an edge that get a gradient
+COOL_SHARE = 0.35  # of the epochs
+SETTLED_RATE = 0.01
+FROZEN_AFTER = 0.5  # the share of the cool-down after which codes are bits, and only the boxes move
+
+
+def cool_epochs(total: int) -> int:
+    return min(total, max(2, round(COOL_SHARE * total)))
+
+
+class Run:
+    def __init__(
+        self,
+        model: Model,
+        recipe: Recipe,
+        settings: Settings,
+        graph: Graph,
+        device: str,
+        threads: int | None,
+        state: State | None = None,
+    ) -> None:
+        """With no `state`, the model starts cold from the graph."""
+        self.model, self.recipe, self.settings, self.layout, self.done = model, recipe, settings, Layout(model), 0
+        self.settled = False  # the start holds the graph already: its codes stay, and its boxes move little
+        self.graph = graph.reversed() if recipe.flipped else graph
+        check_fit(self.layout, graph, device)
+        self.engine = engine_for(self.layout, state or self._cold(threads), device, threads)
+        degrees = np.stack([self.graph.in_degree, self.graph.out_degree], axis=1, dtype=np.float32)
+        self.engine.attach(self.graph, settings.seed, np.maximum(degrees, 1) ** np.float32(-recipe.hub_discount))
+        self._set({"adversarial": settings.adversarial, "saturation": recipe.saturation})
+
+    def _cold(self, threads: int | None) -> State:
+        seed = Seed(self.graph, self.model.width, self.recipe.goal, self.settings.seed, threads)
+        state = self.layout.pack(self.model.start(seed), self.graph.num_nodes)
+        self.settled = seed.built
+        for array, code in self._codes(state):
+            array[..., self.layout.span(code.name).start : self.layout.learned(code).start] = 1
+        return state
+
+    def _codes(self, state: State) -> list[tuple[Any, Any]]:
+        places = (state.table, self.model.fields()), (state.shared, self.model.shared())
+        return [(array, parameter) for array, parameters in places for parameter in parameters if parameter.binary]
+
+    def _set(self, constants: dict[str, float]) -> None:
+        for name, value in constants.items():
+            self.engine.state.shared[self.layout.scalars[name]] = value
+
+    def epoch(self, total: int | None = None, rate: float = 1.0) -> float:
+        """Train the next of `total` epochs, or a steady one if the total is not known yet. Return an edge's mean loss."""
+        recipe, settings, state = self.recipe, self.settings, self.engine.state
+        cool = cool_epochs(total or 1)
+        cooled = max(0.0, (self.done + 1 - total + cool) / cool) if total else 0.0
+        frozen = self.settled or (cooled > FROZEN_AFTER and not settings.soft_codes)
+        if cooled and not settings.soft_codes:
+            for array, code in self._codes(state):
+                entries = array[..., self.layout.learned(code)]
+                entries[:] = entries > 0.5 if frozen else ((entries - 0.5) * (1 + 20 / cool) + 0.5).clip(0, 1)
+        if self.settled:
+            rate *= SETTLED_RATE
+        elif recipe.memory < 1:
+            state.history *= recipe.memory
+        self._set(self.model.training_constants(cooled))
+        rate *= recipe.learning_rate * (1 - cooled * cool / (cool + 1))
+        rules = self.layout.rules(rate, settings.code_penalty, frozen)
+        weights = recipe.negative_weight, recipe.reverse_weight
+        loss = self.engine.run(Epoch(self.done, *rules, settings.negatives, DRAWS, *weights, recipe.nearby))
+        self.done += 1
+        if self.done == total:
+            self._set(self.model.constants())
+        if not math.isfinite(loss) or (
+            self.done == total and not math.isfinite(abs(state.table).max() + state.shared.sum())
+        ):
+            raise DivergedError(
+                f"Training diverged in epoch {self.done}, and nothing was written. Lower the learning rate."
+            )
+        return loss
+
+    def scorer(self, graph: Graph) -> Scorer:
+        return Scorer(self.engine, self.recipe.flipped, graph)

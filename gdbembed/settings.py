@@ -1,0 +1,57 @@
+"""What a user can ask of training. These are stored with an embedding; the device and thread count are not."""
+
+import math
+from dataclasses import dataclass, field, fields
+from typing import Any
+
+from gdbembed.errors import InputError, not_found
+
+CHOICES = {"orientation": ("auto", "source", "target")}
+RANGES = {
+    "seed": (0, 2**31 - 1),
+    "epochs": (1, 10**7),
+    "holdout": (0, 0.5),
+    "negatives": (2, 1024),
+    "learning_rate": (1e-9, math.inf),
+    "adversarial": (0, 10),
+    "code_penalty": (0, 1e3),
+    "hub_discount": (0, 1),
+    "reverse_weight": (0, 1e3),
+}
+
+
+@dataclass(frozen=True)
+class Settings:
+    """None means: choose from the graph."""
+
+    model: str = "auto"
+    dim: int | None = None
+    params: int | None = None  # a budget of numbers per node, in place of `dim`
+    seed: int = 0
+    epochs: int | None = None  # exactly this many, with no early stop
+    holdout: float = 0.1  # the share of edges held out, half to choose settings on and half to measure on
+    negatives: int = 32
+    learning_rate: float | None = None
+    adversarial: float = 1.0  # the power of a negative's odds in its weight; 0 weighs all alike
+    hub_discount: float | None = None  # a node's negatives weigh its degree to minus this power
+    code_penalty: float = 1e-3
+    soft_codes: bool = False
+    orientation: str = "auto"  # which end of an edge is the container
+    reverse_weight: float | None = None  # of an edge's reverse, as a negative
+    options: dict[str, Any] = field(default_factory=dict)  # the model's own, such as d_bin, k, tau and nu
+
+    def __post_init__(self) -> None:
+        for name, (low, high) in RANGES.items():
+            if (value := getattr(self, name)) is not None and not low <= value <= high:
+                raise InputError(f"{name} must be from {low} to {high}, not {value}.")
+        for name, choices in CHOICES.items():
+            if getattr(self, name) not in choices:
+                raise not_found(name, getattr(self, name), choices)
+
+    @classmethod
+    def of(cls, **given: Any) -> "Settings":
+        """Settings from keywords. None counts as not given, and unknown names are the model's options."""
+        own = {entry.name for entry in fields(cls)}
+        given = {name: value for name, value in given.items() if value is not None}
+        options = {name: given.pop(name) for name in given.keys() - own}
+        return cls(**{**given, "options": given.get("options", {}) | options})

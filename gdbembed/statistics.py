@@ -1,0 +1,89 @@
+"""What a graph is like: cycles, transitivity and reciprocity."""
+
+from typing import Any
+
+import numpy as np
+
+from gdbembed.graph import Graph
+from gdbembed.jit import compiled
+from gdbembed.sampler import are_negatives, below, has_edge
+from gdbembed.split import sample_edges
+from gdbembed.traversal import components
+
+
+def reciprocity(graph: Graph, most: int | None = None) -> float:
+    """The share of edges whose reverse is an edge too; of a sample, if `most` is given."""
+    if not graph.directed or not graph.num_edges:
+        return float(graph.num_edges > 0)
+    src, dst = sample_edges(graph, most, np.random.default_rng(0)) if most else (graph.sources, graph.indices)
+    return float(1 - are_negatives(graph.indptr, graph.indices, dst.astype(np.int64), src.astype(np.int64)).mean())
+
+
+def cyclicity(graph: Graph) -> tuple[float, float]:
+    """The shares of edges and of nodes that lie on a directed cycle."""
+    if not graph.num_edges:
+        return 0.0, 0.0
+    component = components(graph)
+    on_cycle = np.repeat(component, graph.out_degree) == component[graph.indices]
+    return float(on_cycle.mean()), float((np.bincount(component)[component] > 1).sum() / graph.has_edges.sum())
+
+
+def transitivity(graph: Graph, sample: int = 2_000_000) -> tuple[float, bool]:
+    """The share of paths u → v → w, u ≠ w, with an edge u → w; and whether it is exact or from a uniform sample."""
+    exact = bool(graph.in_degree @ graph.out_degree <= 100 * sample)
+    if exact:
+        closed, paths = _count_paths(graph.indptr, graph.indices)
+    else:
+        closed, paths = _sample_paths(graph.indptr, graph.indices, np.cumsum(graph.out_degree[graph.indices]), sample)
+    return closed / max(paths, 1), exact
+
+
+@compiled
+def _count_paths(indptr: np.ndarray, indices: np.ndarray) -> tuple[int, int]:
+    reached_from, closed, paths = np.full(len(indptr) - 1, -1, np.int32), 0, 0
+    for u in range(len(reached_from)):
+        for v in indices[indptr[u] : indptr[u + 1]]:
+            reached_from[v] = u
+        for v in indices[indptr[u] : indptr[u + 1]]:
+            for w in indices[indptr[v] : indptr[v + 1]]:
+                paths += w != u
+                closed += reached_from[w] == u
+    return closed, paths
+
+
+@compiled
+def _sample_paths(indptr: np.ndarray, indices: np.ndarray, paths_up_to: np.ndarray, sample: int) -> tuple[int, int]:
+    closed, paths, edge, u = 0, 0, 0, 0
+    for i in range(sample):  # evenly spaced over all paths, with a random last step
+        while paths_up_to[edge] <= (i + 0.5) * paths_up_to[-1] / sample:
+            edge += 1
+        while indptr[u + 1] <= edge:
+            u += 1
+        v = indices[edge]
+        w = indices[indptr[v] + below(0, i, indptr[v + 1] - indptr[v])]
+        paths += w != u
+        closed += has_edge(indptr, indices, u, w)
+    return closed, paths
+
+
+def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
+    """A graph's statistics, and the bytes of memory that training it with these settings needs."""
+    from gdbembed.memory import training_bytes
+    from gdbembed.settings import Settings
+    from gdbembed.training import model_for
+
+    (cyclic_edges, cyclic_nodes), (closed, exact) = cyclicity(graph), transitivity(graph)
+    return {
+        "nodes": graph.num_nodes,
+        "edges": graph.num_edges,
+        "directed": graph.directed,
+        "types": dict(zip(graph.nodes.types, np.diff(graph.nodes.starts).tolist())),
+        "isolated": int(graph.num_nodes - graph.has_edges.sum()),
+        **graph.ignored,
+        "cyclicity": cyclic_edges,
+        "cyclic_nodes": cyclic_nodes,
+        "transitivity": closed,
+        "transitivity_exact": exact,
+        "reciprocity": reciprocity(graph),
+        "memory_bytes": training_bytes(graph, model_for(Settings.of(**settings))),
+    }

@@ -1,0 +1,92 @@
+import json
+import os
+from contextlib import ExitStack
+
+import pytest
+from hypothesis import settings
+from typer.testing import CliRunner
+
+import gdbembed
+
+if not os.path.exists("/dev/nvidiactl"):
+    os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when a kernel is defined
+
+settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def neo4j_server():
+    """The server that the tests started, or None if NEO4J_TEST_URI names one."""
+    from tests.neo4j_server import Neo4jServer, Unavailable
+
+    with ExitStack() as stack:
+        try:
+            server = None if os.environ.get("NEO4J_TEST_URI") else stack.enter_context(Neo4jServer())
+        except Unavailable as reason:
+            (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
+        yield server
+
+
+@pytest.fixture(scope="session")
+def _neo4j_client(neo4j_server):
+    with pytest.MonkeyPatch.context() as patch:
+        if neo4j_server:
+            patch.setenv("NEO4J_USERNAME", neo4j_server.auth[0])
+            patch.setenv("NEO4J_PASSWORD", neo4j_server.auth[1])
+        auth = os.environ.get("NEO4J_USERNAME", "neo4j"), os.environ.get("NEO4J_PASSWORD", "")
+        from tests.stores import Neo4jStore
+
+        store = Neo4jStore(neo4j_server.uri if neo4j_server else os.environ["NEO4J_TEST_URI"], auth)
+        with store.driver:
+            if store.run("MATCH (n) RETURN 1 LIMIT 1") or store.run("SHOW CONSTRAINTS"):
+                pytest.fail("NEO4J_TEST_URI names a server that holds data, which the tests would delete.")
+            yield store
+
+
+@pytest.fixture
+def neo4j_store(_neo4j_client):
+    yield _neo4j_client
+    _neo4j_client.wipe()
+
+
+@pytest.fixture
+def duckdb_store(tmp_path):
+    from tests.stores import DuckDBStore
+
+    return DuckDBStore(tmp_path / "graph.duckdb")
+
+
+@pytest.fixture(params=["duckdb", "neo4j"])
+def store(request):
+    return request.getfixturevalue(f"{request.param}_store")
+
+
+@pytest.fixture
+def db(store):
+    with gdbembed.connect(store.address) as opened:
+        yield opened
+
+
+@pytest.fixture
+def cli():
+    """Run a command, check its exit status, and return its JSON document; or, for a failure or `text`, its output."""
+    from gdbembed_cli.app import app
+    from gdbembed_cli.main import run  # noqa: F401 (registers the commands)
+
+    def invoke(*arguments, status=0, text=False):
+        result = CliRunner().invoke(
+            app, [*map(str, arguments), *([] if text or status else ["--json"])], catch_exceptions=False
+        )
+        assert result.exit_code == status, result.output
+        return result.stderr if status else result.stdout if text else json.loads(result.stdout)
+
+    return invoke
+
+
+def flags(options):
+    """Graph options as command-line arguments."""
+    listed = {name: value if isinstance(value, list) else [value] for name, value in options.items()}
+    return [
+        part for name, values in listed.items() for value in values for part in (f"--{name.replace('_', '-')}", value)
+    ]

@@ -1,0 +1,180 @@
+"""What is particular to DuckDB."""
+
+import datetime
+import subprocess
+import sys
+import uuid
+from decimal import Decimal
+
+import duckdb
+import pytest
+
+import gdbembed
+from gdbembed import InputError
+from tests.connectors.test_contract import EDGES, embed
+
+
+@pytest.fixture
+def store(duckdb_store):
+    return duckdb_store
+
+
+@pytest.mark.parametrize(
+    ("kind", "make"),
+    [
+        ("UUID", lambda n: uuid.UUID(int=n * 2**120 + 5)),
+        ("HUGEINT", lambda n: 2**126 + n),
+        ("UBIGINT", lambda n: 2**64 - 1 - n),
+        ("SMALLINT", int),
+        ("DATE", lambda n: datetime.date(2020, 1, 1) + datetime.timedelta(n)),
+        ("DECIMAL(9,2)", lambda n: Decimal(n * 25) / Decimal("100.00") + Decimal("0.00")),
+        ("DOUBLE", lambda n: n / 3),
+    ],
+)
+def test_keys_of_any_usual_type(store, db, kind, make):
+    store.run(f"CREATE TABLE t (src {kind}, dst {kind})")
+    store.run(
+        "INSERT INTO t SELECT unnest($a), unnest($b)",
+        a=[str(make(a)) for a, _ in EDGES],
+        b=[str(make(b)) for _, b in EDGES],
+    )
+    embedding = embed(db, {})
+    assert set(store.vectors()) == set(map(make, range(60)))
+    assert db.score(make(4), make(9))["energy"] == pytest.approx(embedding.energy([make(4)], [make(9)])[0], 1e-4)
+
+
+def test_a_callers_columns_are_not_captured(store, db):
+    embedding = embed(db, store.load(EDGES))
+    expected = pytest.approx(embedding.energy([5, 6], [30, 31]).tolist(), 1e-4)
+    for first, second in [("dst", "src"), ("node", "id"), ("key", "type"), ("lo", "energy"), ("k", "src_type")]:
+        for alias in ("a", "q", "p", "s"):
+            rows = f"(VALUES (5, 30), (6, 31)) {alias}({first}, {second})"
+            found = store.run(f"SELECT embedding_energy({first}, {alias}.{second}) AS e FROM {rows} ORDER BY {first}")
+            assert [row["e"] for row in found] == expected
+        found = store.run(
+            f"SELECT r.node FROM (VALUES (5), (6)) s({first}), embedding_successors({first}, 2) r ORDER BY s.{first}, probability DESC"
+        )
+        assert [row["node"] for row in found] == [
+            row["node"] for node in (5, 6) for row in embedding.successors(node, 2)
+        ]
+    assert store.run("SELECT embedding_energy(5.5, 30) AS a, embedding_energy('x', 30) AS b") == [
+        {"a": None, "b": None}
+    ]
+
+
+def test_broken_rows_are_counted_and_a_referenced_node_table_is_left_alone(store, db):
+    store.run(
+        "CREATE TABLE people (id INTEGER PRIMARY KEY, name TEXT); INSERT INTO people SELECT range, 'x' FROM range(61)"
+    )
+    store.run(
+        "CREATE INDEX by_name ON people (name); CREATE TABLE pets (owner INTEGER REFERENCES people (id)); INSERT INTO pets VALUES (1)"
+    )
+    options = store.load([*EDGES, (1, None), (None, None), (1, 500)])
+    people = store.run("FROM people")
+    graph = embed(db, options | {"nodes": "people"}).graph
+    assert (graph.num_edges, graph.ignored["null_ends"], graph.ignored["unknown_ends"]) == (len(EDGES), 2, 1)
+    assert store.run("FROM people") == people
+
+
+def test_foreign_keys_and_labels_give_types(store, db):
+    store.run("CREATE TABLE users (id INT PRIMARY KEY); CREATE TABLE items (id TEXT PRIMARY KEY)")
+    store.run("CREATE TABLE orders (u INT REFERENCES users (id), i TEXT REFERENCES items (id))")
+    store.run(
+        "INSERT INTO users VALUES (7), (8); INSERT INTO items VALUES ('7'); INSERT INTO orders VALUES (7, '7'), (8, '7')"
+    )
+    graph = db.read(edges="orders", src="u", dst="i")
+    assert (graph.nodes.types, graph.num_nodes, graph.num_edges) == (("items", "users"), 3, 2)
+    options = store.load(EDGES) | {"nodes": "kinds", "key": "id", "label": "kind"}
+    store.run("CREATE TABLE kinds AS SELECT range AS id, if(range % 2 = 0, 'even', 'o''dd') AS kind FROM range(60)")
+    embed(db, options)
+    rows = db.predict(3, 100)
+    assert {(r["node"], r["type"]) for r in rows} == {
+        (n, "o'dd" if n % 2 else "even") for n in range(60) if n != 3 and (3, n) not in EDGES
+    }
+    store.run("INSERT INTO kinds VALUES (3, 'even')")
+    with pytest.raises(InputError, match="key 3 belongs to nodes of several types"):
+        db.read(**options)
+
+
+def test_what_is_missing_is_named_with_what_is_there(store, cli, tmp_path):
+    store.load(EDGES)
+    assert "graph.duckdb" in cli("train", tmp_path / "grpah.duckdb", status=2)
+    assert "graph.duckdb" in cli("import", tmp_path / "no.csv", tmp_path / "new.duckdb", status=2)
+    assert [path.name for path in tmp_path.iterdir()] == ["graph.duckdb"]
+    assert "'links'" in cli("train", store.address, status=2)
+    assert "'links'" in cli("train", store.address, "--edges", "lnks", status=2)
+    assert "'a', 'b'" in cli("train", store.address, "--edges", "links", "--src", "x", "--dst", "b", status=2)
+    assert "one SELECT" in cli("train", store.address, "--query", "SELECT 1 src, 2 dst; DROP TABLE links", status=2)
+    assert "does not apply" in cli("train", store.address, "--rel", "X", status=2)
+    (tmp_path / "edges.csv").write_text("src,dst\n1,2\n")
+    assert "not a DuckDB file" in cli("train", tmp_path / "edges.csv", status=2)
+    store.load([])
+    assert "no edges" in cli("train", store.address, "--src", "a", "--dst", "b", status=2)
+
+
+def test_an_open_connection_stays_open_and_views_in_schemas_work():
+    connection = duckdb.connect()
+    connection.execute(
+        'CREATE SCHEMA s; CREATE VIEW s.v AS SELECT range AS "From", (range + 1) % 9 AS "To" FROM range(9)'
+    )
+    with gdbembed.connect(connection) as db:
+        embed(db, {})
+    assert connection.sql("SELECT count(*) FROM embedding_successors(1, 100)").fetchall() == [(7,)]
+
+
+def test_the_macros_work_in_an_attached_file(store, db):
+    embed(db, store.load(EDGES))
+    with duckdb.connect() as connection:
+        connection.execute(f"ATTACH '{store.address}' AS other (READ_ONLY); USE other")
+        assert connection.sql("SELECT count(*) FROM embedding_successors(1, 3)").fetchall() == [(3,)]
+
+
+def test_the_file_is_free_during_training_and_a_held_one_exits_4(store, db, cli):
+    options = store.load(EDGES)
+    hold = [
+        sys.executable,
+        "-c",
+        "import duckdb, sys; c = duckdb.connect(sys.argv[1]); print(flush=True); input()",
+        store.address,
+    ]
+    graph = db.read(**options)
+    with subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
+        assert holder.stdout.readline() == b"\n"
+        embedding = gdbembed.train(graph, "vbc-box", dim=2, epochs=1)
+        assert "Another process" in cli("status", store.address, "--wait", 0.2, status=4)
+        holder.communicate(b"\n")
+    assert db.publish(embedding) == 1
+
+
+def test_a_failed_write_leaves_the_old_version(store, db):
+    embed(db, store.load(EDGES))
+    before, embedding = store.vectors(), gdbembed.train(db.read(), "gumbel-box", dim=2, epochs=1)
+    store.run("DROP TABLE links")
+    with pytest.raises(InputError, match="links"):
+        db.publish(embedding)
+    assert store.vectors() == before
+
+
+def test_append_never_changes_a_key(store, cli, tmp_path):
+    (tmp_path / "a.csv").write_text("1,2\n2,3\n")
+    (tmp_path / "b.csv").write_text("007,2\n2,7\n")
+    cli("import", tmp_path / "a.csv", store.address)
+    assert "'007'" in cli("import", tmp_path / "b.csv", store.address, "--append", status=2)
+    assert len(store.run("FROM edges")) == 2
+
+
+def test_queries_import_no_training_code(store, db):
+    embed(db, store.load(EDGES))
+    script = (
+        "import sys, atexit; from gdbembed_cli.main import run; atexit.register(lambda: print(*sys.modules)); run()"
+    )
+    for command in (
+        ["--help"],
+        ["status", store.address],
+        ["score", store.address, "1", "2"],
+        ["predict", store.address, "1"],
+    ):
+        loaded = subprocess.run(
+            [sys.executable, "-c", script, *command], capture_output=True, text=True, check=True
+        ).stdout.split()
+        assert not {"torch", "numba", "sympy", "scipy"} & set(loaded)

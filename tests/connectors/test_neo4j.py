@@ -1,0 +1,232 @@
+"""What is particular to Neo4j."""
+
+import threading
+import time
+
+import pytest
+from gdbembed_neo4j import lease, publishing, reading
+from gdbembed_neo4j.batches import in_batches
+
+import gdbembed
+from gdbembed import InputError, LockedError
+from tests.conftest import flags
+from tests.connectors.test_contract import EDGES, client, embed
+from tests.graphs import edge_set, graph_of
+from tests.neo4j_server import free_port
+
+
+@pytest.fixture
+def store(neo4j_store):
+    return neo4j_store
+
+
+def test_pages_of_any_size_give_the_same_graph(store, db, monkeypatch):
+    edges = [*EDGES, *((1000, n) for n in range(60))]
+    options = store.load(edges)
+    monkeypatch.setattr(reading, "INTEGERS_A_PAGE", 20)
+    monkeypatch.setattr(reading, "KEYS_A_PAGE", 25)
+    for given in (options, store.query_options(0)):
+        assert edge_set(db.read(**given)) == edge_set(graph_of(edges))
+
+
+def test_labels_and_keys_are_found_where_there_is_one_reading(store, db):
+    store.run("CREATE CONSTRAINT FOR (p:Person) REQUIRE p.name IS UNIQUE")
+    store.run("UNWIND range(0, 9) AS i CREATE (:Person:Actor {name: toString(i)})-[:IN]->(:Movie {year: i})")
+    with pytest.raises(InputError, match=r"key of Movie.*'year'"):
+        db.read()
+    embed(db, {"key": "Movie.year"})
+    assert db.read().nodes.types == ("Movie", "Person")
+    assert {type(row["node"]) for row in db.predict("3", node_type="Person")} == {int}
+    assert {type(row["node"]) for row in db.predict("3", incoming=True, node_type="Movie")} == {str}
+
+
+def test_nodes_without_labels_work_and_ours_are_never_among_them(store, db):
+    store.run("UNWIND range(0, 9) AS i CREATE ({name: 'a' + i})-[:R]->({name: 'b' + i})")
+    embed(db, {"key": "name"})
+    assert (db.read().num_nodes, db.read(key="name").num_nodes, len(db.predict("a1", 100))) == (20, 20, 18)
+
+
+def test_a_missing_or_repeated_key_gives_the_count_and_an_example(store, db):
+    options = store.load(EDGES)
+    store.run("CREATE (:Thing {id: 7})")
+    with pytest.raises(InputError, match=r"1 values of the key 'id' are repeated, such as 7 on 2"):
+        db.read(**options)
+    store.run("CREATE (:Thing {colour: 'red'}), (:Thing {colour: 'red'})")
+    with pytest.raises(InputError, match=r"2 of 63 have no key 'id'.*'colour'"):
+        db.read(**options)
+
+
+def test_each_mistake_gets_one_line_and_no_credential(store, cli, monkeypatch):
+    options = flags(store.load(EDGES))
+    before, at = store.everything(), store.address
+    cases = [
+        ([f"bolt://127.0.0.1:{free_port()}"], 1, "Cannot reach"),
+        ([at.replace("://", "://neo4j:hunter2@")], 2, "Leave credentials out"),
+        ([at, "--database", "nope"], 2, "'neo4j'"),
+        ([at, "--rel", "NOPE"], 2, "'LINKS'"),
+        ([at, "--label", "Nope"], 2, "'Thing'"),
+        ([at, "--key", "a\\u0060b"], 2, "cannot be quoted"),
+        ([at, "--query", "MATCH (src)-->(dst) DETACH DELETE src RETURN src, dst"], 2, "only read"),
+        ([at, "--query", "MATCH (a) RETURN a"], 2, "src and dst"),
+    ]
+    for arguments, status, words in cases:
+        error = cli("train", *arguments, status=status).splitlines()
+        assert words in error[-1] and error[-1].startswith("Error") and "hunter2" not in "".join(error)
+    monkeypatch.setenv("NEO4J_PASSWORD", "hunter2")
+    assert (
+        cli("train", at, *options, status=2)
+        == "Error: Neo4j refused the login. Check NEO4J_USERNAME and NEO4J_PASSWORD.\n"
+    )
+    assert store.everything() == before
+
+
+@pytest.mark.cypher
+def test_saved_queries_follow_the_same_model_and_give_null_for_another(store, db):
+    options = store.load(EDGES)
+    embed(db, options, orientation="source")
+    saved = db.queries()
+    embedding = embed(db, options, orientation="target", dim=9)
+    assert store.run(saved["energy"], src=4, dst=30) == [
+        {"energy": pytest.approx(embedding.energy([4], [30])[0], 1e-4)}
+    ]
+    assert store.run(saved["successors"], node=4, k=3) == db.predict(4, 3)
+    embed(db, options, model="gumbel-box")
+    assert store.run(saved["energy"], src=4, dst=30) == [{"energy": None}]
+    assert store.run(saved["successors"], node=4, k=3) == []
+
+
+@pytest.mark.cypher
+def test_subqueries_drop_into_a_match(store, db):
+    embedding, blocks = embed(db, store.load(EDGES)), db.queries(subquery=True)
+    rows = store.run(f"MATCH (src:Thing {{id: 4}})-[a]->(dst) {blocks['energy']} RETURN dst.id AS dst, energy")
+    assert [row["energy"] for row in rows] == pytest.approx(
+        embedding.energy([4] * len(rows), [row["dst"] for row in rows]), 1e-4
+    )
+    rows = store.run(f"MATCH (src:Thing) WHERE src.id < 3 {blocks['successors']} RETURN src.id AS src, node", k=2)
+    assert sorted((row["src"], row["node"]) for row in rows) == sorted(
+        (n, row["node"]) for n in range(3) for row in db.predict(n, 2)
+    )
+
+
+def test_a_node_deleted_during_training_is_not_recreated(store, db):
+    embedding = gdbembed.train(db.read(**store.load(EDGES)), "vbc-box", dim=4, epochs=1)
+    store.remove_node(5)
+    store.run("CREATE (:Thing {id: 500})")
+    db.publish(embedding)
+    assert sorted(store.vectors()) == [n for n in range(60) if n != 5]
+
+
+def test_a_second_writer_exits_4_and_one_that_lost_its_lock_cannot_publish(store, db, cli):
+    options = store.load(EDGES)
+    embedding = embed(db, options)
+    with db.lock():
+        assert "Another run" in cli("train", store.address, status=4)
+        store.run("MATCH (lock:_GdbembedLock) DELETE lock")
+        with pytest.raises(LockedError, match="lost its lock"):
+            db.publish(embedding)
+    assert db.published()["version"] == 1
+
+
+def test_a_dead_writers_lock_is_outwaited(store, db, monkeypatch):
+    options = store.load(EDGES)
+    monkeypatch.setattr(lease, "STALE_AFTER", 1.5)
+    store.run("CREATE (:_GdbembedLock {name: 'embedding', owner: 'dead', held: true, beat: timestamp()})")
+    embed(db, options)
+    assert not store.run("MATCH (lock:_GdbembedLock) RETURN lock")
+
+
+def two_versions(store, db):
+    graph = db.read(**store.load(EDGES))
+    embeddings, answers = [gdbembed.train(graph, "vbc-box", dim=4, epochs=3, seed=seed) for seed in (1, 2)], []
+    for embedding in embeddings:
+        db.publish(embedding)
+        answers.append(client(store, db, "successors", node=9, k=60))
+    return embeddings, answers
+
+
+def test_a_writer_that_dies_at_any_step_leaves_one_whole_version(store, db, monkeypatch):
+    embeddings, answers = two_versions(store, db)
+    monkeypatch.setattr(publishing, "NODES_A_BATCH", 30)
+    write = lease.Lease.write
+    for survived in range(1, 100):
+        steps = iter(range(survived))
+
+        def mortal(self, *args, steps=steps, **parameters):
+            if next(steps, None) is None:
+                raise KeyboardInterrupt
+            return write(self, *args, **parameters)
+
+        with monkeypatch.context() as patch, gdbembed.connect(store.address) as dying:
+            patch.setattr(lease.Lease, "write", mortal)
+            try:
+                dying.publish(embeddings[0])
+                break
+            except KeyboardInterrupt:
+                assert client(store, db, "successors", node=9, k=60) == answers[db.load().settings.seed - 1]
+        with gdbembed.connect(store.address) as next_run:
+            next_run.publish(embeddings[1])
+        assert client(store, db, "successors", node=9, k=60) == answers[1]
+        assert not store.run("MATCH (n) WHERE any(key IN keys(n) WHERE key STARTS WITH '_gdbembed') RETURN n")
+        assert len(store.run("MATCH (p:_GdbembedPart) RETURN DISTINCT p.archive")) == 2
+    assert 10 < survived < 99
+
+
+@pytest.mark.cypher
+def test_a_reader_sees_whole_versions_through_many_publications(store, db, monkeypatch):
+    embeddings, answers = two_versions(store, db)
+    monkeypatch.setattr(publishing, "NODES_A_BATCH", 20)
+    text, seen, done = db.queries()["successors"], [], threading.Event()
+
+    def read():
+        while not done.is_set():
+            try:
+                seen.append(store.run(text, node=9, k=60))
+            except Exception as error:
+                seen.append(error)
+
+    reader = threading.Thread(target=read)
+    reader.start()
+    for turn in range(10):
+        db.publish(embeddings[turn % 2])
+    done.set()
+    reader.join()
+    assert all(answer in answers for answer in seen) and all(answer in seen for answer in answers)
+
+
+@pytest.mark.cypher
+def test_a_reader_that_outlasts_the_wait_gets_an_error(store, db, monkeypatch):
+    embeddings, _ = two_versions(store, db)
+    monkeypatch.setattr(publishing, "READERS_WAIT", 0)
+    # The reader is held up after its first look at the state, by a lock on a node of the test's own.
+    held = db.queries()["energy"].replace(
+        " AS names\n", " AS names\nCALL (state) { MATCH (g:Gate) SET g.seen = state[0] }\n", 1
+    )
+    store.run("CREATE (:Gate)")
+    outcome = []
+
+    def read():
+        try:
+            outcome.append(store.run(held, src=4, dst=30))
+        except Exception as error:
+            outcome.append(error)
+
+    with store.driver.session() as session, session.begin_transaction() as gate:
+        gate.run("MATCH (g:Gate) SET g.seen = 0").consume()
+        (reader := threading.Thread(target=read)).start()
+        while not store.run("SHOW TRANSACTIONS YIELD status WHERE status STARTS WITH 'Blocked' RETURN status"):
+            time.sleep(0.05)
+        db.publish(embeddings[0])
+    reader.join()
+    assert "a new version replaced" in str(outcome[0])
+
+
+def test_batches_shrink_when_the_server_runs_out_of_memory(store, db):
+    sent = []
+
+    def send(rows):
+        count = (rows.stop - rows.start) * 2_000_000
+        db.server.run("UNWIND range(1, $count) AS i RETURN size(collect(toString(i)))", count=count)
+        sent.extend(range(rows.start, rows.stop))
+
+    in_batches(4, 4, send, sessions=1)
+    assert sent == [0, 1, 2, 3]

@@ -1,0 +1,35 @@
+"""Small graphs with structure worth learning."""
+
+import numpy as np
+
+from gdbembed import Graph
+
+
+def community_edges(nodes=120, degree=6, seed=0, reach=8):
+    """Nodes on a ring, each with edges to some of the next few, and a few to two hubs."""
+    random = np.random.default_rng(seed)
+    src = np.repeat(np.arange(nodes), degree)
+    dst = np.where(
+        random.random(len(src)) < 0.1,
+        random.integers(2, size=len(src)),
+        (src + random.integers(1, reach + 1, len(src))) % nodes,
+    )
+    return sorted({(int(a), int(b)) for a, b in zip(src, dst) if a != b})
+
+
+def graph_of(edges, **options):
+    return Graph.from_edges(*zip(*edges), **options)
+
+
+def communities(*args, **options):
+    return graph_of(community_edges(*args, **options))
+
+
+def edge_set(graph):
+    return set(zip(graph.sources.tolist(), graph.indices.tolist()))
+
+
+def shopping_edges(seed=0):
+    """Users 0 to 39 buy products 0 to 29, so the same keys name both."""
+    random = np.random.default_rng(seed)
+    return sorted({(user, int(user * 0.75 + random.integers(8)) % 30) for user in range(40) for _ in range(6)})

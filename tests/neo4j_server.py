@@ -1,0 +1,118 @@
+"""A real Neo4j Community server from its Maven Central jars, on loopback, with authentication and a 512 MB heap."""
+
+import os
+import re
+import secrets
+import shutil
+import socket
+import subprocess
+import tempfile
+import time
+from pathlib import Path
+
+import neo4j
+
+VERSION = os.environ.get("NEO4J_TEST_VERSION", "5.26.30")
+JARS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gdbembed-tests"
+POM = """<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version>
+<dependencies><dependency><groupId>org.neo4j</groupId><artifactId>neo4j</artifactId><version>{}</version></dependency>
+</dependencies></project>"""
+
+
+class Unavailable(Exception):
+    pass
+
+
+def find_java(least):
+    homes = [os.environ.get("JAVA_HOME", "/"), *sorted(Path("/usr/lib/jvm").glob("*"))]
+    for java in filter(None, [shutil.which("java"), *(shutil.which(Path(home, "bin", "java")) for home in homes)]):
+        found = re.search(r'version "(\d+)', subprocess.run([java, "-version"], capture_output=True, text=True).stderr)
+        if found and int(found[1]) >= least:
+            return java
+    raise Unavailable(f"install Java {least} or later to run the Neo4j tests, or set NEO4J_TEST_URI")
+
+
+def fetch_jars(version):
+    if not (JARS / version).exists():
+        if not shutil.which("mvn"):
+            raise Unavailable("install Maven and Java to run the Neo4j tests, or set NEO4J_TEST_URI")
+        JARS.mkdir(parents=True, exist_ok=True)
+        with tempfile.TemporaryDirectory(dir=JARS) as work:
+            Path(work, "pom.xml").write_text(POM.format(version))
+            subprocess.run(
+                ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=lib"], cwd=work, check=True
+            )
+            Path(work, "lib").rename(JARS / version)
+    return JARS / version
+
+
+def free_port():
+    with socket.socket() as probe:
+        probe.bind(("127.0.0.1", 0))
+        return probe.getsockname()[1]
+
+
+class Neo4jServer:
+    def __init__(self, version=VERSION, **settings):
+        self.old = version.startswith("5.")
+        self.java, self.jars = find_java(17 if self.old else 21), fetch_jars(version)
+        self.home, address = Path(tempfile.mkdtemp(prefix="neo4j-")), f"127.0.0.1:{free_port()}"
+        self.uri, self.auth = f"bolt://{address}", ("neo4j", secrets.token_hex(8))
+        self.settings = {
+            "server.bolt.enabled": "true",
+            "server.bolt.listen_address": address,
+            "server.bolt.advertised_address": address,
+            "server.http.enabled": "false",
+            "dbms.usage_report.enabled": "false",
+            "server.memory.pagecache.size": "1g",
+            "db.tx_log.preallocate": "false",
+            **settings,
+        }
+        if not self.old:
+            self.settings["db.query.default_language"] = "CYPHER_25"
+            self.settings |= dict.fromkeys(["dbms.fleet_manager.enabled", "server.fleet_discovery.enabled"], "false")
+
+    def __enter__(self):
+        try:
+            self.start(("neo4j", "neo4j"))
+            with neo4j.GraphDatabase.driver(self.uri, auth=("neo4j", "neo4j")) as driver:
+                change = "ALTER CURRENT USER SET PASSWORD FROM 'neo4j' TO $new"
+                driver.execute_query(change, new=self.auth[1], database_="system")
+        except BaseException:
+            self.__exit__()
+            raise
+        return self
+
+    def __exit__(self, *exception):
+        self.kill()
+        shutil.rmtree(self.home)
+
+    def start(self, auth=None):
+        (self.home / "neo4j.conf").write_text("".join(f"{key}={value}\n" for key, value in self.settings.items()))
+        opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "java.io", "sun.nio.ch")]
+        main = "org.neo4j.server." + ("CommunityEntryPoint" if self.old else "Neo4jCommunity")
+        command = [
+            self.java,
+            "-Xmx512m",
+            *opens,
+            "-cp",
+            f"{self.jars}/*",
+            main,
+            f"--home-dir={self.home}",
+            f"--config-dir={self.home}",
+        ]
+        with (self.home / "output").open("a") as output:
+            self.process = subprocess.Popen(command, stdout=output, stderr=output)
+        deadline = time.monotonic() + 180
+        while self.process.poll() is None and time.monotonic() < deadline:
+            try:
+                with neo4j.GraphDatabase.driver(self.uri, auth=auth or self.auth) as driver:
+                    driver.verify_authentication()
+                    return
+            except (neo4j.exceptions.DriverError, neo4j.exceptions.TransientError):
+                time.sleep(0.2)
+        raise RuntimeError(f"Neo4j did not start:\n{(self.home / 'output').read_text()[-2000:]}")
+
+    def kill(self):
+        self.process.kill()
+        self.process.wait()

@@ -1,0 +1,59 @@
+"""Given pairs and weights, and what float64 autograd makes of them."""
+
+import ctypes
+
+import numpy as np
+import torch
+
+from gdbembed import models
+from gdbembed.kernels.eager import EagerEngine
+from gdbembed.kernels.layout import Layout
+
+NODES = 20
+PAIRS = np.array([(u, v) for u in range(NODES) for v in ((u + 1) % NODES, (u + 7) % NODES)]).T
+WEIGHTS = np.random.default_rng(0).normal(size=PAIRS.shape[1])  # positive for an edge, negative for a negative
+SATURATION = 0.01
+
+
+def random_state(name, dim, published=False):
+    """Parameters that give energies of a few units, where every term has a slope."""
+    layout, random = Layout(models.create(name, dim)), np.random.default_rng(1)
+    model, shape = layout.model, (NODES, layout.width)
+    point = random.normal(size=shape) + 1
+    point *= random.uniform(0.3, 0.9, (NODES, 1)) ** (name != "spherical") / np.linalg.norm(
+        point, axis=1, keepdims=True
+    )
+    values = {
+        "point": point,
+        "target": random.normal(size=shape),
+        "lo": -random.random(shape) * 9 / dim,
+        "hi": random.random(shape) * 9 / dim,
+    }
+    values = {p.name: values.get(p.name, random.uniform(0.2, 0.9, shape)) for p in model.fields()}
+    values |= {p.name: random.uniform(0.1, 1, layout.width) for p in model.shared()} | {
+        p.name: 1.3 for p in model.scalars()
+    }
+    values |= {} if published else {key: max(value, 0.05) for key, value in model.training_constants(0).items()}
+    return layout, layout.pack(values | {"saturation": SATURATION, "adversarial": 1}, NODES)
+
+
+def autograd(layout, state, pairs=PAIRS, weights=WEIGHTS):
+    """Each pair's energy, the total loss, and its gradients by the table and by the learned part of the shared row."""
+    table, shared = (
+        torch.tensor(array, dtype=torch.float64, requires_grad=True) for array in (state.table, state.shared)
+    )
+    energy, weights = EagerEngine(layout, state, "cpu").pair_energy(*table[pairs], shared=shared), torch.tensor(weights)
+    loss = weights @ torch.where(weights > 0, energy, (1 + SATURATION - (-energy).exp()).log())
+    to_table, to_shared = torch.autograd.grad(loss, [table, shared], materialize_grads=True)
+    learned = np.zeros(layout.shared)
+    for parameter in (*layout.model.shared(), *layout.model.scalars()):
+        learned[layout.span(parameter.name)] = 1
+    return energy.detach().numpy(), loss.item(), to_table.numpy(), to_shared.numpy() * learned
+
+
+def assert_close(found, expected, tolerance=2e-4):
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance * max(np.median(np.abs(expected)), 1))
+
+
+def call(address, *arrays):
+    ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(address)(*(array.ctypes.data for array in arrays))

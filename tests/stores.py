@@ -1,0 +1,124 @@
+"""What the connector suite needs of a database, through a plain client. A new connector adds one class here."""
+
+import duckdb
+import neo4j
+import pyarrow as pa
+
+
+class DuckDBStore:
+    def __init__(self, path):
+        self.address = str(path)
+
+    def run(self, text, **parameters):
+        with duckdb.connect(self.address) as connection:
+            used = {name: value for name, value in parameters.items() if f"${name}" in text}
+            result = connection.execute(text, used or None)
+            return [dict(zip((column[0] for column in result.description), row)) for row in result.fetchall()]
+
+    def load(self, edges, types=None, isolated=(), names=("links", "a", "b")):
+        """Store edges, between two types of node if given, and return the options that read them."""
+        table, src, dst = ('"' + name.replace('"', '""') + '"' for name in names)
+        with duckdb.connect(self.address) as connection:
+            connection.register(
+                "given", pa.table(list(map(list, zip(*edges))) or [pa.array([], "int64")] * 2, ["s", "d"])
+            )
+            connection.execute(f"CREATE OR REPLACE TABLE {table} AS SELECT s AS {src}, d AS {dst} FROM given")
+            if isolated:
+                connection.execute(
+                    "CREATE TABLE things AS SELECT s AS id FROM given UNION SELECT d FROM given UNION SELECT unnest(?)",
+                    [isolated],
+                )
+        options = dict(zip(("edges", "src", "dst"), names)) | ({"nodes": "things", "key": "id"} if isolated else {})
+        return options | (dict(zip(("src_type", "dst_type"), types)) if types else {})
+
+    def query_options(self, least):
+        """A user's query for the edges whose source is at least some number."""
+        return {"query": f"SELECT a AS src, b AS dst FROM links WHERE a >= {least}; -- the rest are old"}
+
+    def add_edges(self, edges):
+        self.run("INSERT INTO links SELECT unnest($a), unnest($b)", a=[a for a, _ in edges], b=[b for _, b in edges])
+
+    def remove_edges(self, edges):
+        self.run("DELETE FROM links WHERE [a, b] IN (SELECT unnest($gone))", gone=[list(edge) for edge in edges])
+
+    def remove_node(self, key):
+        self.run("DELETE FROM links WHERE $key IN (a, b)", key=key)
+
+    def vectors(self, name="embedding"):
+        """Each embedded node's vectors, by key."""
+        return {row.pop("node"): row for row in self.run(f"FROM {name}_nodes")}
+
+    def take_name(self, name):
+        self.run(f"CREATE MACRO {name}_energy(x) AS x + 1")
+
+    def everything(self):
+        tables = self.run("SELECT table_name AS name, sql FROM duckdb_tables() ORDER BY 1")
+        others = "SELECT view_name FROM duckdb_views() WHERE NOT internal UNION SELECT function_name FROM duckdb_functions() WHERE NOT internal"
+        return (
+            tables,
+            self.run(f"{others} ORDER BY 1"),
+            [self.run(f'FROM "{table["name"]}" ORDER BY ALL') for table in tables],
+        )
+
+
+class Neo4jStore:
+    def __init__(self, address, auth):
+        self.address, self.driver = (
+            address,
+            neo4j.GraphDatabase.driver(address, auth=auth, notifications_min_severity="OFF"),
+        )
+
+    def run(self, text, **parameters):
+        return [record.data() for record in self.driver.execute_query(text, parameters).records]
+
+    def wipe(self):
+        self.run("MATCH (n) DETACH DELETE n")
+        for row in self.run("SHOW CONSTRAINTS YIELD name"):
+            self.run(f"DROP CONSTRAINT `{row['name']}`")
+
+    def load(self, edges, types=None, isolated=(), names=("LINKS", "Thing", "id")):
+        self.run("MATCH (n) WHERE NOT any(l IN labels(n) WHERE l STARTS WITH '_') OPTIONAL MATCH (n)-[r]->() DELETE r")
+        rel, label, key = ("`" + name.replace("`", "``") + "`" for name in names)
+        labels = types or (label, label)
+        for end, name in enumerate(labels):
+            keys = list(dict.fromkeys([*(edge[end] for edge in edges), *isolated]))
+            self.run(f"UNWIND $keys AS key MERGE (:{name} {{{key}: key}})", keys=keys)
+        ids = [
+            {row["key"]: row["id"] for row in self.run(f"MATCH (n:{name}) RETURN n.{key} AS key, id(n) AS id")}
+            for name in labels
+        ]
+        link = f"UNWIND $edges AS e MATCH (a) WHERE id(a) = e[0] MATCH (b) WHERE id(b) = e[1] CREATE (a)-[:{rel}]->(b)"
+        self.run(link, edges=[[ids[0][a], ids[1][b]] for a, b in edges])
+        return {"rel": names[0], "label": list(types or names[1:2]), "key": names[2]}
+
+    def query_options(self, least):
+        return {
+            "query": f"MATCH (a:Thing)-[:LINKS]->(b) WHERE a.id >= {least} RETURN a AS src, b AS dst // the rest are old",
+            "key": "id",
+        }
+
+    def add_edges(self, edges):
+        self.run(
+            "UNWIND $edges AS e MERGE (a:Thing {id: e[0]}) MERGE (b:Thing {id: e[1]}) CREATE (a)-[:LINKS]->(b)",
+            edges=edges,
+        )
+
+    def remove_edges(self, edges):
+        self.run("MATCH (a)-[r:LINKS]->(b) WHERE [a.id, b.id] IN $edges DELETE r", edges=edges)
+
+    def remove_node(self, key):
+        self.run("MATCH (n:Thing {id: $key}) DETACH DELETE n", key=key)
+
+    def vectors(self, name="embedding"):
+        nodes = [row["n"] for row in self.run("MATCH (n) WHERE n.id IS NOT NULL RETURN n")]
+        fields = ("lo", "hi", "code", "point", "target", "tau", "nu")
+        found = {node["id"]: {f: node[f"{name}_{f}"] for f in fields if f"{name}_{f}" in node} for node in nodes}
+        return {key: vectors for key, vectors in found.items() if vectors}
+
+    def take_name(self, name):
+        self.run(f"MATCH (n:Thing) WITH n LIMIT 1 SET n.{name}_lo = 'mine'")
+
+    def everything(self):
+        nodes = self.run("MATCH (n) RETURN id(n), labels(n), properties(n) ORDER BY id(n)")
+        edges = self.run("MATCH (a)-[r]->(b) RETURN id(a), type(r), id(b), properties(r) ORDER BY id(r)")
+        return nodes, edges, self.run("SHOW INDEXES YIELD name"), self.run("SHOW CONSTRAINTS YIELD name")

@@ -1,0 +1,72 @@
+import itertools
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
+
+import gdbembed
+from gdbembed.baselines import NAMES, Baselines
+from gdbembed.calibration import calibrate, probability
+from gdbembed.metrics import auc, average_precision, rank_among
+from gdbembed.reconstruction import reconstruction
+from tests.graphs import communities
+
+scores = st.lists(st.integers(0, 6), min_size=1, max_size=30).map(lambda values: np.array(values, float))
+
+
+@given(scores, scores)
+def test_auc_and_ap_equal_scikit_learns(positive, negative):
+    truth = [1] * len(positive) + [0] * len(negative), -np.append(positive, negative)
+    assert auc(positive, negative) == pytest.approx(roc_auc_score(*truth))
+    assert average_precision(positive, negative) == pytest.approx(average_precision_score(*truth))
+
+
+def test_ties_are_no_success_and_unknown_ranks_last():
+    assert auc(np.ones(5), np.ones(9)) == 0.5
+    assert rank_among(1.0, np.array([1.0] * 10 + [np.nan])) == 6
+    assert auc(np.array([np.nan, 0]), np.array([1e30])) == 0.5
+
+
+def test_baselines_equal_their_definitions():
+    graph = communities(40)
+    known, edges = Baselines(graph), graph.adjacency(float).toarray()
+    around = np.maximum(edges, edges.T)
+    along, against = (m / np.maximum(m.sum(1, keepdims=True), 1) for m in (edges, edges.T))
+    expected = {
+        "in_degree": np.tile(edges.sum(0), (40, 1)),
+        "adamic_adar": around / np.log(around.sum(0)) @ around,
+        "walk": along @ against @ along,
+    }
+    pairs = np.array(list(itertools.product(range(40), repeat=2))).T
+    for name in expected:
+        assert name in NAMES
+        np.testing.assert_allclose([known.row(name, node) for node in range(40)], expected[name], rtol=1e-5)
+        np.testing.assert_allclose(known.pairs(name, pairs), expected[name].ravel(), rtol=1e-5)
+
+
+def test_reconstruction_equals_the_dense_computation(monkeypatch):
+    monkeypatch.setattr("gdbembed.scorer.SWEPT_AT_ONCE", 1)
+    graph = communities(50)
+    embedding = gdbembed.train(graph, "vector", dim=3, epochs=3)
+    pairs = np.array(list(itertools.permutations(range(50), 2))).T
+    score, truth = -embedding.scorer(pairs).reshape(50, 49), graph.adjacency().toarray()[tuple(pairs)].reshape(50, 49)
+    precision, recall, _ = precision_recall_curve(truth.ravel(), score.ravel())
+    assert reconstruction(embedding.scorer, graph) == pytest.approx(
+        {
+            "f1": np.max(2 * precision * recall / (precision + recall + 1e-12)),
+            "map": np.mean([average_precision_score(t, s) for t, s in zip(truth, score)]),
+            "mean_rank": np.mean([1 + (s[~t] > value).sum() for t, s in zip(truth, score) for value in s[t]]),
+        },
+        abs=2e-3,
+    )
+
+
+def test_calibration_recovers_a_known_chance():
+    random = np.random.default_rng(0)
+    energy = random.uniform(0, 12, 400_000)
+    edge = random.random(len(energy)) < 0.8 * np.exp(-energy)
+    fitted = calibrate(energy[edge][:5000], energy[~edge], edge.mean())
+    probe = np.array([0.5, 1, 2, 4])
+    assert probability(fitted, probe) == pytest.approx(0.8 * np.exp(-probe), rel=0.15)

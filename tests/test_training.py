@@ -1,0 +1,121 @@
+import itertools
+
+import numpy as np
+import pytest
+import torch
+
+import gdbembed
+from gdbembed import Graph, InputError, generators, training
+from gdbembed.kernels.eager import EagerEngine
+from gdbembed.reconstruction import reconstruction
+from gdbembed.split import Split, hold_out
+from tests.graphs import communities, community_edges, edge_set, graph_of
+
+
+def f1(graph, model, **settings):
+    return reconstruction(gdbembed.train(graph, model, holdout=0, device="cpu", **settings).scorer, graph)["f1"]
+
+
+def test_coded_boxes_hold_a_directed_cycle_and_gumbel_boxes_cannot():
+    scores = {
+        model: f1(generators.cycle(12), model, params=24, epochs=1000) for model in ("vbc-box", "gbc-box", "gumbel-box")
+    }
+    assert scores["vbc-box"] == scores["gbc-box"] == 1 > scores["gumbel-box"]
+
+
+@pytest.mark.parametrize("model", ["vbc-box", "gbc-box"])
+def test_trees_closures_and_long_cycles_are_reconstructed(model):
+    assert f1(generators.tree(500, 3), model, params=12, epochs=20) == 1
+    assert f1(generators.tree(500, 3, closure=True), model, params=12, epochs=20) == 1
+    assert f1(generators.cycle(500), model, params=12, epochs=20) > 0.995
+
+
+def test_the_container_is_chosen_from_the_data():
+    down = generators.tree(300, 4, closure=True)
+    results = [gdbembed.train(graph, "gumbel-box", dim=8) for graph in (down, down.reversed())]
+    assert [result.flipped for result in results] == [False, True]
+    assert results[0].probability([1], [5]) > 0.5 > results[0].probability([5], [1])
+    assert results[1].probability([5], [1]) > 0.5 > results[1].probability([1], [5])
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_the_measured_model_never_meets_a_held_out_edge_and_the_result_meets_all(monkeypatch, directed):
+    graph, met, run = graph_of(community_edges(300), directed=directed), [], training.Run
+    monkeypatch.setattr(training, "Run", lambda *args: met.append(edge_set(args[3])) or run(*args))
+    embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2)
+    split = Split.from_columns(graph, embedding.columns)
+    held = {tuple(pair) for pair in np.hstack([split.choosing, split.measuring]).T.tolist()}
+    assert len(held) == graph.num_edges // 10
+    assert met == [edge_set(graph) - held - (set() if directed else {pair[::-1] for pair in held}), edge_set(graph)]
+
+
+def test_a_graph_with_nothing_to_learn_scores_as_chance():
+    embedding = gdbembed.train(
+        Graph.from_edges(*np.random.default_rng(0).integers(1000, size=(2, 12_000))), "vbc-box", dim=16
+    )
+    assert abs(embedding.metrics["auc"] - 0.5) < 4 * embedding.metrics["auc_error"]
+
+
+def test_holding_out_leaves_every_node_an_edge():
+    split = hold_out(graph_of([*community_edges(200), *((n, n + 200) for n in range(200))]), 0.4, 0)
+    assert split.training.has_edges.all()
+
+
+def test_probabilities_add_up_to_the_number_of_edges():
+    graph = communities(400, 4, reach=30)
+    embedding = gdbembed.train(graph, "vbc-box", dim=8)
+    src, dst = np.array(list(itertools.permutations(range(400), 2))).T
+    assert embedding.probability(src, dst).sum() == pytest.approx(graph.num_edges, rel=0.25)
+
+
+def test_epochs_are_exact_and_otherwise_training_stops_by_itself():
+    updates = []
+    gdbembed.train(communities(), "vbc-box", dim=4, epochs=7, progress=updates.append)
+    assert [update.done for update in updates if update.stage == "Training"] == list(range(8))
+    assert 1 < gdbembed.train(communities(), "vbc-box", dim=4).record["recipe"]["epochs"] < 90
+
+
+@pytest.mark.parametrize("model", ["auto", "vbc-box", "gbc-box", "hyperbolic", "spherical", "cones"])
+@pytest.mark.parametrize(
+    "edges",
+    [[(1, 2)], [(1, 2), (2, 1)], list(itertools.permutations(range(20), 2)), [(0, n) for n in range(1, 300)]],
+    ids=["one", "two", "complete", "star"],
+)
+def test_degenerate_graphs_give_valid_embeddings(edges, model):
+    embedding = gdbembed.train(graph_of(edges), model)
+    chance = embedding.probability(*zip(*edges))
+    assert ((chance > 0) & (chance <= 1)).all() and "auc" not in embedding.metrics
+
+
+def test_wrong_settings_are_named():
+    cases = [
+        ({"epochs": 0}, "epochs"),
+        ({"holdout": 0.9}, "holdout"),
+        ({"orientation": "up"}, "'source'"),
+        ({"device": "abacus"}, "abacus"),
+    ]
+    for settings, words in [*cases, ({"epocs": 3}, "epocs")]:
+        with pytest.raises(InputError, match=words):
+            gdbembed.train(communities(), **settings)
+    with pytest.raises(InputError, match="no edges"):
+        gdbembed.train(graph_of([(1, 1)]))
+
+
+@pytest.mark.parametrize("model", ["vbc-box", "gbc-box", "hyperbolic"])
+def test_the_torch_module_trains_as_well_as_the_fused_step(model, monkeypatch):
+    graph = communities(300)
+    fused = gdbembed.train(graph, model, dim=8, epochs=5, device="cpu")
+    monkeypatch.setattr("gdbembed.run.engine_for", lambda layout, state, *_: EagerEngine(layout, state, "cpu"))
+    assert gdbembed.train(graph, model, dim=8, epochs=5).metrics["auc"] == pytest.approx(fused.metrics["auc"], abs=0.02)
+
+
+def test_the_module_takes_the_loaders_numbers_even_with_isolated_nodes():
+    data = graph_of([(a + 3, b + 3) for a, b in community_edges()]).to_pyg()
+    data.edge_index, data.num_nodes = data.edge_index + 3, 125
+    graph = Graph.from_pyg(data)
+    embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2)
+    energy = embedding.module(torch.tensor([[5, 0], [9, 9]]))
+    assert energy[0].item() == pytest.approx(embedding.energy([5], [9])[0], 1e-4) and energy[1].isnan()
+    assert np.isnan(embedding.probability([0], [9]))
+    energy[0].backward()
+    assert embedding.module.nodes["lo"].grad[5].any() or embedding.module.nodes["hi"].grad[5].any()
