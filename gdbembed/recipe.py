@@ -8,6 +8,8 @@ from gdbembed.models._base import Model
 from gdbembed.settings import Settings
 from gdbembed.statistics import reciprocity
 
+MOST_REVERSE_WEIGHT = 4.0
+
 
 @dataclass(frozen=True)
 class Recipe:
@@ -28,7 +30,7 @@ def choose(model: Model, graph: Graph, settings: Settings) -> Recipe:
         goal="predict" if predict else "reconstruct",
         flipped=_flipped(graph, settings.orientation),
         learning_rate=settings.learning_rate or model.learning_rate,
-        negative_weight=16.0 if predict else 4.0,
+        negative_weight=settings.negative_weight or (16.0 if predict else 4.0),
         hub_discount=_given(settings.hub_discount, 0.5 if predict else 0.0),
         reverse_weight=_given(settings.reverse_weight, _reverse_weight(graph) if predict else 0.5 * graph.directed),
         saturation=0.01 if predict else 0.1,
@@ -50,5 +52,5 @@ def _flipped(graph: Graph, orientation: str) -> bool:
 
 def _reverse_weight(graph: Graph) -> float:
     """Where edges are seldom returned, a reverse is surely no edge. Elsewhere it is among the likeliest missing ones."""
-    weight = 4.0 * math.exp(-((reciprocity(graph, 20_000) / 0.06) ** 2))
+    weight = MOST_REVERSE_WEIGHT * math.exp(-((reciprocity(graph, 20_000) / 0.06) ** 2))
     return round(weight, 3) if weight > 0.05 else 0.0

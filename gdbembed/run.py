@@ -11,7 +11,7 @@ from gdbembed.graph import Graph
 from gdbembed.kernels.engine import Epoch
 from gdbembed.kernels.layout import Layout, State
 from gdbembed.models._base import Model
-from gdbembed.recipe import Recipe
+from gdbembed.recipe import MOST_REVERSE_WEIGHT, Recipe
 from gdbembed.scorer import Scorer
 from gdbembed.settings import Settings
 from gdbembed.start import Seed
@@ -48,7 +48,14 @@ class Run:
         self._set({"adversarial": settings.adversarial, "saturation": recipe.saturation})
 
     def _cold(self, threads: int | None) -> State:
-        seed = Seed(self.graph, self.model.width, self.recipe.goal, self.settings.seed, threads)
+        seed = Seed(
+            self.graph,
+            self.model.width,
+            self.recipe.goal,
+            self.settings.seed,
+            threads,
+            self.recipe.reverse_weight / MOST_REVERSE_WEIGHT,
+        )
         state = self.layout.pack(self.model.start(seed), self.graph.num_nodes)
         self.settled = seed.built
         for array, code in self._codes(state):

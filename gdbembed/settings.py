@@ -15,6 +15,7 @@ RANGES = {
     "learning_rate": (1e-9, math.inf),
     "adversarial": (0, 10),
     "code_penalty": (0, 1e3),
+    "negative_weight": (1e-3, 1e4),
     "hub_discount": (0, 1),
     "reverse_weight": (0, 1e3),
 }
@@ -33,6 +34,7 @@ class Settings:
     negatives: int = 32
     learning_rate: float | None = None
     adversarial: float = 1.0  # the power of a negative's odds in its weight; 0 weighs all alike
+    negative_weight: float | None = None  # of all an edge's negatives together, against 1 for the edge
     hub_discount: float | None = None  # a node's negatives weigh its degree to minus this power
     code_penalty: float = 1e-3
     soft_codes: bool = False

@@ -23,11 +23,23 @@ class Seed:
     goal: str = "predict"
     number: int = 0
     threads: int | None = None
+    one_way: float = 0.0  # from 0 to 1: how sure it is that an edge's reverse is no edge
     built: bool = False  # set by a model whose start holds the graph already, so that training only touches it up
 
     @cached_property
     def random(self) -> np.random.Generator:
         return np.random.default_rng([self.number, 2])
+
+    @cached_property
+    def height(self) -> np.ndarray:
+        """A level for each node, about 1 above its members', as a column. It is flat unless edges run one way."""
+        graph, height = self.graph, np.zeros(self.graph.num_nodes, np.float32)
+        if self.one_way:
+            edges, surplus = graph.adjacency(np.float32), graph.out_degree - graph.in_degree
+            for _ in range(ROUNDS):
+                wanted = (edges @ height + height @ edges + surplus) / np.maximum(graph.out_degree + graph.in_degree, 1)
+                height += (1 - STAY) * (wanted - height)
+        return min(self.one_way, 1) * (height - np.median(height))[:, None]
 
     @cached_property
     def position(self) -> np.ndarray:

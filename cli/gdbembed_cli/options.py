@@ -83,6 +83,7 @@ def settings(
     negatives: Annotated[int | None, setting("Negatives scored for each edge. Default: 32.")] = None,
     learning_rate: Annotated[float | None, setting("Default: the model's own.", "--learning-rate", "--lr")] = None,
     adversarial: Annotated[float | None, setting("The power of a negative's odds in its weight. Default: 1.")] = None,
+    negative_weight: Annotated[float | None, setting("The weight of all an edge's negatives together.")] = None,
     hub_discount: Annotated[float | None, setting("A node's negatives weigh its degree to minus this power.")] = None,
     reverse_weight: Annotated[
         float | None, setting("The weight of reversed edges as negatives. Default: by reciprocity.")
@@ -92,6 +93,7 @@ def settings(
     soft_codes: Annotated[bool | None, setting("Leave codes in [0, 1].", "--soft-codes/--hard-codes")] = None,
     tau: Annotated[float | None, setting("Boxes: the temperature of intersections.")] = None,
     nu: Annotated[float | None, setting("Boxes: the temperature of volumes.")] = None,
+    max_gamma: Annotated[float | None, setting("Points: the upper limit of γ. Default: 10.")] = None,
 ) -> dict[str, Any]:
     return locals()
 

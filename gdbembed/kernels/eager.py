@@ -38,6 +38,7 @@ class TensorEngine(Engine):
 class EagerEngine(TensorEngine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray) -> None:
         self.graph, self.seed, self.discounts = graph, seed, self.tensor(discounts)
+        self.batch = min(max(len(graph.indices) // 64, 16), 8192)
 
     def _shared(self, shared: Tensor) -> dict[str, Tensor]:
         vectors = {f"c_{name}": shared[self.layout.span(name)] for name in self.layout.vectors}
@@ -51,7 +52,7 @@ class EagerEngine(TensorEngine):
 
     def run(self, epoch: Epoch) -> float:
         graph, total = self.graph, self.state.shared.new_zeros(())
-        loader = EdgeLoader(graph, min(max(len(graph.indices) // 64, 16), 8192), epoch.negatives, self.seed)
+        loader = EdgeLoader(graph, self.batch, epoch.negatives, self.seed)
         rules, shared_rules = self.tensor(epoch.rules), self.tensor(epoch.shared_rules)
         for n_id, pairs, group, edges in loader.arrays(epoch.number):
             src, dst = n_id[pairs[:, :edges]]

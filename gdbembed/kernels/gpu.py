@@ -20,7 +20,8 @@ from gdbembed.sampler import CHUNK, scramble
 BATCHES = 48  # in an epoch at least, so that a hub takes enough steps
 LARGEST_BATCH = 65_536
 MOST_SLOTS = 6
-STEP, CHOOSE_WARPS, TILE, UPDATE_TILE = 4, 4, 512, 1024
+STEP, CHOOSE_WARPS = 4, 1  # dimensions scored at a time, and warps for a chunk; the fastest on an H100
+TILE, UPDATE_TILE = 256, 2048  # numbers of one field that a program holds
 FUSED = {"enable_fp_fusion": True}  # multiply-adds, which later Tritons do not make by default
 WORKSPACE = 512 * 2**20  # for scoring, and the driver's own needs
 

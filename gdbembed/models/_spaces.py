@@ -4,22 +4,28 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+from gdbembed.errors import InputError
 from gdbembed.formula import Expr, softplus
 from gdbembed.models._base import Model, Parameter, Symbols
-
-GAMMA = 0.1, 10.0
 
 
 @dataclass(frozen=True)
 class Space(Model):
     """Curved points lie in the space of curvature ±1, and the learned `radius`, 1/√|K|, scales their distances."""
 
+    max_gamma: float = 10.0  # a higher limit allows sharper thresholds, which reconstruction needs
+
     symmetric = True
     sign: ClassVar[int]
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if not 6 <= self.max_gamma <= 1e4:
+            raise InputError(f"max_gamma must be from 6 to 10000, not {self.max_gamma}.")
+
     def scalars(self) -> Sequence[Parameter]:
-        radius = [Parameter("radius", 0.1, 100, rate=0.3)] if self.sign else []
-        return [Parameter("gamma", GAMMA[0], GAMMA[1], rate=0.3), *radius]
+        radius = [Parameter("radius", 0.1, 100, rate=0.3 * (self.max_gamma / 10) ** 0.5)] if self.sign else []
+        return [Parameter("gamma", 0.1, self.max_gamma, rate=0.03 * self.max_gamma), *radius]
 
     def distance(self, sums: Sequence[Expr]) -> Expr:
         """At curvature ±1 or 0."""
