@@ -40,7 +40,7 @@ printer = Printer(
 )
 WIDTH = f"toInteger(state[{state.WIDTH}])"
 DIMS = f"range(0, {WIDTH} - 1)"
-SAMPLE = 600  # nearby nodes that are scored first, to set the threshold that prunes the rest
+NEAR, ANYWHERE = 250, 100  # nodes that are scored first, beyond k, to set the threshold that prunes the rest
 
 
 def failure(message: str) -> str:
@@ -214,12 +214,11 @@ class Cypher(Stored):
         scan = [f"{self.every_node('b')} WHERE {self.embedded('a')}"]
         if self.formula.bounds:
             # No node whose bound is above the k-th lowest energy of some sample can be among the top k.
-            near = f"-[{relationship(self.source['rel']) if 'rel' in self.source else ''}]-"
+            near = f"(a)-[{relationship(self.source['rel']) if 'rel' in self.source else ''}*1..6]-(b)"
             in_graph = " OR ".join(f"b{label(name)}" for name in self.labels) if any(self.labels) else "true"
+            some = f"WHERE ({in_graph}) AND {absent} RETURN b LIMIT"
             sample = [
-                f"MATCH (a){near}(via) WITH DISTINCT state, names, a, taken, via, COUNT {{ (via){near}() }} AS degree ORDER BY degree LIMIT 50",
-                f"MATCH (via){near}(b) WITH DISTINCT {kept}, b LIMIT {SAMPLE} + 2 * $k",
-                f"WITH * WHERE ({in_graph}) AND {absent}",
+                f"CALL (*) {{ MATCH {near} WITH DISTINCT b {some} {NEAR} + $k UNION {self.every_node('b')} {some} {ANYWHERE} + $k }}",
                 *self.score(*ends, kept),
                 "WITH energy ORDER BY energy LIMIT $k",
                 "RETURN CASE WHEN count(energy) = $k THEN max(energy) * 1.000001 + 1e-5 ELSE 1e300 END AS most",

@@ -26,10 +26,9 @@ def node_properties(stored: Stored, version: Version) -> pa.Table:
     ).combine_chunks()
 
 
-def to_lists(table: pa.Table) -> dict[str, list[Any]]:
-    """Columns as parameters. NumPy makes lists of numbers many times faster than Arrow does."""
+def to_parameters(table: pa.Table) -> dict[str, Any]:
+    """Columns as parameters. The driver sends a NumPy array four times as fast as the same numbers in lists."""
     columns = {name: table[name].combine_chunks() for name in table.column_names}
     return {
-        name: unpack_rows(c).tolist() if pa.types.is_fixed_size_list(c.type) else c.to_pylist()
-        for name, c in columns.items()
+        name: unpack_rows(c) if pa.types.is_fixed_size_list(c.type) else c.to_pylist() for name, c in columns.items()
     }

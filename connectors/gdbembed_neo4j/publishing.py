@@ -21,7 +21,7 @@ from gdbembed_neo4j.cypher import Cypher
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.metadata import FIND_META, metadata
 from gdbembed_neo4j.names import ANY, MARKER, META, PART, has_type, key_property, prefix
-from gdbembed_neo4j.properties import node_properties, to_lists
+from gdbembed_neo4j.properties import node_properties, to_parameters
 from gdbembed_neo4j.reading import list_nodes, node_ids
 
 NUMBERS_A_BATCH = 150_000
@@ -122,7 +122,7 @@ class Publisher:
             ) -> None:
                 some = found[batch]
                 self.lease.write(
-                    text, ids=ids[some].tolist(), keys=[keys[i] for i in some], **to_lists(properties.take(rows[some]))
+                    text, ids=ids[some], keys=[keys[i] for i in some], **to_parameters(properties.take(rows[some]))
                 )
 
             in_batches(len(found), size, send)
@@ -133,7 +133,7 @@ class Publisher:
         with self.server.transaction() as transaction:
             ids = node_ids(transaction, ANY, condition)
         text = f"UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND ({condition}) {action}"
-        in_batches(len(ids), NODES_A_BATCH, lambda batch: self.lease.write(text, ids=ids[batch].tolist()))
+        in_batches(len(ids), NODES_A_BATCH, lambda batch: self.lease.write(text, ids=ids[batch]))
 
     def _clear(self, staged: bool) -> None:
         self._on_marked(

@@ -18,6 +18,7 @@ class Box(GumbelBox):
     def training_constants(self, cooled: float) -> dict[str, float]:
         return {name: 0.1**cooled * value for name, value in super().constants().items()}
 
-    def least_outside(self, protruding: Expr, width: Expr, nu: Expr) -> Expr:
-        gap = (protruding - width + fabs(protruding - width)) / 2  # across it the slope is nearly 1/ν
-        return super().least_outside(protruding - gap, width, nu) + 0.7 * gap / nu
+    def least_outside(self, twice_protruding: Expr, width: Expr, nu: Expr) -> Expr:
+        beyond = twice_protruding / 2 - width
+        gap = (beyond + fabs(beyond)) / 2  # between disjoint boxes, across which the slope is nearly 1/ν
+        return super().least_outside(twice_protruding - 2 * gap, width, nu) + 0.7 * gap / nu

@@ -46,15 +46,15 @@ class GumbelBox(Model):
         outside = log_softplus((v.hi - v.lo) / nu) - log_softplus(overlap / nu)
         return [weight * outside for weight in self.weights(u, v, c)]
 
-    def least_outside(self, protruding: Expr, width: Expr, nu: Expr) -> Expr:
+    def least_outside(self, twice_protruding: Expr, width: Expr, nu: Expr) -> Expr:
         """The smooth overlap is at most the hard one, and log LSE_ν(x, 0) is concave, with a slope above 1/(1.39ν + x)."""
-        return protruding / (1.39 * nu + width)
+        return twice_protruding / (1.39 * nu + width) / 2
 
     def bounds(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
-        protruding = (
+        twice_protruding = (
             fabs(v.hi - u.hi) + fabs(u.lo - v.lo) + v.hi - u.hi + u.lo - v.lo
-        ) / 2  # databases are slow at max
-        outside = self.least_outside(protruding, v.hi - v.lo, self.temperatures(u, v, c)[1])
+        )  # databases are slow at max
+        outside = self.least_outside(twice_protruding, v.hi - v.lo, self.temperatures(u, v, c)[1])
         return [weight * outside for weight in self.weights(u, v, c)]
 
     def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
