@@ -3,11 +3,11 @@
 import numpy as np
 
 import gdbembed
-from benchmarks.common import Saved, arguments, labelled_energies, load, show, table_of, timed
+from benchmarks.common import Saved, arguments, labelled_energies, load, new_run, show, table_of, timed
 from gdbembed import generators, models
 from gdbembed.metrics import auc, average_precision
 from gdbembed.reconstruction import reconstruction
-from gdbembed.split import corrupt, sample_edges, spare
+from gdbembed.split import corrupt, hold_out, sample_edges, spare
 
 SEEDS = (0, 1, 2)
 DIRECTED = [name for name in models.NAMES if not models.create(name).symmetric]
@@ -18,9 +18,16 @@ SPLITS = {
     "twitter": ("twitter.train_rebuilt", "twitter.test_rebuilt"),
 }
 DREAM = ("dream5_insilico", "dream5_ecoli", "dream5_scerevisiae")
-# Corrupted negatives keep an end of a real edge, so that task trains on negatives drawn the same way.
-RECIPES = {"uniform": {}, "corrupted": {"hub_discount": 0, "reverse_weight": 0}}
-WORDNET = {"max_gamma": 100, "negative_weight": 256, "hub_discount": 1, "epochs": 500}
+# Corrupted negatives keep an end of a real edge. That task takes whichever of these does best on held-out training edges.
+RECIPES = [{}, *({"hub_discount": 0, "negative_weight": weight, "reverse_weight": 0} for weight in (16, 2))]
+WORDNET = {
+    "max_gamma": 100,
+    "negative_weight": 400,
+    "hub_discount": 1,
+    "epochs": 1000,
+    "suggestions": 0,
+    "reach": False,
+}
 PAPER = {  # Tables 1, 2 (24 numbers) and 3 (CORA, uniform); for vbc-box, its better variant
     "cycle": {"vector": 0.676, "lorentzian": 0.671, "cones": 0.635, "gumbel-box": 0.648, "t-box": 0.685, "gbc-box": 0.957, "vbc-box": 0.973},
     "tree": {"vector": 0.992, "lorentzian": 0.935, "cones": 0.834, "gumbel-box": 0.830, "t-box": 0.957, "gbc-box": 0.961, "vbc-box": 0.994},
@@ -30,7 +37,9 @@ PAPER = {  # Tables 1, 2 (24 numbers) and 3 (CORA, uniform); for vbc-box, its be
 
 def reconstructed(generator, shape, model, params, epochs, seed=0):
     graph = getattr(generators, generator)(*shape)
-    embedding = gdbembed.train(graph, model, params=params, holdout=0, epochs=epochs, seed=seed)
+    embedding = gdbembed.train(
+        graph, model, params=params, holdout=0, epochs=epochs, seed=seed, suggestions=0, reach=False
+    )
     return reconstruction(embedding.scorer, graph)["f1"]
 
 
@@ -38,7 +47,7 @@ def predicted(data, name, model="vbc-box", seed=0, **settings):
     """AUC on each of a graph's tests. Only nodes that the training edges touch can be scored, and the rest rank last."""
     (training, test), whole = SPLITS[name], load(data, name)
     graph = load(data, training)
-    embedding = gdbembed.train(graph, model, params=128, seed=seed, **settings)
+    embedding = gdbembed.train(graph, model, params=128, seed=seed, suggestions=0, reach=False, **settings)
     found = {"uniform": auc(*labelled_energies(embedding, data, test))}
     table = table_of(data, test)
     edges = np.stack([whole.nodes.find(table[end]) for end in ("src", "dst")])[:, table["label"].to_numpy() == 1]
@@ -53,6 +62,15 @@ def predicted(data, name, model="vbc-box", seed=0, **settings):
         unseen = np.array([pair not in seen for pair in zip(table["src"].to_pylist(), table["dst"].to_pylist())])
         found["unseen"] = auc(*labelled_energies(embedding, data, test, lambda _: unseen))
     return {key: 100 * value for key, value in found.items()}
+
+
+def validated(data, name, **settings):
+    """AUC against corrupted negatives, within the training edges."""
+    split = hold_out(graph := load(data, SPLITS[name][0]), 0.1, 0)
+    run = new_run(split.training, model="vbc-box", params=128, **settings)
+    for _ in range(15):
+        run.epoch(15)
+    return auc(*map(run.scorer(graph), (split.choosing, corrupt(graph, split.choosing, np.random.default_rng(0)))))
 
 
 def dream(data, name, model="vbc-box", seed=0):
@@ -100,9 +118,11 @@ def synthetic(data, saved):
 def links(data, saved):
     rows = []
     for name, paper in zip(SPLITS, ((99.5, 98.6), (98.0, 92.7), (94.1, 90.3), (99.9, 86.3))):
+        best = max(RECIPES, key=lambda recipe, name=name: saved(validated, data, name, **recipe))
+        recipes = {"uniform": {}, "corrupted": best}
         runs = {
             task: [saved(predicted, data, name, seed=seed, **recipe) for seed in SEEDS]
-            for task, recipe in RECIPES.items()
+            for task, recipe in recipes.items()
         }
         for test in runs["uniform"][0]:
             row = {"graph": name, "negatives": test, "defaults": spread([run[test] for run in runs["uniform"]], 2)}
@@ -110,7 +130,7 @@ def links(data, saved):
                 row["recipe for the task"] = spread([run[test] for run in runs[test]], 2)
             if test == "uniform":
                 row["soft codes, seed 0"] = f"{saved(predicted, data, name, soft_codes=True)[test]:.2f}"
-            rows.append(row | {"paper": dict(zip(RECIPES, paper)).get(test, "")})
+            rows.append(row | {"paper": dict(zip(runs, paper)).get(test, "")})
     show("AUC of vbc-box, 128 numbers", rows)
     rows = [{"graph": name, "AP": spread([saved(dream, data, name, seed=seed) for seed in SEEDS], 1)} for name in DREAM]
     show("DREAM5, 100 numbers, our own split", [row | {"paper": ap} for row, ap in zip(rows, (68.8, 68.2, 59.7))])

@@ -12,8 +12,13 @@ if TYPE_CHECKING:
     from gdbembed.errors import InputError as InputError
     from gdbembed.errors import LockedError as LockedError
     from gdbembed.evaluation import evaluate as evaluate
+    from gdbembed.explaining import cyclic_components as cyclic_components
+    from gdbembed.explaining import explain as explain
     from gdbembed.graph import Graph as Graph
     from gdbembed.loader import EdgeLoader as EdgeLoader
+    from gdbembed.refreshing import refresh as refresh
+    from gdbembed.reporting.page import report as report
+    from gdbembed.selection.selector import select as select
     from gdbembed.statistics import inspect as inspect
     from gdbembed.training import train as train
 
@@ -27,8 +32,13 @@ _HOMES = {
     "InputError": "errors",
     "LockedError": "errors",
     "connect": "database",
+    "cyclic_components": "explaining",
+    "explain": "explaining",
+    "report": "reporting.page",
     "evaluate": "evaluation",
     "inspect": "statistics",
+    "refresh": "refreshing",
+    "select": "selection.selector",
     "train": "training",
 }
 __all__ = list(_HOMES)

@@ -62,3 +62,17 @@ def calibrate(positive: np.ndarray, negative: np.ndarray, density: float) -> dic
         **{f"knot{j}": float(knot) for j, knot in enumerate(knots)},
         **{f"bend{j}": float(bend) for j, bend in enumerate(np.diff(slopes, prepend=0))},
     }
+
+
+def reliability(
+    constants: Mapping[str, float], positive: np.ndarray, negative: np.ndarray, density: float
+) -> list[dict[str, float]]:
+    """The mean predicted probability beside the share that are edges, in bins that hold as many edges each."""
+    energy = np.concatenate([positive, negative])
+    weight = np.concatenate(
+        [np.full(len(positive), density / len(positive)), np.full(len(negative), (1 - density) / max(len(negative), 1))]
+    )
+    bins = np.searchsorted(np.quantile(positive, np.linspace(0, 1, min(len(positive) // 10, 10) + 2)[1:-1]), energy)
+    total, promised = np.bincount(bins, weight), np.bincount(bins, weight * probability(constants, energy))
+    found = np.bincount(bins[: len(positive)], weight[: len(positive)], len(total))
+    return [{"predicted": float(p / t), "observed": float(f / t)} for t, p, f in zip(total, promised, found) if f]

@@ -8,14 +8,15 @@ import json
 import logging
 import os
 import re
-from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from abc import abstractmethod
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
+from gdbembed.asking import NAME, Asking, Manifest, Row
 from gdbembed.errors import InputError, LockedError, listing, not_found
 
 if TYPE_CHECKING:
@@ -24,23 +25,12 @@ if TYPE_CHECKING:
     from gdbembed.embedding import Embedding
     from gdbembed.graph import Graph
 
+__all__ = ["NAME", "Database", "Manifest", "Row", "Source", "Version", "connect", "log", "parse_manifest"]
 log = logging.getLogger("gdbembed")
 
 FORMAT = 1  # of what is stored; see docs/storage.md
-NAME = "embedding"
 KEPT_SUMMARIES = 20
-Manifest = dict[str, Any]
-Row = dict[str, Any]
 Source = dict[str, Any]
-
-# Each query's arguments. Those that name a node take an optional type beside them.
-QUERIES = {
-    "energy": ("src", "dst"),
-    "probability": ("src", "dst"),
-    "successors": ("node", "k"),
-    "predecessors": ("node", "k"),
-}
-TYPE_ARGUMENTS = {"src": "src_type", "dst": "dst_type", "node": "node_type"}
 
 
 @dataclass(frozen=True)
@@ -75,7 +65,7 @@ def parse_manifest(text: str, name: str) -> Manifest:
     return manifest
 
 
-class Database(ABC):
+class Database(Asking):
     """A user's database. Methods that take a `name` work on the embedding of that name."""
 
     language: ClassVar[str]
@@ -113,20 +103,6 @@ class Database(ABC):
         """Remove all that was written under a name. False if there was nothing."""
 
     @abstractmethod
-    def _ask(self, name: str, manifest: Manifest, query: str, arguments: Mapping[str, Any]) -> list[Row]: ...
-
-    @abstractmethod
-    def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str: ...
-
-    @abstractmethod
-    def _types_of(self, name: str, manifest: Manifest, key: Any) -> list[str | None]:
-        """The types under which a key has an embedding."""
-
-    @abstractmethod
-    def _keys_near(self, name: str, manifest: Manifest, key: Any) -> list[Any]:
-        """A few embedded keys, for the message about one that is missing."""
-
-    @abstractmethod
     def _import(self, edges: "pa.Table", into: str | None, mode: str) -> Source:
         """Store `src` and `dst`, and return the graph options that read them. `mode`: create, append or replace."""
 
@@ -138,7 +114,11 @@ class Database(ABC):
         """Keys, which travel as int64 or text, in the type that the database holds them in."""
         return keys
 
-    def close(self) -> None:  # noqa: B027
+    def _surely_same(self, source: Source) -> bool:
+        """Whether something cheaper than reading it shows that the graph is as it was when `source` was read."""
+        return False
+
+    def close(self) -> None:
         """Release what this object opened."""
 
     @contextmanager
@@ -214,8 +194,18 @@ class Database(ABC):
             earlier = current["versions"] if current else []
             number = 1 + max((summary["version"] for summary in earlier), default=0)
             now = datetime.now(UTC).isoformat(timespec="seconds")
-            manifest = version.manifest | {"format": FORMAT, "version": number, "published": now}
-            summary = {key: manifest[key] for key in ("version", "published", "model", "graph", "metrics", "seconds")}
+            manifest = version.manifest | {
+                "format": FORMAT,
+                "version": number,
+                "published": now,
+                "previous": current and current["version"],
+            }
+            carried = manifest["metrics"].get("carried_forward") and current
+            manifest["measured"] = current["measured"] if current and carried else now  # when `metrics` were taken
+            summary = {
+                key: manifest[key]
+                for key in ("version", "published", "measured", "model", "graph", "metrics", "seconds")
+            }
             manifest["versions"] = [*earlier, summary][-KEPT_SUMMARIES:]
             self._write(name, Version(manifest, version.nodes), current, keep=True)
         if self._versions_read is not None:
@@ -229,6 +219,48 @@ class Database(ABC):
         if version := self._load(name, previous=False):
             return Embedding.from_version(version)
         raise self._missing(name)
+
+    def load_previous(self, name: str = NAME) -> "Embedding | None":
+        """The version that `rollback` would restore."""
+        from gdbembed.embedding import Embedding
+
+        version = self._load(name, previous=True)
+        return version and Embedding.from_version(version)
+
+    def rollback(self, name: str = NAME) -> int:
+        """Restore the previous version, queries included, and return its number. The current one is discarded."""
+        self.published(name)
+        with self.lock(name):
+            current, previous = self.published(name), self._load(name, previous=True)
+            if previous is None:
+                raise InputError(f"{name!r} has no previous version. One is kept, so there is one step back.")
+            self.check_writable(previous.manifest["source"], name)
+            manifest = previous.manifest | {"versions": current["versions"], "previous": None}
+            self._write(name, Version(manifest, previous.nodes), current, keep=False)
+        if self._versions_read is not None:
+            self._versions_read[name] = manifest["version"]
+        return int(manifest["version"])
+
+    def changed(self, name: str = NAME) -> bool:
+        """Whether the graph differs from the one that was embedded."""
+        manifest = self.published(name)
+        return (
+            not self._surely_same(manifest["source"])
+            and self._read(self.source(name=name)).fingerprint != manifest["graph"]["fingerprint"]
+        )
+
+    def live_path(
+        self, src: Any, dst: Any, name: str = NAME, *, src_type: str | None = None, dst_type: str | None = None
+    ) -> list[Any] | None:
+        """The keys along a shortest path in the graph as it is now, which this reads whole."""
+        from gdbembed.explaining import shortest_path
+
+        graph = self._read(self.source(name=name))
+        return shortest_path(graph, graph.nodes.find([src], src_type)[0], graph.nodes.find([dst], dst_type)[0])
+
+    def write_suggestions(self, name: str = NAME) -> int:
+        """Store the suggestions as edges of a kind of their own, until the next version. Return how many."""
+        raise InputError(f"Only Neo4j needs that. Here the suggestions are rows already, in {name}_suggestions.")
 
     def export(self, path: str | os.PathLike[str], name: str = NAME) -> int:
         """Write the published vectors as Parquet, with the manifest in the file's metadata. Return the row count."""
@@ -262,51 +294,3 @@ class Database(ABC):
         if append and replace:
             raise InputError("Give --append or --replace, not both.")
         return self._import(edges, into, "append" if append else "replace" if replace else "create")
-
-    def ask(self, query: str, name: str = NAME, **arguments: Any) -> list[Row]:
-        """Run one of the stored queries in the database. An unknown or ambiguous node is an error here, not NULL."""
-        manifest = self.published(name)
-        self._check_query(query)
-        if arguments.get("k", 1) < 1:
-            raise InputError(f"k must be at least 1, not {arguments['k']}.")
-        for end, typed in TYPE_ARGUMENTS.items():
-            if end in QUERIES[query]:
-                arguments[typed] = self.type_of(arguments[end], arguments.get(typed), name, manifest)
-        return self._ask(name, manifest, query, arguments)
-
-    def type_of(self, key: Any, given: str | None, name: str, manifest: Manifest) -> str | None:
-        if given is not None and given not in manifest["types"]:
-            raise not_found("node type", given, manifest["types"])
-        types = [found for found in self._types_of(name, manifest, key) if given in (None, found)]
-        if len(types) > 1:
-            raise InputError(f"The key {key!r} names nodes of types {listing(types)}. Give its type.")
-        if not types:
-            raise InputError(
-                f"No node {key!r}{f' of type {given!r}' if given else ''} in the embedding: it had no edge at training, "
-                f"or is misspelt. Embedded nodes include {listing(self._keys_near(name, manifest, key))}."
-            )
-        return types[0]
-
-    def score(
-        self, src: Any, dst: Any, name: str = NAME, *, src_type: str | None = None, dst_type: str | None = None
-    ) -> Row:
-        """The energy and probability of one edge."""
-        pair = {"src": src, "dst": dst, "src_type": src_type, "dst_type": dst_type}
-        return self.ask("energy", name, **pair)[0] | self.ask("probability", name, **pair)[0]
-
-    def predict(
-        self, node: Any, k: int = 10, name: str = NAME, *, incoming: bool = False, node_type: str | None = None
-    ) -> list[Row]:
-        """The exact top k among a node's absent edges."""
-        return self.ask("predecessors" if incoming else "successors", name, node=node, k=k, node_type=node_type)
-
-    def queries(self, which: Sequence[str] = (), name: str = NAME, *, subquery: bool = False) -> dict[str, str]:
-        """The text of these queries, or of all, ready to paste."""
-        manifest = self.published(name)
-        for query in which:
-            self._check_query(query)
-        return {query: self._query_text(name, manifest, query, subquery) for query in which or QUERIES}
-
-    def _check_query(self, query: str) -> None:
-        if query not in QUERIES:
-            raise not_found("query", query, QUERIES)

@@ -27,6 +27,13 @@ EXAMPLES: list[tuple[str, str, str, dict[str, Any]]] = [
     ),
     ("How likely is it that shutil imports os?", "score DB shutil os", "probability", {"src": "shutil", "dst": "os"}),
     ("And the other way round?", "score DB os shutil", "probability", {"src": "os", "dst": "shutil"}),
+    (
+        "What is asyncio.tasks most likely missing?",
+        "suggest DB asyncio.tasks -k 3",
+        "suggestions_for",
+        {"node": "asyncio.tasks", "k": 3},
+    ),
+    ("Does json pull in re, however indirectly?", "reaches DB json re", "reaches", {"src": "json", "dst": "re"}),
 ]
 
 

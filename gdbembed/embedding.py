@@ -1,6 +1,6 @@
 """A trained embedding: what it answers in Python, and the form in which it is stored."""
 
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from gdbembed.module import EnergyModule
     from gdbembed.scorer import Scorer
 
-RECORD = ("recipe", "metrics", "curve", "seconds")
+RECORD = ("recipe", "metrics", "curve", "seconds", "ranker", "selection", "change", "advice")
 
 
 @dataclass(eq=False, repr=False)
@@ -58,11 +58,13 @@ class Embedding:
 
         layout = Layout(self.model)
         engine = engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
-        return Scorer(engine, self.flipped, self.graph if self.directed else self.graph.undirected())
+        graph = self.graph if self.directed else self.graph.undirected()
+        return Scorer(engine, self.flipped, graph.joining_all() if self.settings.target == "reach" else graph)
 
     @cached_property
     def _incoming_scorer(self) -> "Scorer":
-        return self.scorer.reversed()
+        scorer = self.scorer.reversed()
+        return replace(scorer, graph=scorer.graph.joining_all()) if self.settings.target == "reach" else scorer
 
     def _pairs(self, src: Any, dst: Any, src_type: str | None, dst_type: str | None) -> tuple[np.ndarray, np.ndarray]:
         ends = self.graph.nodes.find(src, src_type), self.graph.nodes.find(dst, dst_type)
@@ -98,7 +100,7 @@ class Embedding:
         (number,) = self.graph.nodes.find([node], node_type)
         if number < 0 or k < 1:
             raise InputError(f"No node {node!r} in the embedding." if number < 0 else f"k must be at least 1, not {k}.")
-        found, energy = scorer.top(number, k)
+        found, energy = scorer.top(number, k, absent=self.settings.target == "edges")
         chance = calibration.probability(self.calibration, energy)
         return pa.table({**self._identity(found), "probability": chance}).to_pylist()
 
@@ -148,6 +150,7 @@ class Embedding:
             "constants": constants | learned | self.calibration,
             "types": list(types),
             "ambiguous": bool(types) and len(pc.unique(graph.keys)) < graph.num_nodes,
+            "columns": sorted(self.columns),
             "joined": [[types[a], types[b]] for a, b in np.argwhere(self.scorer.graph.joined)] if types else [],
             "graph": {
                 "nodes": graph.num_nodes,

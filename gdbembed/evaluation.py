@@ -6,8 +6,10 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from scipy.sparse.csgraph import breadth_first_order
 
 from gdbembed import baselines
+from gdbembed.calibration import calibrate, probability
 from gdbembed.errors import InputError
 from gdbembed.graph import Graph
 from gdbembed.jit import parallel
@@ -47,10 +49,13 @@ class Exam:
             "mrr_error": standard_error(1 / ranked),
         }
 
-    def grade_model(self, scorer: Scorer) -> dict[str, float]:
+    def model_ranks(self, scorer: Scorer) -> np.ndarray:
         rows = (row for _, block in scorer.rows(self.ranked[0]) for row in block)
+        return np.fromiter(map(self.rank, self.ranked[0], self.ranked[1], rows), float)
+
+    def grade_model(self, scorer: Scorer) -> dict[str, Any]:
         counts = {"held_out_edges": self.edges.shape[1], "ranked_edges": self.ranked.shape[1]}
-        return self.grade(scorer, map(self.rank, *self.ranked, rows)) | counts
+        return self.grade(scorer, self.model_ranks(scorer)) | counts
 
     def grade_baseline(self, known: baselines.Baselines, name: str) -> dict[str, float]:
         def rank(pair: np.ndarray) -> float:
@@ -59,10 +64,37 @@ class Exam:
         return self.grade(lambda pairs: -known.pairs(name, pairs), parallel(rank, self.ranked.T))
 
 
+def grade_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str, float]]:
+    """F1 against the exact closure, which is what was trained on, and the calibration; from a sample of whole rows."""
+    upward, random = scorer if scorer.flipped else scorer.reversed(), np.random.default_rng([seed, 12])
+    graph, energies, count = upward.graph, ([], []), 0  # type: ignore[var-annotated]
+    matrix, sources = (
+        graph.adjacency(np.float64),
+        random.permutation(graph.num_nodes)[: max(RANKED_PAIRS // graph.num_nodes, 100)],
+    )
+    for source in sources:
+        row, reached = upward.engine.sweep(np.array([source]), "uv"[upward.flipped])[0], np.zeros(graph.num_nodes, bool)
+        reached[breadth_first_order(matrix, source, return_predecessors=False)] = True
+        count += int((~reached).sum())
+        energies[1].append(row[~reached])
+        reached[source] = False
+        energies[0].append(row[reached])
+    positive, negative = (np.concatenate(parts).astype(np.float64) for parts in energies)
+    if not len(positive):  # a few edges among very many nodes
+        positive = scorer(np.stack([scorer.graph.sources, scorer.graph.indices]))
+    fitted = calibrate(positive, negative, len(positive) / (len(positive) + count))
+    right, wrong = (
+        int((probability(fitted, values[values <= positive.max()]) > 0.5).sum()) for values in (positive, negative)
+    )
+    return {"reach_f1": 2 * right / (right + wrong + len(positive)), "sampled_nodes": len(sources)}, fitted
+
+
 def evaluate(embedding: "Embedding", pairs: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """The figures measured at training, beside baselines on the same edges; or AUC and AP on a file of pairs."""
     if pairs is not None:
         return _on_file(embedding, pairs)
+    if "reach_f1" in embedding.metrics:
+        return {"model": embedding.metrics, "baselines": {}}
     if "auc" not in embedding.metrics:
         raise InputError(
             "This embedding was trained with no held-out edges. Give --pairs, or train with --holdout 0.1."

@@ -1,9 +1,13 @@
 """Synthetic graphs, those of the two source papers among them. Keys are the integers from 0."""
 
-import numpy as np
+from itertools import product
 
+import numpy as np
+import pyarrow as pa
+
+from gdbembed.builder import link
 from gdbembed.errors import InputError
-from gdbembed.graph import Graph
+from gdbembed.graph import Graph, Nodes
 from gdbembed.jit import compiled
 from gdbembed.sampler import below
 from gdbembed.statistics import cyclicity
@@ -71,3 +75,34 @@ def power_law(nodes: int, edges: int, seed: int = 0) -> Graph:
     return Graph.from_edges(
         *(random.permutation(nodes)[(nodes * random.random(edges) ** 2).astype(np.int64)] for _ in range(2))
     )
+
+
+LATENT = {  # the DNML paper's families: each one's curvatures, σ·√|K| (or σ, if flat), and values of γ
+    "euclidean": ((0.0,), (10, 12, 14), (4.5, 5, 5.5, 6)),
+    "hyperbolic": ((-0.75, -1.0, -1.25), (5.5,), (5, 5.25, 5.5, 5.75)),
+    "spherical": ((0.05, 0.1, 0.2), (4.5,), (0.1, 0.125, 0.15, 0.175)),
+}
+
+
+def latent_settings(space: str) -> list[dict[str, float]]:
+    """The twelve settings of E-8, H-8 or S-8."""
+    return [{"curvature": k, "sigma": s / (abs(k) ** 0.5 or 1), "gamma": g} for k, s, g in product(*LATENT[space])]
+
+
+def latent(nodes: int, curvature: float, sigma: float, gamma: float, dim: int = 8, seed: int = 0) -> Graph:
+    """An undirected graph on points from a wrapped normal of variance σ: an edge has chance 1/(1 + e^(d − γ))."""
+    import torch
+
+    from gdbembed.selection.geometry import distance, factors
+
+    random, points = np.random.default_rng(seed), np.empty((0, dim))
+    while len(points) < nodes:
+        drawn = random.normal(0, sigma**0.5, (100_000, dim))
+        points = np.vstack([points, drawn[curvature * (drawn**2).sum(axis=1) < np.pi**2]])
+    left, right = factors(torch.tensor(points[:nodes]), torch.tensor(curvature))
+    edges = []
+    for first in range(0, nodes, 500):
+        chance = (gamma - distance(left[first : first + 500] @ right.T, curvature)[0]).sigmoid().numpy()
+        edges.append(np.argwhere(np.triu(random.random(chance.shape) < chance, first + 1)) + np.array([first, 0]))
+    src, dst = np.vstack(edges).T
+    return link(Nodes(pa.array(np.arange(nodes)), np.array([0, nodes])), src, dst, directed=False)

@@ -217,6 +217,15 @@ class Graph:
         gone = scipy.sparse.csr_array((np.ones(len(src), bool), (src, dst)), (self.num_nodes,) * 2)
         return self._with(self.adjacency() > (gone if self.directed else gone + gone.T))
 
+    def joining(self, joined: np.ndarray) -> "Graph":
+        """The same graph, with pairs possible between these types and not only those that its edges join."""
+        graph = replace(self)
+        graph.__dict__["joined"] = joined
+        return graph
+
+    def joining_all(self) -> "Graph":
+        return self.joining(np.ones_like(self.joined))
+
     def compact(self) -> "Graph":
         """The graph less its nodes that have no edge."""
         keep = self.has_edges

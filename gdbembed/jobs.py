@@ -3,9 +3,11 @@
 import logging
 import time
 from dataclasses import asdict
+from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from gdbembed.database import NAME, Database, Manifest, Source
+from gdbembed.errors import InputError
 from gdbembed.progress import Progress, Stopwatch, silent
 from gdbembed.settings import Settings
 
@@ -41,10 +43,24 @@ def train(
     with db.lock(name):
         with seconds("read"):
             graph = read_for_writing(db, name, source or {})
-        embedding = training.train(graph, device=device, threads=threads, progress=progress, **asdict(chosen))
-        embedding.record["seconds"] = seconds | embedding.record["seconds"]
-        db.publish(embedding, name)
+        db.publish(training.Trainer(graph, chosen, device, threads, progress, seconds).run(), name)
     return outcome("published", name, db.published(name), began)
+
+
+def select(
+    db: Database, name: str = NAME, source: Source | None = None, *, dry_run: bool = False, **options: Any
+) -> dict[str, Any]:
+    """Read, compare candidates and, unless `dry_run`, publish the winner. `options` are those of `gdbembed.select`."""
+    from gdbembed.selection.selector import select
+
+    began = time.perf_counter()
+    if dry_run:
+        return {"outcome": "dry run", **select(db.read(name=name, **source or {}), **options).summary()}
+    with db.lock(name):
+        selection = select(read_for_writing(db, name, source or {}), **options)
+        summary = selection.summary()
+        db.publish(selection.best, name)
+    return summary | outcome("published", name, db.published(name), began)
 
 
 def read_for_writing(db: Database, name: str, options: Source) -> "Graph":
@@ -64,7 +80,7 @@ def _with_stored(given: dict[str, Any], manifest: Manifest | None) -> Settings:
     if given.keys() & {"dim", "params"}:
         outdated |= {"dim", "params", "d_bin"}
     if manifest and given.get("model", stored["model"]) != stored["model"]:
-        outdated |= {"dim", "params", "learning_rate", *manifest["settings"]["options"]}
+        outdated |= {"dim", "params", "learning_rate", "family", *manifest["settings"]["options"]}
     defaults = asdict(Settings())
     kept = {
         key: value for key, value in stored.items() if key not in outdated | given.keys() and value != defaults.get(key)
@@ -77,7 +93,9 @@ def _with_stored(given: dict[str, Any], manifest: Manifest | None) -> Settings:
 
 
 def outcome(what: str, name: str, manifest: Manifest, began: float) -> dict[str, Any]:
-    facts = {key: manifest[key] for key in ("version", "model", "directed", "graph", "metrics")}
+    facts = {key: manifest[key] for key in ("version", "model", "directed", "graph", "metrics", "measured")}
+    facts |= {key: manifest[key] for key in ("change", "advice") if manifest.get(key) and what == "published"}
+    facts |= {"choice": manifest["selection"]["reason"]} if "selection" in manifest else {}
     return {
         "outcome": what,
         "name": name,
@@ -87,7 +105,13 @@ def outcome(what: str, name: str, manifest: Manifest, began: float) -> dict[str,
     }
 
 
-def status(db: Database, name: str = NAME) -> dict[str, Any]:
-    """What is stored about an embedding, less the numbers that only queries need."""
-    manifest = {key: value for key, value in db.published(name).items() if key not in ("constants", "curve", "queries")}
-    return {"name": name, **manifest, "embeddings": db.embeddings()}
+def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]:
+    """What is stored about an embedding, less the numbers that only queries need. `check` looks at the graph too."""
+    manifest = {key: value for key, value in db.published(name).items() if key not in ("constants", "curve", "ranker")}
+    for version in (manifest, *manifest["versions"]):
+        version["age_seconds"] = (datetime.now(UTC) - datetime.fromisoformat(version["published"])).total_seconds()
+    try:
+        changed = db.changed(name) if check else None
+    except InputError as error:
+        changed, manifest["unreadable"] = True, str(error)
+    return {"name": name, **manifest, "changed": changed, "embeddings": db.embeddings()}

@@ -8,7 +8,7 @@ import numpy as np
 from gdbembed.errors import InputError
 from gdbembed.graph import Graph
 from gdbembed.jit import compiled
-from gdbembed.sampler import Plan, Sampler, chunks, draw_pool, is_negative, pool_size
+from gdbembed.sampler import Known, Plan, Sampler, chunks, draw_pool, is_negative, pool_size
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data
@@ -20,14 +20,17 @@ class EdgeLoader:
     A batch is a `Data` whose node i is the graph's node `n_id[i]`. `edge_index` holds the batch's edges, and
     `edge_label_index` holds them and then their negatives, with `edge_label` 1 and 0. `edge_label_group` is the column
     of `edge_index` that each pair was made from. A negative is never an edge or a loop, and keeps the types of both
-    ends; candidates that fail this are left out, so an edge has at most `negatives`.
+    ends; candidates that fail this are left out, so an edge has at most `negatives`. To iterate over some of a graph's
+    edges and still draw none of the others as a negative, give the whole as `known`.
     """
 
-    def __init__(self, graph: Graph, batch_size: int = 1024, negatives: int = 32, seed: int = 0) -> None:
+    def __init__(
+        self, graph: Graph, batch_size: int = 1024, negatives: int = 32, seed: int = 0, *, known: Graph | None = None
+    ) -> None:
         if batch_size < 1 or negatives < 0:
             raise InputError("batch_size must be at least 1, and negatives at least 0.")
         self.graph, self.batch_size, self.negatives, self.epoch = graph, batch_size, negatives, 0
-        self._sampler = Sampler(graph, seed, parts=2)
+        self._sampler = Sampler(graph, seed, 2, known and Known(known.indptr, known.indices))
 
     def __len__(self) -> int:
         return -(-len(self.graph.indices) // self.batch_size)
@@ -80,7 +83,7 @@ def _batch(
         for end in range(2):
             for other in pool[end, : pool_size(negatives, end)]:
                 found[0, size], found[1, size], found[2, size] = src if end else other, other if end else dst, i
-                size += is_negative(plan.indptr, plan.indices, found[0, size], found[1, size])
+                size += is_negative(plan.known.indptr, plan.known.indices, found[0, size], found[1, size])
         edge += 1
     pairs, n_id, nodes = found[:2, :size].copy(), np.empty(min(2 * size, len(local)), np.int64), 0
     flat = pairs.reshape(-1)

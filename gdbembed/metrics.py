@@ -30,7 +30,11 @@ def rank_among(energy: float, rivals: np.ndarray) -> float:
 
 
 def rank_summary(ranks: np.ndarray) -> dict[str, float]:
-    return {"mrr": float((1 / ranks).mean()), "hits_at_10": float((ranks <= 10).mean())}
+    return {
+        "mrr": float((1 / ranks).mean()),
+        "mrr_at_10": float(((ranks <= 10) / ranks).mean()),
+        "hits_at_10": float((ranks <= 10).mean()),
+    }
 
 
 def standard_error(values: np.ndarray) -> float:

@@ -1,7 +1,7 @@
 """How a model is trained on a graph: what the user set, and the rest chosen from the graph's statistics."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from gdbembed.graph import Graph
 from gdbembed.models._base import Model
@@ -25,22 +25,26 @@ class Recipe:
 
 
 def choose(model: Model, graph: Graph, settings: Settings) -> Recipe:
-    predict = settings.holdout > 0
-    return Recipe(
-        goal="predict" if predict else "reconstruct",
-        flipped=_flipped(graph, settings.orientation),
-        learning_rate=settings.learning_rate or model.learning_rate,
-        negative_weight=settings.negative_weight or (16.0 if predict else 4.0),
-        hub_discount=_given(settings.hub_discount, 0.5 if predict else 0.0),
-        reverse_weight=_given(settings.reverse_weight, _reverse_weight(graph) if predict else 0.5 * graph.directed),
-        saturation=0.01 if predict else 0.1,
-        nearby=0 if predict else 2,
-        memory=1.0 if predict else 0.9,
+    flipped, rate = _flipped(graph, settings.orientation), model.learning_rate
+    if settings.target == "reach":
+        recipe = Recipe("reach", flipped, 3.5 * rate, 8.0, 0.2, 0.3, 0.01, 2, 0.9)
+    elif settings.holdout:
+        recipe = Recipe("predict", flipped, rate, 16.0, 0.5, _reverse_weight(graph), 0.01, 0, 1.0)
+    else:
+        recipe = Recipe(
+            "reconstruct", flipped, rate, 4.0, 0.0, 0.5 * graph.directed, 0.01 if model.symmetric else 0.1, 2, 0.9
+        )
+    given = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight")
+    return replace(recipe, **{name: value for name in given if (value := getattr(settings, name)) is not None})
+
+
+def unmonitored_epochs(graph: Graph, recipe: Recipe) -> int:
+    """How long to train where no held-out edges can tell."""
+    return (
+        30
+        if recipe.goal == "predict"
+        else min(max({"reconstruct": 10**7, "reach": 2 * 10**7}[recipe.goal] // len(graph.indices), 30), 500)
     )
-
-
-def _given(value: float | None, otherwise: float) -> float:
-    return otherwise if value is None else value
 
 
 def _flipped(graph: Graph, orientation: str) -> bool:

@@ -1,17 +1,21 @@
 """One model training on one graph: a steady phase, then a cool-down in which the rate falls and codes become bits."""
 
 import math
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gdbembed import reach
 from gdbembed.devices import check_fit, engine_for
-from gdbembed.errors import DivergedError
+from gdbembed.errors import DivergedError, InputError
 from gdbembed.graph import Graph
+from gdbembed.kernels.cpu import CpuEngine
 from gdbembed.kernels.engine import Epoch
 from gdbembed.kernels.layout import Layout, State
 from gdbembed.models._base import Model
 from gdbembed.recipe import MOST_REVERSE_WEIGHT, Recipe
+from gdbembed.sampler import Known, scramble
 from gdbembed.scorer import Scorer
 from gdbembed.settings import Settings
 from gdbembed.start import Seed
@@ -36,15 +40,22 @@ class Run:
         device: str,
         threads: int | None,
         state: State | None = None,
+        lesson: Graph | None = None,
     ) -> None:
-        """With no `state`, the model starts cold from the graph."""
+        """With no `state`, the model starts cold from the graph. A `lesson` is the part of it to train on."""
         self.model, self.recipe, self.settings, self.layout, self.done = model, recipe, settings, Layout(model), 0
         self.settled = False  # the start holds the graph already: its codes stay, and its boxes move little
         self.graph = graph.reversed() if recipe.flipped else graph
         check_fit(self.layout, graph, device)
         self.engine = engine_for(self.layout, state or self._cold(threads), device, threads)
         degrees = np.stack([self.graph.in_degree, self.graph.out_degree], axis=1, dtype=np.float32)
-        self.engine.attach(self.graph, settings.seed, np.maximum(degrees, 1) ** np.float32(-recipe.hub_discount))
+        lesson = self.graph if lesson is None else lesson.reversed() if recipe.flipped else lesson
+        self.edges = len(lesson.indices)  # in an epoch
+        self.engine.attach(
+            lesson, settings.seed, np.maximum(degrees, 1) ** np.float32(-recipe.hub_discount), self.graph
+        )
+        for array, code in self._codes(self.engine.state):
+            array[..., self.layout.span(code.name).start : self.layout.learned(code).start] = 1
         self._set({"adversarial": settings.adversarial, "saturation": recipe.saturation})
 
     def _cold(self, threads: int | None) -> State:
@@ -58,19 +69,31 @@ class Run:
         )
         state = self.layout.pack(self.model.start(seed), self.graph.num_nodes)
         self.settled = seed.built
-        for array, code in self._codes(state):
-            array[..., self.layout.span(code.name).start : self.layout.learned(code).start] = 1
         return state
 
     def _codes(self, state: State) -> list[tuple[Any, Any]]:
         places = (state.table, self.model.fields()), (state.shared, self.model.shared())
         return [(array, parameter) for array, parameters in places for parameter in parameters if parameter.binary]
 
+    @cached_property
+    def _paths(self) -> tuple[Graph, Known]:
+        if not (labels := reach.label(self.graph)):
+            raise InputError(
+                "This graph's reachability is too tangled to label, which --target reach needs. Use --target edges."
+            )
+        return self.graph.reversed(), labels.known
+
+    def _sample_paths(self) -> None:
+        assert isinstance(self.engine, CpuEngine)
+        pairs = reach.sample_paths(self._paths[0], int(scramble(self.settings.seed, self.done)))
+        self.engine.switch(pairs, self._paths[1])
+        self.edges = pairs.num_edges
+
     def _set(self, constants: dict[str, float]) -> None:
         for name, value in constants.items():
             self.engine.state.shared[self.layout.scalars[name]] = value
 
-    def epoch(self, total: int | None = None, rate: float = 1.0) -> float:
+    def epoch(self, total: int | None = None) -> float:
         """Train the next of `total` epochs, or a steady one if the total is not known yet. Return an edge's mean loss."""
         recipe, settings, state = self.recipe, self.settings, self.engine.state
         cool = cool_epochs(total or 1)
@@ -80,12 +103,12 @@ class Run:
             for array, code in self._codes(state):
                 entries = array[..., self.layout.learned(code)]
                 entries[:] = entries > 0.5 if frozen else ((entries - 0.5) * (1 + 20 / cool) + 0.5).clip(0, 1)
-        if self.settled:
-            rate *= SETTLED_RATE
-        elif recipe.memory < 1:
+        if not self.settled and recipe.memory < 1:
             state.history *= recipe.memory
         self._set(self.model.training_constants(cooled))
-        rate *= recipe.learning_rate * (1 - cooled * cool / (cool + 1))
+        if recipe.goal == "reach":
+            self._sample_paths()
+        rate = recipe.learning_rate * (SETTLED_RATE if self.settled else 1) * (1 - cooled * cool / (cool + 1))
         rules = self.layout.rules(rate, settings.code_penalty, frozen)
         weights = recipe.negative_weight, recipe.reverse_weight
         loss = self.engine.run(Epoch(self.done, *rules, settings.negatives, DRAWS, *weights, recipe.nearby))

@@ -15,6 +15,15 @@ from gdbembed.jit import compiled
 CHUNK = 32  # this many edges share one pool of candidate negatives
 
 
+class Known(NamedTuple):
+    """The pairs that may not be negatives: a graph's edges or, given the other two arrays, pairs whose lists meet."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    target_indptr: np.ndarray = np.empty(0, np.int64)
+    target_indices: np.ndarray = np.empty(0, np.int32)
+
+
 class Plan(NamedTuple):
     """One epoch. A group is the edges of one bucket that join one pair of types."""
 
@@ -25,14 +34,13 @@ class Plan(NamedTuple):
     members: np.ndarray  # the nodes, by type and then by part
     cuts: np.ndarray  # (types, parts + 1): where each part begins in `members`
     part_of: np.ndarray
-    indptr: np.ndarray
-    indices: np.ndarray
+    known: Known
     seed: int
 
 
 class Sampler:
-    def __init__(self, graph: Graph, seed: int, parts: int | None = None) -> None:
-        self.graph, self.seed = graph, seed
+    def __init__(self, graph: Graph, seed: int, parts: int | None = None, known: Known | None = None) -> None:
+        self.graph, self.seed, self.known = graph, seed, known or Known(graph.indptr, graph.indices)
         self.relations = np.argwhere(graph.joined)
         self.relation_of = np.cumsum(graph.joined).reshape(graph.joined.shape) - 1
         sizes = np.diff(graph.nodes.starts)
@@ -59,7 +67,7 @@ class Sampler:
         groups = _sort_edges(
             graph.indptr, graph.indices, part_of, graph.nodes.type_ids, self.bucket_of, self.relation_of, edges
         )
-        rest = members, self.cuts, part_of, graph.indptr, graph.indices, seed
+        rest = members, self.cuts, part_of, self.known, seed
         return Plan(edges, groups, self.relations, self.buckets, *rest)
 
 
@@ -99,6 +107,17 @@ def has_edge(indptr: np.ndarray, indices: np.ndarray, src: int, dst: int) -> boo
 @compiled
 def is_negative(indptr: np.ndarray, indices: np.ndarray, src: int, dst: int) -> bool:
     return src != dst and not has_edge(indptr, indices, src, dst)
+
+
+@compiled
+def lists_meet(known: Known, src: int, dst: int) -> bool:
+    i, j = known.indptr[src], known.target_indptr[dst]
+    while i < known.indptr[src + 1] and j < known.target_indptr[dst + 1]:
+        a, b = known.indices[i], known.target_indices[j]
+        if a == b:
+            return True
+        i, j = i + (a < b), j + (b < a)
+    return False
 
 
 @compiled

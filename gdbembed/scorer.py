@@ -32,11 +32,12 @@ class Scorer:
     def reversed(self) -> "Scorer":
         return Scorer(self.engine, not self.flipped, self.graph.reversed())
 
-    def top(self, source: int, k: int) -> tuple[np.ndarray, np.ndarray]:
-        """The k likeliest absent targets of a node, and their energies. Ties go to the lower number."""
+    def top(self, source: int, k: int, absent: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """The k likeliest targets of a node, by default among the absent ones, and their energies. Ties go to the lower number."""
         sources = np.array([source])
         row = rule_out(self.graph, sources, self.engine.sweep(sources, "uv"[self.flipped]))[0]
-        row[self.graph.neighbours(source).astype(np.int64)] = np.nan
+        if absent:
+            row[self.graph.neighbours(source).astype(np.int64)] = np.nan
         near = self.engine.near_lowest(row, k)  # float32 narrows the field, and float64 decides
         energies = self(np.stack([np.full(len(near), source), near]))
         best = np.lexsort([near, energies])[:k]

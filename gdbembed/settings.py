@@ -6,8 +6,13 @@ from typing import Any
 
 from gdbembed.errors import InputError, not_found
 
-CHOICES = {"orientation": ("auto", "source", "target")}
+CHOICES = {
+    "orientation": ("auto", "source", "target"),
+    "target": ("edges", "reach"),
+    "family": ("auto", "boxes", "points", "any"),
+}
 RANGES = {
+    "suggestions": (0, 100),
     "seed": (0, 2**31 - 1),
     "epochs": (1, 10**7),
     "holdout": (0, 0.5),
@@ -28,6 +33,10 @@ class Settings:
     model: str = "auto"
     dim: int | None = None
     params: int | None = None  # a budget of numbers per node, in place of `dim`
+    family: str = "auto"  # where `auto` looks: by default, boxes for a directed graph and points for an undirected one
+    target: str = "edges"  # or reach: learn which nodes a path joins
+    suggestions: int = 10  # stored for each node
+    reach: bool = True  # store what `reaches` and `back_edges` need
     seed: int = 0
     epochs: int | None = None  # exactly this many, with no early stop
     holdout: float = 0.1  # the share of edges held out, half to choose settings on and half to measure on
@@ -43,6 +52,8 @@ class Settings:
     options: dict[str, Any] = field(default_factory=dict)  # the model's own, such as d_bin, k, tau and nu
 
     def __post_init__(self) -> None:
+        if isinstance(self.suggestions, bool):
+            object.__setattr__(self, "suggestions", 10 * self.suggestions)
         for name, (low, high) in RANGES.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {value}.")

@@ -85,5 +85,5 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
         "transitivity": closed,
         "transitivity_exact": exact,
         "reciprocity": reciprocity(graph),
-        "memory_bytes": training_bytes(graph, model_for(Settings.of(**settings))),
+        "memory_bytes": training_bytes(graph, model_for(chosen := Settings.of(**settings)), chosen),
     }

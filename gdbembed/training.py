@@ -1,36 +1,52 @@
 """Training that needs no tuning. One model is measured on held-out edges; its twin, trained on all, is the result."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
 
-from gdbembed import devices, models, recipe
-from gdbembed.calibration import calibrate
+from gdbembed import devices, memory, models, reach, recipe
+from gdbembed.calibration import calibrate, probability, reliability
+from gdbembed.checkpoints import Checkpoints
 from gdbembed.embedding import Embedding
 from gdbembed.errors import InputError
-from gdbembed.evaluation import Exam
+from gdbembed.evaluation import Exam, grade_reach
+from gdbembed.feedback import back_edges
+from gdbembed.fitting import Curve, Fitter, Monitor, with_cooling
 from gdbembed.graph import Graph
-from gdbembed.metrics import pair_wins
+from gdbembed.kernels.cpu import CpuEngine
+from gdbembed.kernels.layout import Layout, State
+from gdbembed.lists import pack_pairs
+from gdbembed.metrics import rank_summary
 from gdbembed.models._base import Model
 from gdbembed.progress import Progress, Stopwatch, Update, silent
-from gdbembed.run import COOL_SHARE, Run
+from gdbembed.recipe import Recipe
+from gdbembed.run import Run
 from gdbembed.scorer import Scorer
 from gdbembed.settings import Settings
-from gdbembed.split import Pairs, Split, hold_out, sample_edges, uniform_negatives
+from gdbembed.split import Split, hold_out, sample_edges, uniform_negatives
+from gdbembed.suggestions.ranker import Ranker
+from gdbembed.suggestions.suggester import Suggester
 
 log = logging.getLogger("gdbembed")
-
-FEWEST_STEADY, MOST_STEADY = 10, 60
-PATIENCE, LEAST_GAIN = 3, 0.015  # stop once this many epochs have cut the held-out error by less than this share
 OVERFIT = 0.1  # a rise of the held-out error that is worth going back for
-CURVE_POINTS = 100
 
 
 def model_for(settings: Settings) -> Model:
-    name = "vbc-box" if settings.model == "auto" else settings.model
-    return models.create(name, settings.dim, settings.params, **settings.options)
+    """The model that the settings name; for `auto`, the largest that it may choose."""
+    if settings.model != "auto":
+        return models.create(settings.model, settings.dim, settings.params, **settings.options)
+    name = "gumbel-box" if settings.target == "reach" else "gbc-box" if "k" in settings.options else "vbc-box"
+    budget = (
+        128 if settings.dim is None and settings.params is None and "d_bin" not in settings.options else settings.params
+    )
+    return models.create(
+        "hyperbolic" if "max_gamma" in settings.options else name, settings.dim, budget, **settings.options
+    )
 
 
 def train(
@@ -43,21 +59,17 @@ def train(
     **settings: Any,
 ) -> Embedding:
     """Embed a graph. The other keywords are those of `Settings`, and the model's own options, such as d_bin and k."""
-    chosen = Settings.of(model=model, **settings)
-    return Trainer(graph, chosen, device, threads, progress).cold(model_for(chosen))
+    return Trainer(graph, Settings.of(model=model, **settings), device, threads, progress).run()
 
 
-class Monitor:
-    """The error on the edges held out for choosing."""
+@dataclass
+class Findings:
+    """What a model that never met the held-out edges showed. Its twin inherits all of it."""
 
-    def __init__(self, split: Split, seed: int) -> None:
-        self.edges = split.choosing
-        self.negatives = uniform_negatives(split.graph, 20_000, np.random.default_rng([seed, 4]))
-
-    def __call__(self, scorer: Scorer) -> tuple[float, float]:
-        """AUC, and an error that heeds the top of a ranking too: the log false-positive rate, of all edges and of each."""
-        lost = 1 - pair_wins(scorer(self.edges), scorer(self.negatives)) + 0.5 / self.negatives.shape[1]
-        return float(1 - lost.mean()), float(np.log(lost.mean()) + np.log(lost).mean()) / 2
+    metrics: dict[str, Any]
+    calibration: dict[str, float]
+    ranker: Ranker | None = None
+    split: Split | None = None
 
 
 @dataclass
@@ -78,80 +90,143 @@ class Trainer:
             )
         if self.threads is not None and self.threads < 1:
             raise InputError(f"threads must be at least 1, not {self.threads}.")
-        self.graph, self.device = self.given.compact(), devices.resolve(self.device)
+        if self.settings.target == "reach" and (self.device not in ("auto", "cpu") or not self.given.directed):
+            raise InputError("--target reach needs a directed graph, and trains on the CPU.")
+        self.graph = self.given.compact()
+        self.device = "cpu" if self.settings.target == "reach" else devices.resolve(self.device)
 
-    def fit(
-        self, run: Run, stage: str, epochs: int | None, monitor: Monitor | None = None, rate: float = 1.0
-    ) -> list[dict[str, float]]:
-        """Train for `epochs` or, given None, until the monitor stops improving and then cool down. Return the curve."""
-        curve: list[dict[str, float]] = []
-        self.progress(Update(stage, 0, epochs or _with_cooling(FEWEST_STEADY), 0))
-        while run.done != epochs:
-            point = {"epoch": run.done + 1, "loss": run.epoch(epochs, rate)}
-            if epochs is None or run.done == epochs or run.done % (1 + epochs // CURVE_POINTS) == 0:
-                if monitor:
-                    point["auc"], point["error"] = monitor(run.scorer(self.graph))
-                curve.append(point)
-            if epochs is None and run.done >= FEWEST_STEADY:
-                errors = [point["error"] for point in curve]
-                gain = min(errors[:-PATIENCE]) - min(errors[-PATIENCE:])
-                epochs = _with_cooling(run.done) if gain < LEAST_GAIN or run.done == MOST_STEADY else None
-            total = epochs or _with_cooling(max(run.done + PATIENCE, FEWEST_STEADY))
-            note = f"held-out AUC {curve[-1]['auc']:.4f}" if monitor and curve else ""
-            self.progress(Update(stage, run.done, total, run.done * len(run.graph.indices), note))
-        return curve
+    def run(self) -> Embedding:
+        """From a cold start. A model's own options, or a target of reach, leave `auto` nothing to choose."""
+        if self.settings.model != "auto" or self.settings.target == "reach" or self.settings.options:
+            return self.cold(model_for(self.settings))
+        from gdbembed.selection.selector import Selector
 
-    def measured(self, model: Model, plan: recipe.Recipe, split: Split) -> tuple[Run, list[dict[str, float]]]:
-        """A model that never meets the held-out edges. If it was clearly better early on, it is trained again, briefly."""
-        monitor, epochs = Monitor(split, self.settings.seed), self.settings.epochs
-        while True:
-            run = Run(model, plan, self.settings, split.training, self.device, self.threads)
-            curve = self.fit(run, "Measuring", epochs, monitor)
-            best = min(curve, key=lambda point: point["error"])
-            if epochs or curve[-1]["error"] < best["error"] + OVERFIT:
-                return run, curve
-            epochs = _with_cooling(int(best["epoch"]))
+        return Selector(self).choose().best
+
+    def seen_by(self, model: Model) -> Graph:
+        return self.graph.undirected() if model.symmetric else self.graph
+
+    def fitter(self, model: Model, *more: object) -> Fitter:
+        return Fitter(self.progress, Checkpoints((self.graph.fingerprint, self.settings, model, self.device, more)))
+
+    def beginning(self, model: Model, plan: Recipe, graph: Graph) -> Callable[[State | None], Run]:
+        return partial(Run, model, plan, self.settings, graph, self.device, self.threads)
 
     def cold(self, model: Model) -> Embedding:
-        settings, seconds = self.settings, self.seconds
-        graph = self.graph.undirected() if model.symmetric else self.graph
-        split = hold_out(graph, settings.holdout, settings.seed)
-        if settings.holdout and not split:
+        settings, graph, fit = self.settings, self.seen_by(model), self.fitter(model)
+        if settings.target == "reach" and model.symmetric:
+            raise InputError(f"{model.name} knows no direction, so it cannot learn what reaches what. Use a box model.")
+        memory.check(self.graph, model, settings)
+        split = hold_out(graph, settings.holdout, settings.seed) if settings.target == "edges" else None
+        if settings.holdout and not split and settings.target == "edges":
             log.info("Too few edges can be held out, so quality is not measured")
         plan = recipe.choose(model, split.training if split else graph, settings)
-        record: dict[str, Any] = {"metrics": {}}
-        epochs, columns = settings.epochs, {}
+        epochs, findings, curve = settings.epochs or recipe.unmonitored_epochs(graph, plan), None, None
         if split:
-            with seconds("measure"):
-                run, record["curve"] = self.measured(model, plan, split)
-                record["metrics"] = Exam(graph, split.measuring, settings.seed).grade_model(run.scorer(graph))
-                calibration = self.calibration(run.scorer(graph), np.hstack([split.choosing, split.measuring]))
-                epochs, columns = run.done, split.columns()
-                del run
-        with seconds("train"):
-            run = Run(model, plan, settings, graph, self.device, self.threads)
-            record.setdefault("curve", self.fit(run, "Training", epochs or _unmonitored_epochs(graph, plan.goal)))
-        if not split:
-            calibration = self.calibration(
-                run.scorer(graph), sample_edges(graph, 20_000, np.random.default_rng(settings.seed))
+            with self.seconds("measure"):
+                run, curve = self._measured(
+                    fit, self.beginning(model, plan, split.training), Monitor(split, settings.seed)
+                )
+            epochs, findings = run.done, self.examine(run.scorer(graph), split)
+            del run
+        with self.seconds("train"):
+            run, last_curve = fit("Training", self.beginning(model, plan, graph), epochs)
+        state, record = (
+            run.engine.host_state(),
+            {"recipe": {**asdict(plan), "epochs": run.done, "built": run.settled}, "curve": curve or last_curve},
+        )
+        findings = findings or self.unmeasured(run.scorer(graph))
+        del run
+        embedding = self.finish(model, state, plan.flipped, findings, record)
+        fit.checkpoints.clear()
+        return embedding
+
+    def _measured(self, fit: Fitter, begin: Callable[[State | None], Run], monitor: Monitor) -> tuple[Run, Curve]:
+        """If the model was clearly better early on, it is trained again, briefly."""
+        run, curve = fit("Measuring", begin, self.settings.epochs, monitor)
+        best = min(curve, key=lambda point: point["error"])
+        if self.settings.epochs or curve[-1]["error"] < best["error"] + OVERFIT:
+            return run, curve
+        del run
+        return fit("Measuring again", begin, with_cooling(int(best["epoch"])), monitor)
+
+    def _suggester(self, model: Model, state: State, flipped: bool, graph: Graph) -> Suggester:
+        scorer = Scorer(CpuEngine(Layout(model), state, threads=1), flipped, graph)
+        return Suggester(scorer, self.settings.seed, self.threads, self.settings.suggestions)
+
+    def examine(self, scorer: Scorer, split: Split, earlier: Findings | None = None) -> Findings:
+        """Measure a model. With `earlier` findings, their calibration and ranking are kept and not fitted again."""
+        with self.seconds("measure"):
+            exam = Exam(split.graph, split.measuring, self.settings.seed)
+            metrics = exam.grade_model(scorer)
+            negative, density = self._non_edges(scorer)
+            fitted = earlier.calibration if earlier else calibrate(scorer(split.choosing), negative, density)
+            found = Findings(
+                metrics | {"reliability": reliability(fitted, scorer(split.measuring), negative, density)},
+                fitted,
+                split=split,
             )
-        record |= {"recipe": {**asdict(plan), "epochs": run.done}, "seconds": dict(seconds)}
-        values = run.layout.unpack(run.engine.host_state())
-        embedded = None if self.graph is self.given else self.given.has_edges
+        if self.settings.suggestions:
+            with self.seconds("suggest"):
+                suggester = self._suggester(
+                    scorer.engine.layout.model, scorer.engine.host_state(), scorer.flipped, split.training
+                )
+                found.ranker = earlier.ranker if earlier else suggester.learn(split)
+                summary = rank_summary(suggester.ranks(split.graph, exam.ranked, _rule(found)))
+                found.metrics["suggestions"] = {key: summary[key] for key in ("mrr_at_10", "hits_at_10")}
+        return found
+
+    def unmeasured(self, scorer: Scorer) -> Findings:
+        """With no held-out edges, probabilities are calibrated on the pairs that were trained on."""
+        if self.settings.target == "reach":
+            return Findings(*grade_reach(scorer, self.settings.seed))
+        edges = sample_edges(scorer.graph, 20_000, np.random.default_rng(self.settings.seed))
+        return Findings({}, calibrate(scorer(edges), *self._non_edges(scorer)))
+
+    def _non_edges(self, scorer: Scorer) -> tuple[np.ndarray, float]:
+        """The energies of enough non-edges to calibrate on, and the graph's density."""
+        graph, random = scorer.graph, np.random.default_rng([self.settings.seed, 5])
+        return scorer(uniform_negatives(graph, int(np.clip(graph.num_pairs, 1000, 1_000_000)), random)), len(
+            graph.indices
+        ) / graph.num_pairs
+
+    def finish(
+        self, model: Model, state: State, flipped: bool, findings: Findings, record: dict[str, Any]
+    ) -> Embedding:
+        """Add what the database's queries need beside the vectors."""
+        settings, graph, values = self.settings, self.graph, Layout(model).unpack(state)
+        columns = {"history": pa.array(state.history)} | (findings.split.columns() if findings.split else {})
+        if settings.suggestions and settings.target == "edges":
+            with self.seconds("suggest"):
+                self.progress(Update("Suggesting", 0, 1, 0))
+                columns |= self._suggester(model, state, flipped, self.seen_by(model)).columns(
+                    settings.suggestions, _rule(findings)
+                )
+                self.progress(Update("Suggesting", 1, 1, 0))
+        if settings.reach:
+            with self.seconds("reach"):
+                if labels := reach.label(graph):
+                    columns |= labels.columns()
+                else:
+                    log.warning(
+                        f"Reachability labels would pass {reach.MOST_HUBS} numbers a node, so `reaches` is left out"
+                    )
+                if graph.directed:
+                    size = model.generality(values)
+                    columns["back"] = pack_pairs(
+                        graph.num_nodes, back_edges(graph, size if size is None or flipped else -size)
+                    )
+        record = {
+            **record,
+            "metrics": findings.metrics,
+            "ranker": findings.ranker and findings.ranker.to_json(),
+            "seconds": dict(self.seconds),
+        }
+        embedded = None if graph is self.given else self.given.has_edges
         return Embedding(
-            model, self.graph, values, plan.flipped, calibration, settings, record, columns, embedded, self.device
+            model, graph, values, flipped, findings.calibration, settings, record, columns, embedded, self.device
         )
 
-    def calibration(self, scorer: Scorer, edges: Pairs) -> dict[str, float]:
-        graph = scorer.graph
-        count = int(np.clip(graph.num_pairs, 1000, 1_000_000))
-        negatives = uniform_negatives(graph, count, np.random.default_rng([self.settings.seed, 5]))
-        return calibrate(scorer(edges), scorer(negatives), len(graph.indices) / graph.num_pairs)
 
-
-def _with_cooling(steady: int) -> int:
-    return round(steady / (1 - COOL_SHARE))
-
-
-def _unmonitored_epochs(graph: Graph, goal: str) -> int:
-    return int(np.clip(10_000_000 // len(graph.indices), 30, 500)) if goal == "reconstruct" else 30
+def _rule(findings: Findings) -> Any:
+    return findings.ranker or partial(probability, findings.calibration)

@@ -90,3 +90,8 @@ def flags(options):
     return [
         part for name, values in listed.items() for value in values for part in (f"--{name.replace('_', '-')}", value)
     ]
+
+
+@pytest.fixture(autouse=True)
+def _own_checkpoints(tmp_path, monkeypatch):
+    monkeypatch.setenv("GDBEMBED_CHECKPOINTS", str(tmp_path / "checkpoints"))

@@ -45,8 +45,8 @@ def test_energies_gradients_and_updates_equal_the_float64_reference(name):
     assert_close(engine.energy(*pairs), energy, 1e-5)
     for end, (anchors, others) in {"u": pairs[:, :9], "v": pairs[::-1, :9]}.items():
         assert_close(engine.to_host(engine.sweep(anchors, end))[np.arange(9), others], energy[:9])
-    engine.nodes[:128], engine.weights[:128] = engine.tensor(nodes.ravel()), engine.tensor(weights.ravel())
-    engine.slot_of[:] = engine.tensor(np.unique(nodes, return_index=True)[1])
+    engine.nodes[:128], engine.weights[:128] = engine.from_host(nodes.ravel()), engine.from_host(weights.ravel())
+    engine.slot_of[:] = engine.from_host(np.unique(nodes, return_index=True)[1])
     engine.differentiate(32, 4, True, losses := torch.zeros(32, device=DEVICE))
     assert_close(losses.sum().item(), loss)
     assert_close(engine.to_host(engine.gradients[engine.slot_of.long()]), to_table)

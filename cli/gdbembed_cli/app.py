@@ -13,6 +13,7 @@ from typing import Annotated, Any
 import typer
 
 from gdbembed.errors import GdbembedError
+from gdbembed.models import NAMES
 from gdbembed_cli.options import GROUPS, Place
 
 app = typer.Typer(
@@ -49,8 +50,10 @@ def command(show: Callable[[Any], None], name: str | None = None) -> Callable[[C
             except (GdbembedError, OSError, MemoryError) as error:
                 fail(str(error) or "Out of memory.", getattr(error, "status", 1), as_json)
             except KeyboardInterrupt:
-                fail("Stopped. The published embedding is whole.", 1, as_json)
+                fail("Stopped. What is published is whole.", 1, as_json)
             print(to_json(document)) if as_json else show(document)
+            if document.get("outcome") == "rejected":
+                raise typer.Exit(3)
 
         flat = [member for parameter in own.values() for member in groups.get(parameter.name, {"": parameter}).values()]
         flat.append(inspect.Parameter("as_json", inspect.Parameter.KEYWORD_ONLY, default=False, annotation=Json))
@@ -86,4 +89,15 @@ def start() -> None:
     log.setLevel(logging.INFO)
     log.addHandler(Notes())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    app(prog_name="gdbembed")
+    app(_with_lists_joined(sys.argv[1:]), prog_name="gdbembed")
+
+
+def _with_lists_joined(words: list[str]) -> list[str]:
+    """Let `--dims 2 4 8` mean `--dims 2,4,8`, and likewise `--spaces`."""
+    joined: list[str] = []
+    for word in words:
+        if joined[-2:-1] in (["--dims"], ["--spaces"]) and (word.isdecimal() or word in NAMES):
+            joined[-1] += f",{word}"
+        else:
+            joined.append(word)
+    return joined

@@ -7,7 +7,7 @@ from gdbembed.errors import amount
 
 Document = dict[str, Any]
 UNDIRECTED = "This embedding knows no direction: an answer holds for both ways round."
-MEASURES = {"auc": "AUC", "ap": "AP", "mrr": "MRR", "hits_at_10": "Hits@10"}
+MEASURES = {"auc": "AUC", "ap": "AP", "mrr": "MRR", "mrr_at_10": "MRR@10", "hits_at_10": "Hits@10"}
 
 
 def cell(value: Any) -> str:
@@ -42,11 +42,22 @@ def model_name(model: Document) -> str:
     return model["name"] + "".join(f", {key} {model[key]}" for key in ("dim", "d_bin", "k") if key in model)
 
 
-def quality(metrics: Document) -> str:
+def quality(document: Document) -> str:
+    metrics = document["metrics"]
+    if "reach_f1" in metrics:
+        return f"F1 {metrics['reach_f1']:.4f} against the graph's own paths, from {metrics['sampled_nodes']:,} nodes"
     if "auc" not in metrics:
         return "not measured: no edges were held out"
-    figures = ", ".join(f"{label} {metrics[key]:.4f}" for key, label in MEASURES.items())
-    return f"{figures}, on {metrics['held_out_edges']:,} held-out edges"
+    figures = ", ".join(f"{MEASURES[key]} {metrics[key]:.4f}" for key in ("auc", "ap", "mrr", "hits_at_10"))
+    carried = f" (carried forward from {document['measured']})" if metrics.get("carried_forward") else ""
+    return f"{figures}, on {metrics['held_out_edges']:,} held-out edges{carried}"
+
+
+def age(seconds: float) -> str:
+    unit, length = next(
+        (pair for pair in (("days", 86_400), ("h", 3600), ("min", 60)) if seconds >= 2 * pair[1]), ("s", 1)
+    )
+    return f"{seconds / length:.0f} {unit}"
 
 
 def message(document: Document) -> None:
@@ -72,9 +83,54 @@ def inspection(document: Document) -> None:
 
 
 def outcome(document: Document) -> None:
-    print(f"Published version {document['version']} of {document['name']} in {document['seconds']:.1f} s.")
-    facts({"model": model_name(document["model"]), "quality": quality(document["metrics"])})
+    version = f"version {document['version']} of {document['name']}"
+    if document["outcome"] != "published":
+        print(f"{document['outcome'].capitalize()}: {version} stays. {document.get('reason', '')}".rstrip())
+        return
+    print(f"Published {version} in {document['seconds']:.1f} s.")
+    facts({"model": model_name(document["model"]), "quality": quality(document), **remarks(document)})
     direction(document)
+
+
+def remarks(document: Document) -> Document:
+    change = "{start} start; edges +{edges_added:,} -{edges_removed:,}, nodes +{nodes_added:,} -{nodes_removed:,}"
+    found = {"refreshed": change.format(**document["change"])} if "change" in document else {}
+    return found | {key: document[key] for key in ("choice", "advice", "unreadable") if document.get(key)}
+
+
+def selection(document: Document) -> None:
+    parts = {
+        "nll": "-log p(y|z)",
+        "nll_error": "±",
+        "edge_normaliser": "log C_y",
+        "prior": "-log p(z)",
+        "prior_normaliser": "log C_z",
+    }
+    parts |= {"code_length": "DNML", "aic": "AIC", "bic": "BIC"}
+    rows = [
+        {key: row[key] for key in ("space", "dim", "d_bin", "curvature")}
+        | {label: None if row[key] is None or row["dropped"] else f"{row[key]:,.0f}" for key, label in parts.items()}
+        | {
+            "AUC": row["auc"],
+            "MRR": row["mrr"],
+            "": "dropped" if row["dropped"] else "chosen" if i == 0 else "tie" * row["tied"],
+        }
+        for i, row in enumerate(document["candidates"])
+    ]
+    table([{key: value for key, value in row.items() if any(other[key] is not None for other in rows)} for row in rows])
+    print(
+        f"\nCode lengths are in nats, with variances of at least {document['sigma_min']}. A tie is with the best held-out score."
+    )
+    print(document["reason"])
+    if interval := document["chosen"]["curvature_interval"]:
+        sampled = "{median:.3g}, with a 95% interval from {low:.3g} to {high:.3g}, on {nodes:,} nodes".format(
+            **interval
+        )
+        print(
+            f"The embedding's curvature is {document['chosen']['curvature']:.3g}. Sampling the points gives {sampled}."
+        )
+    if document["outcome"] == "published":
+        outcome({key: value for key, value in document.items() if key != "choice"})
 
 
 def direction(document: Document) -> None:
@@ -95,7 +151,14 @@ def evaluation(document: Document) -> None:
         )
         return
     model = document["model"]
-    methods = {"embedding": model, **document["baselines"]}
+    if "reach_f1" in model:
+        print(quality({"metrics": model}))
+        return
+    methods = {
+        "embedding": model,
+        **{key: model[key] for key in ("suggestions",) if key in model},
+        **document["baselines"],
+    }
     table(
         [{"method": name, **{label: row.get(key) for key, label in MEASURES.items()}} for name, row in methods.items()]
     )
@@ -106,12 +169,45 @@ def evaluation(document: Document) -> None:
 
 def score(document: Document) -> None:
     facts({key: document[key] for key in ("energy", "probability")})
+    if "dimensions" in document:
+        print()
+        table(document["dimensions"])
     direction(document)
 
 
 def results(document: Document) -> None:
     table(document["results"])
+    if "written" in document:
+        print(f"Wrote {document['written']:,} relationships.")
     direction(document)
+
+
+def reaches(document: Document) -> None:
+    print(f"{'Yes' if document['reaches'] else 'No'}, in the graph as published at {document['published']}.")
+    print(f"Now: {' → '.join(map(cell, document['path'])) if document['path'] else 'no path'}")
+
+
+def cycles(document: Document) -> None:
+    if "components" in document:
+        print(f"{document['nodes_on_cycles']:,} nodes lie on a cycle, in {document['components']:,} components.")
+    if "node" not in document:
+        table(document["results"], "The graph is acyclic.")
+        return
+    rows = []
+    for row in document["results"]:
+        hops = (
+            f" {'-?→' if guessed else '→'} {cell(node)}" for node, guessed in zip(row["path"][1:], row["predicted"])
+        )
+        rows.append(
+            {"probability": row["probability"], "cycle (-?→ is a predicted edge)": cell(row["path"][0]) + "".join(hops)}
+        )
+    table(rows, "No cycle found.")
+    if document["found"] > len(rows):
+        print(f"These are the first {len(rows)} of {document['found']:,}; -k shows more.")
+    if not document["complete"]:
+        print(
+            "The search stopped early, so there may be others. A lower --max-length or higher --min-probability narrows it."
+        )
 
 
 def queries(document: Document) -> None:
@@ -127,11 +223,27 @@ def status(document: Document) -> None:
             "model": model_name(document["model"]) + f" ({document['numbers']} numbers a node)",
             **({} if document["curvature"] is None else {"curvature": document["curvature"]}),
             "graph": f"{graph['nodes']:,} nodes, {graph['edges']:,} edges",
-            "quality": quality(document["metrics"]),
+            "changed since": document["changed"],
+            "quality": quality(document),
+            **remarks(document),
             "other embeddings": [name for name in document["embeddings"] if name != document["name"]] or None,
         }
     )
     direction(document)
+    print()
+    states = {document["version"]: "current", document["previous"]: "previous"}
+    table([_version(version, states.get(version["version"], "")) for version in reversed(document["versions"])])
+
+
+def _version(version: Document, state: str) -> Document:
+    return {
+        "version": f"{version['version']} {state}",
+        "age": age(version["age_seconds"]),
+        "model": model_name(version["model"]),
+        "edges": f"{version['graph']['edges']:,}",
+        "AUC": version["metrics"].get("auc"),
+        "seconds": ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in version["seconds"].items()),
+    }
 
 
 def demo(document: Document) -> None:

@@ -61,9 +61,9 @@ def import_(
 
 
 @command(display.inspection)
-def inspect(place: Place, source: Options, size: Options) -> Document:
+def inspect(place: Place, source: Options, size: Options, extras: Options) -> Document:
     """Count nodes, edges, duplicates and loops; measure cycles, transitivity and the memory that training needs."""
-    return gdbembed.inspect(place.db.read(name=place.name, **source), **size)
+    return gdbembed.inspect(place.db.read(name=place.name, **source), **size, **extras)
 
 
 @command(display.outcome)
@@ -72,6 +72,7 @@ def train(
     source: Options,
     size: Options,
     settings: Options,
+    extras: Options,
     hardware: Options,
     reset: Annotated[bool, Option("--reset", help="Forget the stored training settings.")] = False,
 ) -> Document:
@@ -80,7 +81,48 @@ def train(
     Example: gdbembed train shop.duckdb --edges orders --src user_id --dst product_id --src-type user --dst-type product
     """
     with progress.shown() as show:
-        return jobs.train(place.db, place.name, source, size | settings, reset=reset, progress=show, **hardware)
+        return jobs.train(
+            place.db, place.name, source, size | settings | extras, reset=reset, progress=show, **hardware
+        )
+
+
+@command(display.selection)
+def select(
+    place: Place,
+    source: Options,
+    extras: Options,
+    hardware: Options,
+    spaces: Annotated[
+        list[str] | None, Option(help="Any of euclidean, hyperbolic, spherical, vbc-box, gbc-box, gumbel-box.")
+    ] = None,
+    dims: Annotated[list[str] | None, Option(help="The dimensions to try, such as 2,4,8.")] = None,
+    family: Annotated[Text, Option(help="boxes, points or any. Default: by whether edges have a direction.")] = None,
+    criterion: Annotated[str, Option(help="default, or one pure answer: dnml, aic, bic or heldout.")] = "default",
+    information: Annotated[bool, Option("--aic-bic", help="Show AIC and BIC too, which takes a second fit.")] = False,
+    keep_all: Annotated[bool, Option("--keep-all", help="Fit even the candidates that cannot win.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Show the choice, and write nothing.")] = False,
+    seed: Annotated[int, Option(help="Fixes the result on the CPU.")] = 0,
+    holdout: Annotated[float, Option(help="The share of edges held out.")] = 0.1,
+) -> Document:
+    """Choose space, dimension and curvature by DNML, show why, and write the winner back.
+
+    Example: gdbembed select coauthors.duckdb --undirected --spaces hyperbolic,euclidean --dims 2,4,8
+    """
+    names, sizes = (
+        [word for item in items or [] for word in item.replace(",", " ").split()] for items in (spaces, dims)
+    )
+    if not all(size.isdecimal() for size in sizes):
+        raise InputError(f"--dims takes whole numbers, such as 2,4,8, and not {','.join(sizes)}.")
+    search = {
+        "spaces": names,
+        "dims": list(map(int, sizes)),
+        "criterion": criterion,
+        "information": information,
+        "drop": not keep_all,
+    }
+    with progress.shown() as show:
+        chosen = {"family": family, "seed": seed, "holdout": holdout, "progress": show}
+        return jobs.select(place.db, place.name, source, dry_run=dry_run, **search, **chosen, **extras, **hardware)
 
 
 @command(display.evaluation)
@@ -93,9 +135,23 @@ def evaluate(
 
 
 @command(display.score)
-def score(place: Place, src: Src, dst: Dst, src_type: SrcType = None, dst_type: DstType = None) -> Document:
+def score(
+    place: Place,
+    src: Src,
+    dst: Dst,
+    explain: Annotated[
+        bool, Option("--explain", help="Show which dimensions the codes select, and which decide.")
+    ] = False,
+    src_type: SrcType = None,
+    dst_type: DstType = None,
+) -> Document:
     """Give the energy and the probability of one edge."""
-    return answer(place, src=src, dst=dst, **place.db.score(src, dst, place.name, src_type=src_type, dst_type=dst_type))
+    document = answer(
+        place, src=src, dst=dst, **place.db.score(src, dst, place.name, src_type=src_type, dst_type=dst_type)
+    )
+    if explain:
+        document["dimensions"] = gdbembed.explain(place.db.load(place.name), src, dst, src_type, dst_type)
+    return document
 
 
 @command(display.results)
@@ -115,6 +171,62 @@ def predict(
     )
 
 
+@command(display.results)
+def suggest(
+    place: Place,
+    node: Annotated[Text, Argument(help="A node's key. Default: the whole graph.")] = None,
+    k: Count = 10,
+    node_type: NodeType = None,
+    write: Annotated[
+        bool, Option("--write", help="Neo4j: store them all as relationships too, until the next version.")
+    ] = False,
+) -> Document:
+    """List the stored best guesses at missing edges, of one node or of the whole graph."""
+    found = answer(place, results=place.db.suggest(node, k, place.name, node_type=node_type))
+    return found | ({"written": place.db.write_suggestions(place.name)} if write else {})
+
+
+@command(display.results)
+def shortcuts(place: Place, node: Node, k: Count = 10, node_type: NodeType = None) -> Document:
+    """List the likeliest absent edges that a two-step path from a node implies."""
+    return answer(place, node=node, results=place.db.shortcuts(node, k, place.name, node_type=node_type))
+
+
+@command(display.reaches)
+def reaches(place: Place, src: Src, dst: Dst, src_type: SrcType = None, dst_type: DstType = None) -> Document:
+    """Say exactly whether a path existed in the published graph, and show one in the graph as it is now."""
+    types = {"src_type": src_type, "dst_type": dst_type}
+    found = {
+        "reaches": place.db.reaches(src, dst, place.name, **types),
+        "published": place.db.published(place.name)["published"],
+    }
+    return found | {"path": place.db.live_path(src, dst, place.name, **types)}
+
+
+@command(display.cycles)
+def cycles(
+    place: Place,
+    node: Annotated[Text, Argument(help="A node's key. Default: summarise the cyclic components.")] = None,
+    k: Count = 20,
+    max_length: Annotated[int, Option(help="The most edges on a cycle.")] = 4,
+    min_probability: Annotated[
+        float, Option(help="The least probability of a cycle; 1 keeps to observed edges.")
+    ] = 0.1,
+    back_edges: Annotated[
+        bool, Option("--back-edges", help="List the edges without which the graph is acyclic.")
+    ] = False,
+    node_type: NodeType = None,
+) -> Document:
+    """List the cycles through a node, over observed and predicted edges, likeliest first."""
+    if back_edges:
+        return {"results": place.db.back_edges(place.name)}
+    if node is None:
+        return gdbembed.cyclic_components(place.db.load(place.name), k)
+    rows = place.db.cycles(node, max_length, min_probability, place.name, node_type=node_type)
+    found = [row for row in rows if row["path"]]
+    return {"node": node, "results": found[:k], "found": len(found), "complete": all(row["complete"] for row in rows)}
+
+
 @command(display.queries)
 def queries(
     place: Place,
@@ -128,10 +240,37 @@ def queries(
     }
 
 
+@command(display.outcome)
+def refresh(
+    place: Place,
+    hardware: Options,
+    force: Annotated[bool, Option("--force", help="Retrain an unchanged graph, and pass the quality gate.")] = False,
+) -> Document:
+    """Re-embed with the stored settings, if the graph has changed: the command for a scheduler."""
+    with progress.shown() as show:
+        return gdbembed.refresh(place.db, place.name, force=force, progress=show, **hardware)
+
+
 @command(display.status)
-def status(place: Place) -> Document:
-    """Show what is published, and how good it is."""
-    return jobs.status(place.db, place.name)
+def status(
+    place: Place, check: Annotated[bool, Option(help="Look at the graph, to tell whether it has changed.")] = True
+) -> Document:
+    """Show the versions, their age, quality and timings, and whether the graph has changed since."""
+    return jobs.status(place.db, place.name, check)
+
+
+@command(display.message)
+def rollback(place: Place) -> Document:
+    """Go back to the previous version, queries included."""
+    version = place.db.rollback(place.name)
+    return {"version": version, "message": f"{place.name} is at version {version} again."}
+
+
+@command(display.message)
+def report(place: Place, output: Output) -> Document:
+    """Write a self-contained HTML page of plots."""
+    gdbembed.report(place.db, output, place.name)
+    return {"file": str(output), "message": f"Wrote {output}."}
 
 
 @command(display.message)

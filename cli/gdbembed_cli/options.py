@@ -66,15 +66,19 @@ def source(
 
 def size(
     model: Annotated[Text, setting(f"auto (the default), {', '.join(NAMES)}.")] = None,
+    family: Annotated[
+        Text, setting("Where auto looks: boxes, points or any. Default: by whether edges have a direction.")
+    ] = None,
     dim: Annotated[int | None, setting("The dimension.")] = None,
     params: Annotated[int | None, setting("The dimension as a budget of numbers per node.")] = None,
     d_bin: Annotated[int | None, setting("Binary-code boxes: how many entries of a code are learned.")] = None,
     codes: Annotated[int | None, setting("gbc-box: the number of global codes.", "--k", "--codes")] = None,
 ) -> dict[str, Any]:
-    return {"model": model, "dim": dim, "params": params, "d_bin": d_bin, "k": codes}
+    return {"model": model, "family": family, "dim": dim, "params": params, "d_bin": d_bin, "k": codes}
 
 
 def settings(
+    target: Annotated[Text, setting("edges (the default), or reach: learn which nodes a path joins.")] = None,
     seed: Annotated[int | None, setting("Fixes the result on the CPU. Default: 0.")] = None,
     epochs: Annotated[int | None, setting("Run exactly this many epochs, with no early stop.")] = None,
     holdout: Annotated[
@@ -98,6 +102,21 @@ def settings(
     return locals()
 
 
+def extras(
+    suggestions: Annotated[
+        bool | None, setting("Store each node's best guesses. Default: on.", "--suggestions/--no-suggestions")
+    ] = None,
+    suggestions_per_node: Annotated[int | None, setting("How many. Default: 10.")] = None,
+    reach: Annotated[
+        bool | None, setting("Store reachability labels and back edges. Default: on.", "--reach/--no-reach")
+    ] = None,
+) -> dict[str, Any]:
+    return {
+        "suggestions": suggestions if suggestions is False or suggestions_per_node is None else suggestions_per_node,
+        "reach": reach,
+    }
+
+
 def hardware(
     device: Annotated[str, Option(help="auto, cpu, cuda, or another torch device such as mps.")] = "auto",
     threads: Annotated[int | None, Option(help="CPU threads. Default: every core.", min=1, show_default=False)] = None,
@@ -105,4 +124,4 @@ def hardware(
     return locals()
 
 
-GROUPS = {group.__name__: group for group in (place, source, size, settings, hardware)}
+GROUPS = {group.__name__: group for group in (place, source, size, settings, extras, hardware)}

@@ -21,6 +21,8 @@ def literal(value: Any) -> str:
         return "NULL"
     if type(value) is int:
         return str(value)
+    if isinstance(value, float):
+        return f"'{value}'::DOUBLE"
     return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 

@@ -11,8 +11,9 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from gdbembed.database import QUERIES, TYPE_ARGUMENTS, Database, Manifest, Row, Source, Version, parse_manifest
+from gdbembed.database import Database, Manifest, Row, Source, Version, parse_manifest
 from gdbembed.errors import GdbembedError, InputError, LockedError, listing
+from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
 from gdbembed_duckdb import reading
 from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, MARK, Entry, columns, entries, literal, quote
 
@@ -23,7 +24,6 @@ if TYPE_CHECKING:
 
 TABLES = ("meta", "store", "previous")
 VIEWS = ("nodes", "edges")
-VALUES = ("energy", "probability")  # the queries that are scalar macros
 HELPERS = ("key",)
 USER_ERRORS = (duckdb.BinderException, duckdb.CatalogException, duckdb.ConversionException, duckdb.ParserException)
 
@@ -109,6 +109,10 @@ class DuckDB(Database):
         with self._open() as connection:
             return reading.read(connection, source)
 
+    def _surely_same(self, source: Source) -> bool:
+        with self._open() as connection:
+            return bool(reading.checksum(connection, source) == source["checksum"])
+
     def _manifests(self) -> dict[str, str]:
         with self._open() as connection:
             metas = [entry for entry in entries(connection) if entry.here and entry.name == f"{entry.owner}_meta"]
@@ -130,9 +134,9 @@ class DuckDB(Database):
                 raise InputError("The database is read-only, so an embedding cannot be written to it.")
 
     def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
-        from gdbembed_duckdb.sql import Sql
+        from gdbembed_duckdb.questions import Questions
 
-        sql = Sql(name, version.manifest)
+        sql = Questions(name, version.manifest)
         meta, store, previous = (quote(f"{name}_{table}") for table in TABLES)
         with self._open(write=True) as connection:
             ours = _check_names(connection, name)
@@ -149,7 +153,7 @@ class DuckDB(Database):
             with _registered(connection, sql.rows(version.nodes)) as rows:
                 connection.execute(sql.store(rows))
             made = [("TABLE", table) for table in TABLES[: 2 + keep]]
-            for (kind, suffix), statement in sql.objects().items():
+            for kind, suffix, statement in sql.objects():
                 connection.execute(statement)
                 made.append((kind, suffix))
             for kind, suffix in made:
@@ -161,10 +165,10 @@ class DuckDB(Database):
         return bool(ours)
 
     def _call(self, name: str, query: str, arguments: Mapping[str, str]) -> str:
-        given = [arguments[argument] for argument in QUERIES[query]]
+        given = [arguments[argument] for argument in QUERIES[query].arguments]
         given += [f"{typed} := {arguments[typed]}" for typed in TYPE_ARGUMENTS.values() if typed in arguments]
-        call = f"{name}_{query}({', '.join(given)})"
-        return f"SELECT {call} AS {query}" if query in VALUES else f"SELECT * FROM {call}"
+        call = f"{name}_{query}" + (f"({', '.join(given)})" if given else "")
+        return f"SELECT {call} AS {query}" if QUERIES[query].single else f"SELECT * FROM {call}"
 
     def _rows(self, query: str) -> list[Row]:
         with self._open() as connection:
@@ -175,7 +179,7 @@ class DuckDB(Database):
         return self._rows(self._call(name, query, {argument: literal(value) for argument, value in arguments.items()}))
 
     def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str:
-        arguments = list(QUERIES[query])
+        arguments = list(QUERIES[query].arguments)
         arguments += [TYPE_ARGUMENTS[end] for end in arguments if end in TYPE_ARGUMENTS and manifest["types"]]
         call = self._call(name, query, {argument: f"${argument}" for argument in arguments})
         return f"({call})" if subquery else f"{call};"

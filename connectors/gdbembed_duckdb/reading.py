@@ -1,6 +1,7 @@
 """From graph options to SQL, and from that SQL to a graph."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import duckdb
@@ -142,10 +143,32 @@ def carrier(source: Source) -> str:
 
 
 def edge_select(source: Source) -> str:
-    """The user's edges as they are now. A NULL type stands for any."""
+    """The user's edges, with their types where the options name those."""
     ends = [f"CAST({quote(source[end])} AS {source['key_type']}) AS {end}" for end in ("src", "dst")]
     types = [f"{literal(source.get(end))}::VARCHAR AS {end}" for end in ("src_type", "dst_type")]
     return f"SELECT {', '.join(ends + types)} FROM {source['relation']}"
+
+
+def node_select(source: Source) -> str:
+    label = quote(source["label"]) if "label" in source else literal(source.get("src_type"))
+    return f"SELECT CAST({quote(source['key'])} AS {source['key_type']}) AS key, {label}::VARCHAR AS type FROM {source['node_relation']}"
+
+
+def live_edges(source: Source) -> str:
+    """The edges as they are now, between known nodes, and with the types of their ends."""
+    if "nodes" not in source:
+        return edge_select(source)
+    joins = (
+        f"JOIN ({node_select(source)}) {end}_node ON {end}_node.key = e.{end} AND coalesce(e.{end}_type = {end}_node.type, true)"
+        for end in ("src", "dst")
+    )
+    return f"SELECT e.src, e.dst, src_node.type AS src_type, dst_node.type AS dst_type FROM ({edge_select(source)}) e {' '.join(joins)}"
+
+
+def checksum(connection: DuckDBPyConnection, source: Source) -> str:
+    """Equal for the same rows under the same DuckDB, in any order. It is far quicker than reading them."""
+    total = "sum(hash(concat_ws(chr(0), src, src_type, dst, dst_type)))"
+    return str(connection.execute(f"SELECT count(*), {total} FROM ({live_edges(source)})").fetchall()[0])
 
 
 def read(connection: DuckDBPyConnection, source: Source) -> "Graph":
@@ -156,9 +179,9 @@ def read(connection: DuckDBPyConnection, source: Source) -> "Graph":
 
     kind, nodes = carrier(source), None
     if "nodes" in source:
-        label = quote(source["label"]) if "label" in source else "src_type" in source and literal(source["src_type"])
-        key = f"CAST({quote(source['key'])} AS {source['key_type']})::{kind} AS key"
-        nodes = batches(f"SELECT {key}{f', {label}::VARCHAR AS type' if label else ''} FROM {source['node_relation']}")
+        type = ", type" if source.keys() & {"label", "src_type"} else ""
+        nodes = batches(f"SELECT key::{kind} AS key{type} FROM ({node_select(source)})")
     types = ", src_type, dst_type" if "src_type" in source else ""
     edges = batches(f"SELECT src::{kind} AS src, dst::{kind} AS dst{types} FROM ({edge_select(source)})")
-    return build_graph(edges, nodes, directed=not source["undirected"])
+    before = checksum(connection, source)
+    return replace(build_graph(edges, nodes, directed=not source["undirected"]), source={"checksum": before})

@@ -4,7 +4,7 @@ DuckDB pastes a macro's arguments into its body, where a column of the same name
 first selects its arguments on their own, under names that begin with `gdbembed_`, and uses only those afterwards.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import pyarrow as pa
@@ -12,8 +12,9 @@ import pyarrow as pa
 from gdbembed.database import Manifest
 from gdbembed.formula import Expr
 from gdbembed.printing import Printer, Stored
+from gdbembed.queries import QUERIES, TYPE_ARGUMENTS, Query
 from gdbembed_duckdb.catalog import INTEGERS, literal
-from gdbembed_duckdb.reading import edge_select
+from gdbembed_duckdb.reading import live_edges
 
 
 def number(value: float) -> str:
@@ -62,24 +63,37 @@ class Sql(Stored):
     def store(self, rows: str) -> str:
         return f"CREATE TABLE {self.table} AS SELECT * REPLACE (CAST(node AS {self.key_type}) AS node) FROM {rows}"
 
-    def objects(self) -> dict[tuple[str, str], str]:
-        """The statement that creates each object, by its kind and the suffix of its name."""
-        pair, one = "src, dst, src_type := NULL, dst_type := NULL", "node, k, node_type := NULL"
-        views = {"nodes": self.nodes(), "edges": edge_select(self.manifest["source"])}
-        values = {
-            "key": ("key", self.key()),
-            "energy": (pair, self.pair("p.energy")),
-            "probability": (pair, self.pair(f"if({self.joined('p.a_type', 'p.b_type')}, {self.chance('p')}, 0)")),
-        }
-        tables = {"successors": (one, self.top(incoming=False)), "predecessors": (one, self.top(incoming=True))}
+    def bodies(self) -> dict[str, str]:
+        """The SQL of each view and macro, by the suffix of its name, in an order in which they can be created."""
+        stand_in = ", ".join(f"NULL::{self.key_type} AS {end}" for end in ("src", "dst"))
         return {
-            **{("VIEW", s): f"CREATE VIEW {self.name}_{s} AS {body}" for s, body in views.items()},
-            **{("MACRO", s): f"CREATE MACRO {self.name}_{s}({a}) AS ({body})" for s, (a, body) in values.items()},
-            **{
-                ("MACRO TABLE", s): f"CREATE MACRO {self.name}_{s}({a}) AS TABLE {body}"
-                for s, (a, body) in tables.items()
-            },
+            "nodes": self.nodes(),
+            "edges": f"SELECT {stand_in}, NULL::VARCHAR AS src_type, NULL::VARCHAR AS dst_type",
+            "key": self.key(),
+            "energy": self.pair("p.energy"),
+            "probability": self.pair(f"if({self.joined('p.a_type', 'p.b_type')}, {self.chance('p')}, 0)"),
+            "successors": self.top(incoming=False),
+            "predecessors": self.top(incoming=True),
         }
+
+    def objects(self) -> Iterator[tuple[str, str, str]]:
+        """Each one's kind, suffix, and the statement that creates it."""
+        for suffix, body in self.bodies().items():
+            arguments, single, _ = QUERIES.get(suffix) or (
+                Query(("key",), single=True) if suffix == "key" else Query(())
+            )
+            types = [f"{TYPE_ARGUMENTS[end]} := NULL" for end in arguments if end in TYPE_ARGUMENTS]
+            macro = f"CREATE MACRO {self.name}_{suffix}({', '.join([*arguments, *types])}) AS"
+            if not arguments:
+                yield "VIEW", suffix, f"CREATE VIEW {self.name}_{suffix} AS {body}"
+            else:
+                yield (
+                    ("MACRO", suffix, f"{macro} ({body})")
+                    if single
+                    else ("MACRO TABLE", suffix, f"{macro} TABLE {body}")
+                )
+        # Only now the real edges: DuckDB refuses to create a macro whose parameter is named like a column within a view.
+        yield "VIEW", "edges", f"CREATE OR REPLACE VIEW {self.name}_edges AS {live_edges(self.manifest['source'])}"
 
     def identity(self, row: str) -> str:
         return f"{row}.node AS node" + (f", {row}.type AS type" if self.typed else "")
@@ -109,7 +123,10 @@ class Sql(Stored):
         """Join the stored row of the node that an argument names."""
         key, type = f"q.gdbembed_{node}", f"q.gdbembed_{node}_type"
         ambiguous = f"error('The key ' || {key} || ' names nodes of several types. Give {node}_type := ...')"
-        which = f"CASE WHEN {row}.node <> {key} THEN false WHEN {type} IS NOT NULL THEN {row}.type = {type} WHEN {row}.ambiguous THEN {ambiguous} ELSE true END"
+        which = (
+            f"CASE WHEN {row}.node <> {key} THEN false WHEN {type} IS NOT NULL THEN {row}.type = {type} "
+            f"WHEN {row}.ambiguous THEN {ambiguous} ELSE true END"
+        )
         return f"JOIN {self.table} {row} ON {row}.node = {key}" + (f" AND {which}" if self.typed else "")
 
     def joined(self, src: str, dst: str) -> str:
@@ -162,14 +179,15 @@ class Sql(Stored):
         keep = {"a_type": "a.type", "b_type": "b.type"}
         return f"SELECT {result} FROM ({self.energies('a', 'b', keep, rows)}) p"
 
-    def live(self, incoming: bool) -> str:
+    def live(self, incoming: bool = False, directed: bool | None = None) -> str:
         """Today's edges as (near, near_type, far, far_type), both ways round where direction means nothing."""
-        ways = [("src", "dst"), ("dst", "src")][:: -1 if incoming else 1][: 1 if self.manifest["directed"] else 2]
+        directed = self.manifest["directed"] if directed is None else directed
+        ways = [("src", "dst"), ("dst", "src")][:: -1 if incoming else 1][: 1 if directed else 2]
         select = "SELECT e.{0} AS near, e.{0}_type AS near_type, e.{1} AS far, e.{1}_type AS far_type FROM {2}_edges e"
         return f"({' UNION ALL '.join(select.format(*way, self.name) for way in ways)})"
 
     def is_node(self, edge_end: str, row: str) -> str:
-        same_type = f" AND coalesce({edge_end}_type = {row}.type, true)" if self.typed else ""
+        same_type = f" AND {edge_end}_type = {row}.type" if self.typed else ""
         return f"{edge_end} = {row}.node{same_type}"
 
     def top(self, incoming: bool) -> str:
@@ -189,6 +207,9 @@ class Sql(Stored):
             "taken": f"SELECT b.id FROM gdbembed_anchor a JOIN {self.live(incoming)} e ON {self.is_node('e.near', 'a')} "
             f"JOIN {self.table} b ON {self.is_node('e.far', 'b')}",
         }
+
+        if self.manifest["settings"]["target"] == "reach":  # direct neighbours are reachable too
+            steps["taken"] = "SELECT a.id FROM gdbembed_anchor a"
 
         def exact(ids: str) -> str:
             return self.energies(*ends, {"id": "b.id"}, f"gdbembed_anchor a, {self.table} b WHERE b.id IN ({ids})")

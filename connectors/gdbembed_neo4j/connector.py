@@ -5,8 +5,9 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.database import NAME, TYPE_ARGUMENTS, Database, Manifest, Row, Source, Version
+from gdbembed.database import NAME, Database, Manifest, Row, Source, Version
 from gdbembed.errors import InputError
+from gdbembed.queries import TYPE_ARGUMENTS
 from gdbembed_neo4j import metadata, resolving
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import (
@@ -96,14 +97,27 @@ class Neo4j(Database):
 
         return Publisher(self._leases[name]).drop()
 
+    def write_suggestions(self, name: str = NAME) -> int:
+        from gdbembed_neo4j.publishing import Publisher
+
+        with self.lock(name):
+            source, rows = self.published(name)["source"], self.ask("suggestions", name)
+            if "query" in source:
+                raise InputError("A query defines this graph, and it might read the new relationships as edges.")
+            Publisher(self._leases[name]).write_suggested(source, rows)
+        return len(rows)
+
     def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str:
         return metadata.stored_queries(self.server, name)[query][subquery]
 
     def _ask(self, name: str, manifest: Manifest, query: str, arguments: Mapping[str, Any]) -> list[Row]:
         source, parameters = manifest["source"], dict(arguments)
         for end, typed in TYPE_ARGUMENTS.items():
-            if end in parameters:
-                parameters[end] = _as_key(source, parameters[typed] or source["label"][0], parameters[end])
+            if (
+                end in parameters
+                and (type := parameters[typed] if manifest["types"] else source["label"][0]) is not None
+            ):
+                parameters[end] = _as_key(source, type, parameters[end])
         return self.server.read(self._query_text(name, manifest, query, False), **parameters)
 
     def _embedded(self, name: str, source: Source, type: str) -> str:

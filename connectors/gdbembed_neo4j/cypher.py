@@ -5,6 +5,7 @@ see `state`. With a state of another signature, all that follows is null.
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from gdbembed.database import Manifest
 from gdbembed.formula import Expr
@@ -52,6 +53,14 @@ def indented(lines: Sequence[str]) -> str:
     return "\n".join(f"  {line}" for line in lines)
 
 
+class Body(NamedTuple):
+    nodes: dict[
+        str, str
+    ]  # the variable that a CALL block takes each node from, and the parameter that names it otherwise
+    clauses: list[str]
+    embedded: bool = True  # whether only nodes that have an embedding are found
+
+
 class Cypher(Stored):
     def __init__(self, name: str, manifest: Manifest) -> None:
         super().__init__(manifest)
@@ -60,15 +69,17 @@ class Cypher(Stored):
         self.joined_at = state.CONSTANTS + len(self.scalars)
         self.read_state = f"COLLECT {{ MATCH (m:{META} {{name: '{name}'}}) RETURN m.state }}[0]"
 
+    def bodies(self) -> dict[str, Body]:
+        return {
+            "energy": Body({"src": "src", "dst": "dst"}, self.pair("energy", "energy")),
+            "probability": Body({"src": "src", "dst": "dst"}, self.pair("probability", self.pair_chance())),
+            "successors": Body({"src": "node"}, self.top(incoming=False)),
+            "predecessors": Body({"dst": "node"}, self.top(incoming=True)),
+        }
+
     def queries(self) -> dict[str, list[str]]:
         """Each query whole, and as a CALL block on nodes of the caller's."""
-        bodies = {
-            "energy": ({"src": "src", "dst": "dst"}, self.pair("energy", "energy")),
-            "probability": ({"src": "src", "dst": "dst"}, self.pair("probability", self.pair_chance())),
-            "successors": ({"src": "node"}, self.top(incoming=False)),
-            "predecessors": ({"dst": "node"}, self.top(incoming=True)),
-        }
-        return {query: [self.whole(*parts), self.block(*parts)] for query, parts in bodies.items()}
+        return {query: [self.whole(body), self.block(body)] for query, body in self.bodies().items()}
 
     # The frame of every query. A body has `state`, `names`, and its nodes as `a` and `b`.
 
@@ -80,13 +91,17 @@ class Cypher(Stored):
             f"WITH state, coalesce({names}, '_gdbembed') AS names",
         ]
 
-    def whole(self, nodes: dict[str, str], body: Sequence[str]) -> str:
-        found = [f"{self.find(parameter)} AS {end}" for end, parameter in zip("ab", nodes.values())]
-        return "\n".join([*self.opening(), *([f"WITH state, names, {', '.join(found)}"] if found else []), *body])
+    def whole(self, body: Body) -> str:
+        found = [f"{self.find(parameter, body.embedded)} AS {end}" for end, parameter in zip("ab", body.nodes.values())]
+        return "\n".join(
+            [*self.opening(), *([f"WITH state, names, {', '.join(found)}"] if found else []), *body.clauses]
+        )
 
-    def block(self, nodes: dict[str, str], body: Sequence[str]) -> str:
-        given = [f"{variable} AS {end}" for end, variable in zip("ab", nodes)]
-        return f"CALL ({', '.join(nodes)}) {{\n{indented([*self.opening(), ', '.join(['WITH state, names', *given]), *body])}\n}}"
+    def block(self, body: Body) -> str:
+        """Where the caller's node is `src` already, the rows leave that column out."""
+        given = ", ".join(["WITH state, names", *(f"{variable} AS {end}" for end, variable in zip("ab", body.nodes))])
+        last = body.clauses[-1].replace("row.src AS src, ", "") if body.nodes else body.clauses[-1]
+        return f"CALL ({', '.join(body.nodes)}) {{\n{indented([*self.opening(), given, *body.clauses[:-1], last])}\n}}"
 
     def matches(self, key: str, type: str | None = None) -> str:
         """The list of nodes that have a key."""
@@ -97,13 +112,17 @@ class Cypher(Stored):
         ]
         return f"COLLECT {{ {' UNION '.join(f'{branch} RETURN n' for branch in branches)} }}"
 
-    def find(self, parameter: str) -> str:
-        """The embedded node that a parameter names. Cypher has no optional parameters, so a type is asked for only
-        where some key is ambiguous.
+    def find(self, parameter: str, embedded: bool) -> str:
+        """The node that a parameter names. Cypher has no optional parameters, so a type is asked for only where some
+        key is ambiguous.
         """
         found = self.matches(f"${parameter}", f"${parameter}_type" if self.manifest["ambiguous"] else None)
+        found = f"[n IN {found} WHERE {self.embedded('n')}]" if embedded else found
         ambiguous = failure(f"the key names several nodes; give {parameter}_type")
-        return f"[z IN [[n IN {found} WHERE {self.embedded('n')}]] | CASE WHEN size(z) > 1 THEN z[{ambiguous}.day] ELSE z[0] END][0]"
+        return f"[z IN [{found}] | CASE WHEN size(z) > 1 THEN z[{ambiguous}.day] ELSE z[0] END][0]"
+
+    def in_graph(self, node: str) -> str:
+        return f"({' OR '.join(node + label(name) for name in self.labels)})" if any(self.labels) else "true"
 
     def embedded(self, node: str) -> str:
         return f"{self.property(node, MARKER)} IS NOT NULL"
@@ -210,13 +229,16 @@ class Cypher(Stored):
         ends = ("b", "a") if incoming else ("a", "b")
         kept = "state, names, a, taken"
         absent = f"{self.joined(*ends)} AND b <> a AND NOT b IN taken"
-        lines = [self.neighbours("a", "taken", incoming)]
+        lines = [
+            self.neighbours("a", "taken", incoming)
+            if self.manifest["settings"]["target"] == "edges"
+            else "WITH *, [] AS taken"
+        ]
         scan = [f"{self.every_node('b')} WHERE {self.embedded('a')}"]
         if self.formula.bounds:
             # No node whose bound is above the k-th lowest energy of some sample can be among the top k.
             near = f"(a)-[{relationship(self.source['rel']) if 'rel' in self.source else ''}*1..6]-(b)"
-            in_graph = " OR ".join(f"b{label(name)}" for name in self.labels) if any(self.labels) else "true"
-            some = f"WHERE ({in_graph}) AND {absent} RETURN b LIMIT"
+            some = f"WHERE {self.in_graph('b')} AND {absent} RETURN b LIMIT"
             sample = [
                 f"CALL (*) {{ MATCH {near} WITH DISTINCT b {some} {NEAR} + $k UNION {self.every_node('b')} {some} {ANYWHERE} + $k }}",
                 *self.score(*ends, kept),

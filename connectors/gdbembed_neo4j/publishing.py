@@ -14,14 +14,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.database import Version
+from gdbembed.database import Row, Source, Version
 from gdbembed_neo4j import state
 from gdbembed_neo4j.batches import in_batches
-from gdbembed_neo4j.cypher import Cypher
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.metadata import FIND_META, metadata
-from gdbembed_neo4j.names import ANY, MARKER, META, PART, has_type, key_property, prefix
+from gdbembed_neo4j.names import ANY, MARKER, META, PART, SUGGESTED, has_type, key_property, prefix
 from gdbembed_neo4j.properties import node_properties, to_parameters
+from gdbembed_neo4j.questions import Questions
 from gdbembed_neo4j.reading import list_nodes, node_ids
 
 NUMBERS_A_BATCH = 150_000
@@ -45,7 +45,7 @@ class Publisher:
         self._set(state=[changes.get(place, value) for place, value in enumerate(self.meta["state"])])
 
     def publish(self, version: Version, keep: bool) -> None:
-        cypher = Cypher(self.name, version.manifest)
+        cypher = Questions(self.name, version.manifest)
         properties, staged = node_properties(cypher, version), "state" in self.meta
         if self.meta.get("busy"):
             self._settle() if staged else self._clear(staged=False)
@@ -61,18 +61,49 @@ class Publisher:
         )
         if staged:
             self._settle()
+        self.remove_suggested()
         self._remove_archives(spare=[found[1] for slot in ("current", "previous") if (found := self.meta.get(slot))])
-        self._set(busy=None, suffixes=properties.column_names)
+        self._set(busy=None, suggested=None, suffixes=properties.column_names)
 
     def drop(self) -> bool:
         if not self.meta:
             return False
         self._set(busy=True, state=None, current=None, previous=None)
+        self.remove_suggested()
         self._clear(staged=True)
         self._clear(staged=False)
         self._remove_archives(spare=[])
         self.lease.write(f"{FIND_META} DELETE m", name=self.name)
         return True
+
+    def remove_suggested(self) -> None:
+        remove = f"MATCH ()-[r:{SUGGESTED}{self.name}]->() WITH r LIMIT 10000 DELETE r RETURN count(*) AS n"
+        while self.meta.get("suggested") and self.lease.write(remove)[0]["n"]:
+            pass
+
+    def write_suggested(self, source: Source, rows: list[Row]) -> None:
+        """`rows` are those of the query `suggestions`."""
+        self.remove_suggested()
+        self._set(suggested=True)
+        with self.server.transaction() as transaction:
+            listed = {name: list_nodes(transaction, source, name) for name in source["label"]}
+        ids, only = (
+            {(name, key): i for name, found in listed.items() for i, key in zip(found.ids.tolist(), found.keys)},
+            source["label"][0],
+        )
+        links = [
+            [
+                *(ids.get((row.get(f"{end}_type", only), row[end])) for end in ("src", "dst")),
+                row["rank"],
+                row["confidence"],
+            ]
+            for row in rows
+        ]
+        create = (
+            "UNWIND $links AS link MATCH (a) WHERE id(a) = link[0] MATCH (b) WHERE id(b) = link[1] "
+            f"CREATE (a)-[:{SUGGESTED}{self.name} {{rank: link[2], confidence: link[3]}}]->(b)"
+        )
+        in_batches(len(links), 10_000, lambda batch: self.lease.write(create, links=links[batch]), sessions=1)
 
     def _archive(self, nodes: pa.Table) -> list[str]:
         sink, archive = pa.BufferOutputStream(), uuid.uuid4().hex

@@ -1,10 +1,11 @@
 """Graph options for Neo4j: checking them, and filling in those that have one sensible reading."""
 
+import re
 from collections.abc import Sequence
 
 from gdbembed.database import Source, log
 from gdbembed.errors import InputError, listing, not_found
-from gdbembed_neo4j.names import ANY, OUR_LABELS, SUGGESTED, is_theirs, label, quote, relationship, user_edges
+from gdbembed_neo4j.names import ANY, META, OUR_LABELS, SUGGESTED, is_theirs, label, quote, relationship, user_edges
 from gdbembed_neo4j.server import Server
 
 
@@ -43,6 +44,11 @@ def _check_query(server: Server, source: Source) -> None:
     with server.transaction() as transaction:
         result = transaction.run(f"EXPLAIN {source['query']}")
         columns, kind = result.keys(), result.consume().query_type
+    written = f"MATCH (m:{META}) WHERE m.suggested RETURN m.name"
+    if re.search(r"--|-\s*\[[^]:]*]|:\s*[!%]", source["query"]) and (name := server.value(written)):
+        raise InputError(
+            f"--query must name its relationship types, or it would read the suggestions of {name!r} as edges."
+        )
     if kind != "r":
         raise InputError("--query must only read.")
     if not {"src", "dst"} <= set(columns):

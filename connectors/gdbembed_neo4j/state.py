@@ -6,7 +6,7 @@ from typing import Any
 
 from gdbembed.database import Manifest
 
-SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, CONSTANTS = range(7)
+SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
 # STAMP grows whenever readers are pointed at other names. What a reader began on under an earlier stamp than
 # INTACT_FROM may have been overwritten since.
 
@@ -35,7 +35,15 @@ def vector_names(manifest: Manifest) -> list[str]:
 def build(manifest: Manifest, width: int, stamp: float, intact_from: float, staged: bool) -> list[float]:
     """After the fixed places come the scalars, the matrix of joined types, and the shared vectors."""
     constants, labels = manifest["constants"], manifest["source"]["label"]
-    values: list[Any] = [signature(manifest), stamp, intact_from, staged, manifest["flipped"], width]
+    values: list[Any] = [
+        signature(manifest),
+        stamp,
+        intact_from,
+        staged,
+        manifest["flipped"],
+        width,
+        "back" in manifest["columns"],
+    ]
     values += [constants[name] for name in scalar_names(manifest)]
     values += [[a, b] in manifest["joined"] or not manifest["types"] for a in labels for b in labels]
     values += [value for name in vector_names(manifest) for value in constants[name]]

@@ -10,13 +10,18 @@ from gdbembed.kernels import cpu_code
 from gdbembed.kernels.cpu_loops import Step, score_all, score_pairs, train_bucket
 from gdbembed.kernels.engine import Engine, Epoch
 from gdbembed.kernels.layout import RATE, aligned, padded
-from gdbembed.sampler import Plan, Sampler
+from gdbembed.sampler import Known, Plan, Sampler
 
 
 class CpuEngine(Engine):
-    def attach(self, graph: Graph, seed: int, discounts: np.ndarray) -> None:
-        self.sampler, self.discounts = Sampler(graph, seed), discounts
+    def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
+        self.known, self.discounts = known or graph, discounts
+        self.sampler = Sampler(graph, seed, known=Known(self.known.indptr, self.known.indices))
         self._around: Graph | None = None
+
+    def switch(self, graph: Graph, known: Known) -> None:
+        """Train on other pairs from now on, with another filter of negatives."""
+        self.sampler = Sampler(graph, self.sampler.seed, known=known)
 
     def run(self, epoch: Epoch) -> float:
         model, state, sampler = self.layout.model, self.state, self.sampler
@@ -33,7 +38,7 @@ class CpuEngine(Engine):
             bool(epoch.shared_rules[RATE].any()),
         )
         if epoch.nearby and self._around is None:
-            self._around = sampler.graph.undirected()
+            self._around = self.known.undirected()
         plan, loss = sampler.plan(epoch.number), 0.0
         sizes = np.diff(plan.groups[:: len(plan.relations)])
         for buckets in sampler.rounds:

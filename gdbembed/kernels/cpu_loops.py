@@ -12,7 +12,7 @@ from gdbembed.kernels.calculus import FIRST_HISTORY
 from gdbembed.kernels.engine import NEARBY_HOPS, NEARBY_WEIGHT, NEGLIGIBLE
 from gdbembed.kernels.layout import HIGH, LANES, LOW, PENALTY, RATE
 from gdbembed.kernels.simd import ARGUMENTS, LONG
-from gdbembed.sampler import Plan, below, chunks, draw_pool, is_negative, pool_size, scramble
+from gdbembed.sampler import Plan, below, chunks, draw_pool, is_negative, lists_meet, pool_size, scramble
 
 
 @intrinsic
@@ -101,8 +101,12 @@ def train_bucket(
     odds, pool = np.zeros(2 * lanes, np.float32), np.empty((2, half), np.int32)
     to_shared, io = np.zeros_like(shared), np.zeros(2, np.float32)
     c, to_c, to_io, loss = at(shared, 0), at(to_shared, 0), at(io, 0), 0.0
-    edges, indptr, indices, part_of = plan.edges, plan.indptr, plan.indices, plan.part_of
+    edges, indptr, indices, part_of = plan.edges, plan.known.indptr, plan.known.indices, plan.part_of
+    by_paths = len(plan.known.target_indptr) > 0
     one, two = plan.buckets[bucket, 0], plan.buckets[bucket, 1]
+
+    def negative(u: int, v: int) -> bool:
+        return not lists_meet(plan.known, u, v) if by_paths else is_negative(indptr, indices, u, v)
 
     def pair(u: int, v: int, to_u: int, to_v: int, weight: float) -> None:
         io[0] = weight
@@ -141,7 +145,7 @@ def train_bucket(
             odds[pool_size(step.negatives, 0) : lanes] = 0
             odds[lanes + half :] = 0
             pair(src, dst, 0, 1, 1.0)
-            if reversible and is_negative(indptr, indices, dst, src):
+            if reversible and negative(dst, src):
                 pair(dst, src, 1, 0, -step.reverse_weight)
 
             # Draw by weight. A candidate that turns out to be an edge loses its weight, and the draw is made again.
@@ -156,7 +160,7 @@ def train_bucket(
                 tries += 1
                 end = pick // lanes
                 other = np.int64(pool[end, min(pick - end * lanes, half - 1)])
-                if odds[pick] > 0 and is_negative(indptr, indices, src if end else other, other if end else dst):
+                if odds[pick] > 0 and negative(src if end else other, other if end else dst):
                     repel(src, dst, end, other, step.negative_weight / step.draws)
                     drawn += 1
                 else:
@@ -171,7 +175,7 @@ def train_bucket(
                     other = np.int64(around[first + below(seed, -3 - 8 * walk - hop, around_indptr[other + 1] - first)])
                 cuts = plan.cuts[plan.relations[chunk[2], end]]
                 here = (part_of[other] == one or part_of[other] == two) and cuts[0] <= other < cuts[-1]
-                if here and is_negative(indptr, indices, src if end else other, other if end else dst):
+                if here and negative(src if end else other, other if end else dst):
                     repel(src, dst, end, other, NEARBY_WEIGHT)
             update(src, 0)
             update(dst, 1)

@@ -22,9 +22,9 @@ class TensorEngine(Engine):
 
     def __init__(self, layout: Layout, state: State, device: str) -> None:
         self.device = torch.device(device)
-        super().__init__(layout, State(*map(self.tensor, vars(state).values())))
+        super().__init__(layout, State(*map(self.from_host, vars(state).values())))
 
-    def tensor(self, array: np.ndarray) -> Tensor:
+    def from_host(self, array: np.ndarray) -> Tensor:
         return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
 
     def near_lowest(self, row: Any, k: int) -> np.ndarray:
@@ -36,8 +36,9 @@ class TensorEngine(Engine):
 
 
 class EagerEngine(TensorEngine):
-    def attach(self, graph: Graph, seed: int, discounts: np.ndarray) -> None:
-        self.graph, self.seed, self.discounts = graph, seed, self.tensor(discounts)
+    def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
+        self.graph, self.seed, self.discounts = graph, seed, self.from_host(discounts)
+        self.known = known or graph
         self.batch = min(max(len(graph.indices) // 64, 16), 8192)
 
     def _shared(self, shared: Tensor) -> dict[str, Tensor]:
@@ -52,13 +53,13 @@ class EagerEngine(TensorEngine):
 
     def run(self, epoch: Epoch) -> float:
         graph, total = self.graph, self.state.shared.new_zeros(())
-        loader = EdgeLoader(graph, self.batch, epoch.negatives, self.seed)
-        rules, shared_rules = self.tensor(epoch.rules), self.tensor(epoch.shared_rules)
+        loader = EdgeLoader(graph, self.batch, epoch.negatives, self.seed, known=self.known)
+        rules, shared_rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
         for n_id, pairs, group, edges in loader.arrays(epoch.number):
             src, dst = n_id[pairs[:, :edges]]
-            reversible = are_negatives(graph.indptr, graph.indices, dst, src)
+            reversible = are_negatives(self.known.indptr, self.known.indices, dst, src)
             reversible &= graph.nodes.type_ids[src] == graph.nodes.type_ids[dst]
-            batch = map(self.tensor, (n_id, pairs, group[edges:], reversible))
+            batch = map(self.from_host, (n_id, pairs, group[edges:], reversible))
             total += self.step(epoch, rules, shared_rules, *batch)
         return float(total) / len(graph.indices)
 
@@ -105,13 +106,13 @@ class EagerEngine(TensorEngine):
         state.table[n_id] = rows
 
     def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-        pairs = self.tensor(np.stack([u, v], dtype=np.int64)).split(SCORED_AT_ONCE // self.layout.row, dim=1)
+        pairs = self.from_host(np.stack([u, v], dtype=np.int64)).split(SCORED_AT_ONCE // self.layout.row, dim=1)
         found = torch.cat([self.pair_energy(*self.state.table[some], shared=self.state.shared) for some in pairs])
         return self.to_host(found).astype(np.float64)
 
     def sweep(self, anchors: np.ndarray, end: str) -> Tensor:
         table, found = self.state.table, []
-        for some in self.tensor(anchors.astype(np.int64)).split(max(SCORED_AT_ONCE // table.numel(), 1)):
+        for some in self.from_host(anchors.astype(np.int64)).split(max(SCORED_AT_ONCE // table.numel(), 1)):
             u, v = (table[some, None], table) if end == "u" else (table, table[some, None])
             found.append(self.pair_energy(u, v, shared=self.state.shared))
         return torch.cat(found)

@@ -36,9 +36,10 @@ class Engine:
     def __init__(self, layout: Layout, state: State, threads: int | None = None) -> None:
         self.layout, self.state, self.threads = layout, state, threads
 
-    def attach(self, graph: Graph, seed: int, discounts: np.ndarray) -> None:
-        """Choose the graph that `run` trains on. A negative that keeps node n as its target weighs `discounts[n, 0]`,
-        and one that keeps it as its source `discounts[n, 1]`.
+    def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
+        """Choose the edges that `run` trains on; negatives avoid those of `known`, by default the same.
+
+        A negative that keeps node n as its target weighs `discounts[n, 0]`, and as its source `discounts[n, 1]`.
         """
         raise NotImplementedError
 
@@ -61,6 +62,9 @@ class Engine:
 
     def to_host(self, array: Any) -> np.ndarray:
         return np.asarray(array)
+
+    def from_host(self, array: np.ndarray) -> Any:
+        return array
 
     def host_state(self) -> State:
         return State(*map(self.to_host, vars(self.state).values()))

@@ -73,10 +73,10 @@ class GpuEngine(TensorEngine):
 
     def _reachable(self, array: np.ndarray, resident: bool) -> Tensor:
         """On the card, or else in pinned host memory, which kernels read directly."""
-        return self.tensor(array) if resident else torch.from_numpy(array).pin_memory()
+        return self.from_host(array) if resident else torch.from_numpy(array).pin_memory()
 
-    def attach(self, graph: Graph, seed: int, discounts: np.ndarray) -> None:
-        self.graph, self.seed, self.discounts = graph, seed, self.tensor(discounts)
+    def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
+        self.known, self.seed, self.discounts = known or graph, seed, self.from_host(discounts)
         self.random = torch.Generator(self.device)
         count, starts, types = len(graph.indices), graph.nodes.starts, len(graph.joined)
         self.batch = batch_size(count)
@@ -90,7 +90,7 @@ class GpuEngine(TensorEngine):
         )
         self.slot_of, self.bloom = (
             self._zeros(graph.num_nodes, dtype=torch.int32),
-            self._zeros(bloom_words(count), dtype=torch.int32),
+            self._zeros(bloom_words(len(self.known.indices)), dtype=torch.int32),
         )
 
         edges, self.spans = np.stack([graph.sources, graph.indices], axis=1), [(0, count)]
@@ -111,13 +111,20 @@ class GpuEngine(TensorEngine):
             at = np.arange(first, end, CHUNK)
             types_of_ends = starts[a], starts[a + 1] - starts[a], starts[b], starts[b + 1] - starts[b]
             chunks.append(np.stack(np.broadcast_arrays(at, np.minimum(at + CHUNK, end), *types_of_ends), axis=1))
-        self.chunks = self.tensor(np.concatenate(chunks))
+        self.chunks = self.from_host(np.concatenate(chunks))
+        filtered = (
+            self.edges
+            if self.known is graph
+            else self._reachable(np.stack([self.known.sources, self.known.indices], axis=1), self.resident)
+        )
         with self._selected():
-            gpu_kernels.fill_bloom[(cdiv(count, 1024),)](self.edges, count, self.bloom, len(self.bloom), 1024, **FUSED)
+            gpu_kernels.fill_bloom[(cdiv(len(filtered), 1024),)](
+                filtered, len(filtered), self.bloom, len(self.bloom), 1024, **FUSED
+            )
 
     @cached_property
     def _around(self) -> tuple[Tensor, Tensor]:
-        graph = self.graph.undirected()
+        graph = self.known.undirected()
         resident = self._fits(graph.indptr.nbytes + graph.indices.nbytes)
         return self._reachable(graph.indptr, resident), self._reachable(graph.indices, resident)
 
@@ -132,7 +139,7 @@ class GpuEngine(TensorEngine):
                 packed = self.edges[first:end].view(torch.int64)[:, 0]
                 packed[:] = self._shuffled(packed)
         chunks, losses = self._shuffled(self.chunks), self._zeros(self.batch)
-        rules = self.tensor(epoch.rules), self.tensor(epoch.shared_rules)
+        rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
         with self._selected():
             for first in range(0, len(chunks), self.batch // CHUNK):
                 edges = min(self.batch, (len(chunks) - first) * CHUNK)
@@ -166,7 +173,7 @@ class GpuEngine(TensorEngine):
         )  # fmt: skip
 
     def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-        pairs, out = self.tensor(np.stack([u, v], axis=1, dtype=np.int32)), self._zeros(len(u), dtype=torch.float64)
+        pairs, out = self.from_host(np.stack([u, v], axis=1, dtype=np.int32)), self._zeros(len(u), dtype=torch.float64)
         state, rows = self.state, self._rows(TILE)
         with self._selected():
             gpu_kernels.score_pairs[(cdiv(len(u), rows),)](
@@ -189,7 +196,7 @@ class GpuEngine(TensorEngine):
         out = self._zeros(len(anchors), len(state.table))
         with self._selected():
             gpu_kernels.score_all[cdiv(len(state.table), columns), cdiv(len(anchors), rows)](
-                state.table, state.shared, self.tensor(anchors.astype(np.int32)), *out.shape, out,
+                state.table, state.shared, self.from_host(anchors.astype(np.int32)), *out.shape, out,
                 end == "u", self.code.terms, self.code.energy, self.shape, rows, columns, STEP, **FUSED,
             )  # fmt: skip
         return out

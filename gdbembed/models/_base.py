@@ -99,6 +99,10 @@ class Model:
         """Published columns that hold one value throughout, so that a family of models has one shape."""
         return {}
 
+    def generality(self, values: Mapping[str, Any]) -> Any:
+        """A number for each node that falls from container to contained, or None for a model with no such order."""
+        return None
+
     def curvature(self, values: Mapping[str, Any]) -> float | None:
         """The curvature of the space, for a model that has one."""
         return None

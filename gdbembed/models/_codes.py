@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-
 from gdbembed.errors import InputError
 from gdbembed.models._base import Parameter
 from gdbembed.models._hierarchies import by_role, is_forest

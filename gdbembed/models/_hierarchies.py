@@ -8,6 +8,7 @@ from gdbembed.statistics import transitivity
 from gdbembed.traversal import condense, forest, intervals
 
 Boxes = tuple[np.ndarray, np.ndarray]  # lo and hi, in units of the volume temperature
+GAP, LOOSE_SPAN = 8.0, 60.0
 
 
 def is_closed(seed: Seed) -> bool:
@@ -24,17 +25,22 @@ def is_forest(seed: Seed) -> bool:
 
 
 def _spaced(low: np.ndarray, high: np.ndarray, margin: float | np.ndarray) -> Boxes:
-    gap = 8.0
-    return gap * (low - len(low) / 2 - margin), gap * (high - len(low) / 2 + margin)
+    return GAP * (low - len(low) / 2 - margin), GAP * (high - len(low) / 2 + margin)
 
 
 def nested(seed: Seed) -> Boxes:
-    """Each box contains the boxes of all that its node reaches. Every dimension rules out other pairs."""
-    seed.built = True
+    """Each box contains the boxes of all that its node reaches. Every dimension rules out other pairs.
+
+    For a forest that is exact. Where nodes have several parents, boxes take in strangers too, so they are shrunk to a
+    scale at which training can move them.
+    """
     component, indptr, indices = condense(seed.graph)
     spans = [intervals(indptr, indices, int(number)) for number in seed.random.integers(2**31, size=seed.width)]
     low, high = np.stack(spans, axis=-1)[:, component].astype(np.float32)
-    return _spaced(low, high, 0.125)
+    seed.built = is_forest(seed) or bool(np.ptp(high - low, axis=1).max() == 0)
+    return (
+        _spaced(low, high, 0.125) if seed.built else (LOOSE_SPAN * low / len(low) - 2, LOOSE_SPAN * high / len(low) + 2)
+    )
 
 
 def layered(graph: Graph, lo: np.ndarray, hi: np.ndarray) -> Boxes:

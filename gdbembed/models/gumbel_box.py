@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from gdbembed.errors import InputError
 from gdbembed.formula import Expr, fabs, fmax, fmin, log_softplus, smooth_max
 from gdbembed.models._base import Model, Parameter, Symbols
@@ -70,6 +72,13 @@ class GumbelBox(Model):
             centre, half = 5.5 * seed.position, (2.8 + 0.15 * seed.height).clip(min=0)
             lo, hi = centre - half, centre + half
         return {"lo": lo * self.nu, "hi": hi * self.nu}
+
+    def generality(self, values: Mapping[str, Any]) -> Any:
+        """Log volume, which orders any acyclic graph that boxes hold (Theorem 3). A dimension that a node's code turns
+        off counts as the mean, since there the node is in no order (Theorem 5).
+        """
+        sides = np.log(np.logaddexp((values["hi"] - values["lo"]) / self.nu, 0))
+        return ((sides - sides.mean(axis=0)) * values.get("code", 1)).sum(axis=1)
 
     def fillers(self) -> Mapping[str, int]:
         return {"code": 1}

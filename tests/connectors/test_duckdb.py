@@ -1,6 +1,8 @@
 """What is particular to DuckDB."""
 
 import datetime
+import os
+import resource
 import subprocess
 import sys
 import uuid
@@ -12,6 +14,8 @@ import pytest
 import gdbembed
 from gdbembed import InputError
 from tests.connectors.test_contract import EDGES, embed
+from tests.connectors.test_refresh import assert_whole, start
+from tests.graphs import community_edges
 
 
 @pytest.fixture
@@ -178,3 +182,16 @@ def test_queries_import_no_training_code(store, db):
             [sys.executable, "-c", script, *command], capture_output=True, text=True, check=True
         ).stdout.split()
         assert not {"torch", "numba", "sympy", "scipy"} & set(loaded)
+
+
+def test_running_out_of_space_leaves_the_old_version(store, db, cli):
+    embed(db, store.load(community_edges(400)))
+    limit = (os.path.getsize(store.address) // 4,) * 2
+    with start(
+        "train", store.address, "--dim", 512, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, limit)
+    ) as process:
+        error = process.communicate()[1]
+    assert process.returncode == 1 and error.splitlines()[-1].startswith("Error: DuckDB") and "Traceback" not in error
+    assert db.published()["version"] == 1
+    assert_whole(store, db)
+    assert cli("refresh", store.address, "--force")["version"] == 2

@@ -230,3 +230,41 @@ def test_batches_shrink_when_the_server_runs_out_of_memory(store, db):
 
     in_batches(4, 4, send, sessions=1)
     assert sent == [0, 1, 2, 3]
+
+
+def test_suggestions_become_relationships_only_on_request_and_never_edges(store, db, cli):
+    options = store.load(EDGES)
+    before = store.everything()
+    embed(db, options)
+    assert (
+        cli("suggest", store.address, "--write")["written"]
+        == 600
+        == len(store.run("MATCH ()-[r:GDBEMBED_SUGGESTS_embedding]->() RETURN r.rank"))
+    )
+    assert db.read(key="id").num_edges == len(EDGES)
+    with pytest.raises(InputError, match="name its relationship types"):
+        db.read(query="MATCH (src)-->(dst) RETURN src, dst", key="id")
+    db.drop()
+    assert store.everything() == before
+
+
+def test_a_restart_in_mid_write_and_a_read_only_database(store, db, cli, neo4j_server, monkeypatch):
+    if not neo4j_server:
+        pytest.skip("the server that NEO4J_TEST_URI names is not ours to restart")
+    embeddings, answers = two_versions(store, db)
+    monkeypatch.setattr(lease, "STALE_AFTER", 1.0)
+    with monkeypatch.context() as patch, pytest.raises(gdbembed.GdbembedError, match="Lost the connection"):
+        patch.setattr(publishing.Publisher, "_retire_earlier_readers", lambda self: neo4j_server.kill())
+        db.publish(embeddings[0])
+    neo4j_server.settings["server.databases.default_to_read_only"] = "true"
+    try:
+        neo4j_server.start()
+        assert client(store, db, "successors", node=9, k=60) == answers[0]
+        assert (
+            cli("train", store.address, status=2).splitlines()[-1].startswith("Error: This Neo4j database is read-only")
+        )
+    finally:
+        neo4j_server.kill()
+        neo4j_server.settings["server.databases.default_to_read_only"] = "false"
+        neo4j_server.start()
+    assert cli("refresh", store.address, "--force")["version"] == 4

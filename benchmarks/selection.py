@@ -1,0 +1,144 @@
+"""`select` on the DNML paper's tasks, and `auto` against each box model. It goes on from where it was stopped."""
+
+import numpy as np
+
+import gdbembed
+from benchmarks.common import Saved, arguments, load, show, timed
+from gdbembed import generators
+from gdbembed.metrics import auc
+from gdbembed.selection.candidates import ordered
+from gdbembed.selection.measures import conciseness, dimension_map
+from gdbembed.selection.spaces import state_of
+from gdbembed.split import uniform_negatives
+
+CRITERIA = ("default", "dnml", "aic", "bic")
+SEED = 7000  # no graph of these seeds was looked at while the selector was built
+REAL = ("ca_astroph", "ca_hepph", "airport", "wordnet_mammal_closure", "wordnet_solid_closure")
+
+
+def recovered(space, nodes, index):
+    """For each criterion, whether its winner has the true space, and the reciprocal rank of the true dimension there."""
+    setting = generators.latent_settings(space)[index]
+    graph = generators.latent(nodes, **setting, seed=SEED + index)
+    selection = gdbembed.select(graph, dims=[2, 4, 8, 16, 32], information=True, drop=False)
+    own, found = [c for c in selection.candidates if c.model.name == space], {}
+    for criterion in CRITERIA:
+        ranked = [c.model.dim for c in ordered(own, criterion, "auc")]
+        found[criterion] = [
+            ordered(selection.candidates, criterion, "auc")[0].model.name == space,
+            dimension_map(ranked, 8),
+        ]
+    if space == "hyperbolic" and nodes >= 800:
+        true = next(c for c in own if c.model.dim == 8)
+        found["curvature"] = {
+            "true": setting["curvature"],
+            "fitted": true.curvature,
+            **selection.selector.spaces.curvature_interval(true),
+        }
+    return found
+
+
+def synthetic(given, saved):
+    rows, curvatures = [], []
+    for nodes in given.sizes:
+        for space in generators.LATENT:
+            runs = [
+                saved(recovered, space, nodes, index)
+                for index in sorted(range(12), key=lambda i: 5 * i % 12)[: given.graphs]
+            ]
+            curvatures += [run["curvature"] for run in runs if "curvature" in run]
+            means = {criterion: np.mean([run[criterion] for run in runs], axis=0) for criterion in CRITERIA}
+            rows.append(
+                {
+                    "graphs": f"{space[0].upper()}-8",
+                    "n": nodes,
+                    **{name: f"{a:.2f} / {b:.2f}" for name, (a, b) in means.items()},
+                }
+            )
+    show(f"Right space / dimension MAP, {given.graphs} graphs each", rows)
+    if curvatures:
+        off = {
+            kind: float(np.median([max(r := abs(c[kind] / c["true"]), 1 / r) for c in curvatures]))
+            for kind in ("fitted", "median")
+        }
+        covered = sum(c["low"] <= c["true"] <= c["high"] for c in curvatures)
+        row = {
+            "fitted K is off by": off["fitted"],
+            "sampled K is off by": off["median"],
+            "interval covers it": f"{covered} of {len(curvatures)}",
+        }
+        show("Curvature of H-8 at the true dimension, n ≥ 800", [row])
+
+
+def concise(data, name):
+    """On the half of the held-out edges that the selector never looks at."""
+    selection = gdbembed.select(
+        load(data, name, directed=False), dims=[*range(2, 17), 32, 64], information=True, drop=False
+    )
+    selector, found = selection.selector, {}
+    tests = selector.split.measuring, uniform_negatives(selector.graph, 20_000, np.random.default_rng(1))
+    aucs = {c: auc(*map(selector.scorer(c, state_of(c, c.fit)), tests)) for c in selection.candidates}
+    for criterion in CRITERIA:
+        chosen = ordered(selection.candidates, criterion, "auc")[0].model
+        own = {c.model.dim: value for c, value in aucs.items() if c.model.name == chosen.name}
+        found[criterion] = [
+            f"{chosen.name[0].upper()}{chosen.dim}",
+            *(conciseness(chosen.dim, own, max(aucs.values()), most) for most in (0.05, 0.1)),
+        ]
+    return found
+
+
+def real(given, saved):
+    runs = {name: saved(concise, given.data, name) for name in REAL}
+    rows = [
+        {"graph": name, **{c: "{} {:.2f} / {:.2f}".format(*run[c]) for c in CRITERIA}} for name, run in runs.items()
+    ]
+    means = {c: "{:.3f} / {:.3f}".format(*np.mean([run[c][1:] for run in runs.values()], axis=0)) for c in CRITERIA}
+    show("Choice, and conciseness at 0.05 / 0.10", [*rows, {"graph": "mean", **means}])
+
+
+def speed(given, saved):
+    graphs = {
+        "800 nodes": generators.latent(800, -1, 5.5, 5.5, seed=SEED),
+        "ca_astroph": load(given.data, "ca_astroph", directed=False),
+    }
+    rows = []
+    for name, graph in graphs.items():
+        seconds, (summary, _) = timed(
+            lambda graph=graph: ((selection := gdbembed.select(graph)).summary(), selection.best)
+        )
+        rows.append({"graph": name, "seconds": seconds, "chosen": "{space} {dim}".format(**summary["chosen"])})
+    show("select, with the curvature's interval and the winner's embedding", rows)
+
+
+def automatic(data, name):
+    graph = load(data, name)
+    (seconds, auto), (one, vbc) = (
+        timed(lambda: gdbembed.train(graph)),
+        timed(lambda: gdbembed.train(graph, "vbc-box", params=128)),
+    )
+    others = [
+        gdbembed.train(graph, model, params=128, suggestions=0, reach=False) for model in ("gbc-box", "gumbel-box")
+    ]
+    best = max(embedding.metrics["mrr"] for embedding in (vbc, *others))
+    return {
+        "chosen": f"{auto.model.name} {auto.model.dim}",
+        "MRR": auto.metrics["mrr"],
+        "best MRR": best,
+        "time against one vbc-box": round(seconds / one, 1),
+    }
+
+
+def auto(given, saved):
+    names = "cora", "google", "debian_depends", "flight_routes", "wikispeedia"
+    show("train --model auto", [{"graph": name, **saved(automatic, given.data, name)} for name in names])
+
+
+if __name__ == "__main__":
+    parts = {part.__name__: part for part in (synthetic, real, speed, auto)}
+    parser = arguments(__doc__, parts)
+    parser.add_argument("--sizes", type=int, nargs="+", default=[400, 800, 1600, 3200])
+    parser.add_argument("--graphs", type=int, default=12, help="how many of each family's twelve settings")
+    given = parser.parse_args()
+    for part in given.parts or parts:
+        parts[part](given, Saved("selection"))

@@ -1,0 +1,64 @@
+"""Long training saves its state now and then, and the same job goes on from there. Nothing needs these files."""
+
+import hashlib
+import json
+import logging
+import os
+import time
+import zipfile
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gdbembed.files import replacing
+from gdbembed.kernels.layout import State, aligned
+
+log = logging.getLogger("gdbembed")
+ABANDONED_AFTER = 7 * 86_400
+
+
+class Checkpoints:
+    """Those of one job. Each stage's is NumPy arrays and a JSON note, with no pickle and no key of any node."""
+
+    def __init__(self, job: object) -> None:
+        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path(os.path.expanduser("~/.cache")))
+        self.folder = Path(os.environ.get("GDBEMBED_CHECKPOINTS") or cache / "gdbembed" / "checkpoints")
+        self.every = float(os.environ.get("GDBEMBED_CHECKPOINT_SECONDS", 30))
+        self.job, self.began, self.due = _digest(job), time.monotonic(), time.monotonic() + self.every
+
+    def _path(self, stage: object) -> Path:
+        return self.folder / f"gdbembed-{self.job}-{_digest(stage)}.npz"
+
+    def load(self, stage: object) -> tuple[State, dict[str, Any]] | None:
+        with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(self._path(stage)) as saved:
+            state = State(aligned(*saved["shape"]), saved["shared"], saved["history"], saved["shared_history"])
+            state.table[:] = saved["table"]
+            return state, json.loads(str(saved["note"]))
+        return None
+
+    def wanted(self, finished: bool) -> bool:
+        """A stage's last state is kept as well, once the job has proved long."""
+        return time.monotonic() >= (self.began + self.every if finished else self.due)
+
+    def save(self, stage: object, state: State, note: dict[str, Any]) -> None:
+        began = time.monotonic()
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(self._path(stage)) as file:
+                np.savez(file, allow_pickle=False, shape=state.table.shape, note=json.dumps(note), **vars(state))
+        except OSError as error:
+            log.warning(f"No checkpoint could be saved ({error}); training goes on")
+        self.due = time.monotonic() + (self.every and max(self.every, 20 * (time.monotonic() - began)))
+
+    def clear(self) -> None:
+        """Remove this job's files, and any that another abandoned."""
+        with suppress(OSError):
+            for path in self.folder.glob("*gdbembed-*.npz*"):
+                if self.job in path.name or time.time() - path.stat().st_mtime > ABANDONED_AFTER:
+                    path.unlink()
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

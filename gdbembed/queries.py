@@ -1,0 +1,32 @@
+"""The questions that every connector answers inside its database."""
+
+from typing import NamedTuple
+
+
+class Query(NamedTuple):
+    arguments: tuple[str, ...]
+    single: bool = False  # it gives one value, in a column named after it
+    needs: str | None = None  # a stored column that training may leave out
+
+
+QUERIES = {
+    "energy": Query(("src", "dst"), single=True),
+    "probability": Query(("src", "dst"), single=True),
+    "successors": Query(("node", "k")),
+    "predecessors": Query(("node", "k")),
+    "suggestions": Query((), needs="suggested"),
+    "suggestions_for": Query(("node", "k"), needs="suggested"),
+    "best_suggestions": Query(("k",), needs="suggested"),
+    "shortcuts": Query(("node", "k")),
+    "reaches": Query(("src", "dst"), single=True, needs="hubs_out"),
+    "closes_cycle": Query(("src", "dst"), single=True),
+    "cycles": Query(("node", "max_length", "min_probability")),
+    "back_edges": Query((), needs="back"),
+}
+TYPE_ARGUMENTS = {"src": "src_type", "dst": "dst_type", "node": "node_type"}  # optional, beside each key
+LEFT_OUT = {
+    "suggested": "suggestions. Train it without --no-suggestions, and with --target edges",
+    "hubs_out": "reachability labels. Train it without --no-reach; a graph too tangled to label has none",
+    "back": "back edges. They need a directed graph, trained without --no-reach",
+}
+BEAM = 1000  # `cycles` follows this many paths of each length, and says so if there were more

@@ -1,0 +1,109 @@
+"""Re-embedding with the stored settings, and the gate that keeps a bad version out."""
+
+import math
+import time
+from typing import TYPE_CHECKING, Any
+
+from gdbembed import jobs
+from gdbembed.database import NAME, Database, Manifest
+from gdbembed.progress import Progress, Stopwatch, silent
+
+if TYPE_CHECKING:
+    from gdbembed.embedding import Embedding
+    from gdbembed.training import Trainer
+
+COLLAPSED = 0.7  # a graph with less than this share of its edges or nodes looks like a half-finished load
+CLEARLY_WORSE = 0.02  # of AUC, beyond three standard errors
+FAR = 0.35  # the share of edges changed since the last cold start that calls for another
+
+
+def refresh(
+    db: Database,
+    name: str = NAME,
+    *,
+    force: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Progress = silent,
+) -> dict[str, Any]:
+    """The `outcome` is published, unchanged or rejected. `force` retrains an unchanged graph, and passes the gate."""
+    began, seconds = time.perf_counter(), Stopwatch()
+    db.published(name)
+    with db.lock(name):
+        manifest = db.published(name)
+        with seconds("read"):
+            graph = jobs.read_for_writing(db, name, {})
+        if graph.fingerprint == manifest["graph"]["fingerprint"] and not force:
+            return jobs.outcome("unchanged", name, manifest, began)
+        objection = _collapse(manifest, {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())})
+        if force or not objection:
+            from gdbembed.training import Trainer
+
+            last = db.load(name)
+            embedding, objection = renew(Trainer(graph, last.settings, device, threads, progress, seconds), last)
+        if objection and not force:
+            return jobs.outcome("rejected", name, manifest, began) | {
+                "reason": f"{objection}. Give --force to publish it anyway."
+            }
+        db.publish(embedding, name)
+    return jobs.outcome("published", name, db.published(name), began)
+
+
+def _collapse(manifest: Manifest, counts: dict[str, int]) -> str | None:
+    shrunk = (what for what, count in counts.items() if count < COLLAPSED * manifest["graph"][what])
+    return next(
+        (f"The graph has {counts[what]:,} {what}, and had {manifest['graph'][what]:,}" for what in shrunk), None
+    )
+
+
+def renew(trainer: "Trainer", last: "Embedding") -> tuple["Embedding", str | None]:
+    """The next embedding, of the same model, and any objection to it."""
+    from gdbembed.warm import Change, Warm
+
+    change = Change(last.graph, trainer.graph)
+    drift, advice = last.record.get("change", {}).get("drift", 0) + change.share, last.record.get("advice")
+    warm = (
+        change.share > 0
+        and drift < FAR
+        and last.record["recipe"]["goal"] == "predict"
+        and not last.record["recipe"]["built"]
+    )
+    if warm:
+        embedding, loss = Warm(trainer, last).run()
+    else:
+        embedding, advice = _cold(trainer, last, choose_again=drift >= FAR)
+        old, new = last.metrics, embedding.metrics
+        measured = "auc" in old and "auc" in new
+        loss = old["auc"] - new["auc"] - 3 * math.hypot(old["auc_error"], new["auc_error"]) if measured else 0.0
+    embedding.record |= {
+        "change": change.summary() | {"start": "warm" if warm else "cold", "drift": drift * warm},
+        "advice": advice,
+    }
+    return embedding, f"The new version's AUC is lower by at least {loss:.3f}" if loss > CLEARLY_WORSE else None
+
+
+def _cold(trainer: "Trainer", last: "Embedding", choose_again: bool) -> tuple["Embedding", str | None]:
+    """After a far drift, the dimension is chosen again, unless the user fixed it; and other models are looked at."""
+    from gdbembed.selection.candidates import ties
+    from gdbembed.selection.selector import BOXES, SPACES, Selector
+
+    settings, model = last.settings, last.model
+    if not (
+        choose_again
+        and settings.target == "edges"
+        and settings.holdout
+        and model.name in SPACES + BOXES
+        and not settings.options
+    ):
+        return trainer.cold(model), last.record.get("advice")
+    selection = Selector(trainer, SPACES if model.symmetric else BOXES).choose()
+    best = selection.chosen
+    own = Selector(trainer, [model.name]).choose() if best.model.name != model.name else None
+    chosen, score = own.chosen if own else best, "auc" if model.symmetric else "mrr"
+    better = own and best.scores and not ties(chosen, best, score)
+    advice = (
+        f"{best.model.name} would now predict better: run `gdbembed train --model {best.model.name}`"
+        if better
+        else None
+    )
+    return own.best if own else selection.best, advice

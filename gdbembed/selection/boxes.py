@@ -1,0 +1,52 @@
+"""A code length for box models on a directed graph. This extension of DNML is ours, not the paper's.
+
+Ordered pairs are coded with their calibrated probabilities. In units of ν, each dimension's centres and log widths
+have a Gaussian NML code, and each dimension of the binary codes a Bernoulli one.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from scipy.special import entr
+
+from gdbembed.calibration import KNOTS, calibrate, probability
+from gdbembed.metrics import standard_error
+from gdbembed.scorer import Scorer
+from gdbembed.selection.gaussian import SIGMA, gaussian_normaliser
+from gdbembed.split import sample_edges, uniform_negatives
+
+SAMPLE = 200_000
+
+
+def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
+    """The fields of a `Candidate`, from samples of the edges and of the other pairs. Edges are few, and matter most."""
+    graph, random = scorer.graph, np.random.default_rng([seed, 9])
+    counts = len(graph.indices), graph.num_pairs - len(graph.indices)
+    energies = (
+        scorer(sample_edges(graph, SAMPLE, random)),
+        scorer(uniform_negatives(graph, min(2 * SAMPLE, 4 * counts[1] + 1), random)),
+    )
+    fitted = calibrate(*energies, counts[0] / graph.num_pairs)
+    losses = -np.log(probability(fitted, energies[0])), -np.log1p(-probability(fitted, energies[1]).clip(max=1 - 1e-12))
+    errors = [count * standard_error(loss) for count, loss in zip(counts, losses) if len(loss) and len(loss) != count]
+    return {
+        "nll": float(sum(count * loss.mean() for count, loss in zip(counts, losses) if len(loss))),
+        "nll_error": math.hypot(*errors),
+        "edge_normaliser": (KNOTS + 1) / 2 * math.log(max(counts[0], 7) / (2 * math.pi)),
+    }
+
+
+def parameter_code(model: Any, values: dict[str, Any]) -> dict[str, float]:
+    centres, widths = (values["lo"] + values["hi"]) / (2 * model.nu), (values["hi"] - values["lo"]) / model.nu
+    variances = np.concatenate(
+        [centres.var(axis=0, dtype=np.float64), np.log(widths + 1e-3).var(axis=0, dtype=np.float64)]
+    )
+    nodes, sigma = len(centres), variances.clip(*SIGMA)
+    prior = nodes * (np.log(2 * math.pi * sigma) + variances / sigma).sum() / 2
+    normaliser = len(sigma) * (gaussian_normaliser(nodes) + math.log(nodes) / 2)  # the second part is for the mean
+    for code in (p for p in (*model.fields(), *model.shared()) if p.binary):
+        bits = np.atleast_2d(values[code.name])[:, code.fixed :] > 0.5
+        prior += len(bits) * (entr(bits.mean(axis=0)) + entr(1 - bits.mean(axis=0))).sum()
+        normaliser += bits.shape[1] * math.log(math.sqrt(math.pi * len(bits) / 2) + 2 / 3)
+    return {"prior": float(prior), "prior_normaliser": float(normaliser)}

@@ -1,0 +1,162 @@
+"""Refreshing, rolling back, and surviving faults, in every database."""
+
+import os
+import random
+import signal
+import subprocess
+import sys
+import time
+
+import numpy as np
+import pytest
+
+import gdbembed
+from tests.conftest import flags
+from tests.connectors.test_contract import client, embed
+from tests.graphs import community_edges
+
+EDGES = community_edges(400)
+KILLS = int(os.environ.get("GDBEMBED_TEST_KILLS", 3))
+
+
+def test_an_unchanged_graph_is_known_by_its_content(store, db, cli):
+    embed(db, store.load(EDGES))
+    store.add_edges([EDGES[0], (5, 5)])
+    assert cli("refresh", store.address).items() >= {"outcome": "unchanged", "version": 1}.items()
+    assert cli("status", store.address)["changed"] is False
+    store.remove_edges([EDGES[9]])
+    store.add_edges([(7, 200)])
+    assert cli("status", store.address)["changed"] is True
+    assert cli("refresh", store.address).items() >= {"outcome": "published", "version": 2}.items()
+    assert cli("refresh", store.address, "--force")["version"] == 3
+
+
+@pytest.mark.parametrize("model", ["vbc-box", "hyperbolic"])
+def test_a_small_change_starts_warm_and_carries_the_figure_forward(store, db, model):
+    before, measured = embed(db, store.load(EDGES), model=model), db.published()["measured"]
+    store.remove_node(300)
+    store.add_edges([(1000, 101), (1000, 102), (99, 1000), (2000, 2001)])
+    result, after = gdbembed.refresh(db), db.load()
+    assert result["change"].items() >= {"start": "warm", "nodes_added": 3, "nodes_removed": 1, "edges_added": 4}.items()
+    assert (result["metrics"], result["measured"]) == (before.metrics | {"carried_forward": True}, measured)
+    assert after.energy([200], [203]) == pytest.approx(before.energy([200], [203]), 1e-5)
+    assert after.probability([1000], [103]) > 10 * after.probability([1000], [250]) and np.isfinite(
+        after.energy([2000], [2001])
+    )
+    assert 300 not in store.vectors() and 300 not in {row["dst"] for row in client(store, db, "suggestions")}
+
+
+def test_enough_new_edges_give_a_figure_from_those_alone(store, db):
+    fresh = EDGES[::6]
+    embed(db, store.load(sorted(set(EDGES) - set(fresh))))
+    store.add_edges(fresh)
+    result = gdbembed.refresh(db)
+    assert (
+        result["change"]["start"] == "warm"
+        and "carried_forward" not in result["metrics"]
+        and result["metrics"]["auc"] > 0.9
+    )
+    held = {(src, dst) for src, targets in enumerate(db.load().columns["measuring"].to_pylist()) for dst in targets}
+    assert len(held) == result["metrics"]["held_out_edges"] and held <= set(fresh)
+    assert gdbembed.evaluate(db.load())["baselines"]["walk"]["auc"] > 0.7
+
+
+def test_the_gate_keeps_the_old_version_unless_forced(store, db, cli):
+    embed(db, store.load(EDGES), model="gumbel-box")
+    noise = [tuple(edge) for edge in np.random.default_rng(0).integers(400, size=(len(EDGES), 2)).tolist()]
+    for edges, words in ((EDGES[:600], "600 edges"), (noise, "AUC is lower")):
+        store.load(edges)
+        cli("refresh", store.address, status=3)
+        assert words in gdbembed.refresh(db)["reason"] and db.published()["version"] == 1
+    forced = cli("refresh", store.address, "--force")
+    assert (forced["version"], forced["change"]["start"], forced["model"]["name"]) == (2, "cold", "gumbel-box")
+
+
+@pytest.mark.cypher
+def test_rollback_restores_answers_and_queries_once(store, db, cli):
+    options = store.load(EDGES)
+    embed(db, options, model="vector")
+    embed(db, options)
+    saved, answers, vectors = db.queries(), (db.predict(5), db.suggest(5)), store.vectors()
+    embed(db, options, model="spherical")
+    assert cli("rollback", store.address)["version"] == 2
+    assert (db.queries(), (db.predict(5), db.suggest(5)), store.vectors()) == (saved, answers, vectors)
+    assert "no previous version" in cli("rollback", store.address, status=2)
+    assert "2 current" in cli("status", store.address, text=True)
+    assert cli("refresh", store.address, "--force")["version"] == 4
+
+
+def test_nodes_that_come_and_go_during_training_are_seen_by_the_next_run(store, db):
+    embed(db, store.load(EDGES))
+
+    def meddle(update):
+        if (update.stage, update.done) == ("Training", 1):
+            store.remove_node(5)
+            store.add_edges([(900, 6)])
+
+    gdbembed.refresh(db, force=True, progress=meddle)
+    assert client(store, db, "energy", src=900, dst=6) == [{"energy": None}]
+    assert gdbembed.refresh(db)["change"].items() >= {"nodes_added": 1, "nodes_removed": 1}.items()
+
+
+# A command whose write-back announces itself, so that a signal can land inside it. Its lock goes stale sooner too.
+COMMAND = """
+import gdbembed_neo4j.lease
+from gdbembed.database import Database
+from gdbembed_cli.main import run
+gdbembed_neo4j.lease.STALE_AFTER, publish = 1.2, Database.publish
+Database.publish = lambda *args: print("writing", flush=True) or publish(*args)
+run()
+"""
+
+
+def start(*arguments, **options):
+    return subprocess.Popen(
+        [sys.executable, "-c", COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
+
+
+def assert_whole(store, db):
+    """The queries agree with the stored copy of whichever version is current, and the user's graph is as it was."""
+    embedding = db.load()
+    chances = [row["probability"] for row in client(store, db, "successors", node=9, k=500)]
+    assert chances == pytest.approx([row["probability"] for row in embedding.successors(9, 500)], 1e-3)
+    assert not db.changed()
+
+
+def test_a_kill_at_a_random_moment_leaves_one_version_and_the_next_run_succeeds(store, db, cli, monkeypatch):
+    monkeypatch.setattr("gdbembed_neo4j.lease.STALE_AFTER", 1.2)
+    embedding, moments = embed(db, store.load(EDGES)), random.Random(0)
+    began = time.monotonic()
+    db.publish(embedding)
+    writing = time.monotonic() - began
+    for seed in range(KILLS):
+        with start("train", store.address, "--seed", seed + 1) as process:
+            assert process.stdout.readline() == "writing\n", process.stderr.read()
+            time.sleep(moments.uniform(0, 1.2 * writing))
+            process.kill()
+        assert_whole(store, db)
+    assert cli("refresh", store.address, "--force")["outcome"] == "published"
+    assert_whole(store, db)
+
+
+def test_a_signal_stops_cleanly_and_the_run_resumes(store, db, cli, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("GDBEMBED_CHECKPOINT_SECONDS", "0.05")
+    arguments = "train", store.address, *flags(store.load(EDGES)), "--model", "vbc-box", "--dim", 4, "--epochs", 600
+    with start(*arguments) as process:
+        while not list((tmp_path / "checkpoints").glob("gdbembed-*.npz")):
+            assert process.poll() is None
+            time.sleep(0.01)
+        process.send_signal(signal.SIGTERM)
+        assert (
+            process.communicate()[1].endswith("Error: Stopped. What is published is whole.\n")
+            and process.returncode == 1
+        )
+    with caplog.at_level("INFO"):
+        cli(*arguments)
+    assert "of a checkpoint" in caplog.text and not list((tmp_path / "checkpoints").iterdir())
+    assert np.array_equal(db.load().values["lo"], gdbembed.train(db.read(), "vbc-box", dim=4, epochs=600).values["lo"])

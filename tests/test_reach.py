@@ -1,0 +1,38 @@
+import itertools
+
+import networkx as nx
+import numpy as np
+from hypothesis import given
+
+from gdbembed import generators, reach
+from gdbembed.feedback import back_edges
+from tests.graphs import edge_set, graph_of
+from tests.test_graph import edge_lists
+
+
+def as_networkx(graph):
+    known = nx.DiGraph(list(edge_set(graph)))
+    known.add_nodes_from(range(graph.num_nodes))
+    return known
+
+
+@given(edge_lists)
+def test_labels_and_sampled_paths_agree_with_networkx(edges):
+    graph = graph_of(edges)
+    known, pairs = as_networkx(graph), list(itertools.product(range(graph.num_nodes), repeat=2))
+    assert reach.label(graph).reaches(*np.array(pairs).T).tolist() == [nx.has_path(known, *pair) for pair in pairs]
+    assert all(nx.has_path(known, *pair) for pair in edge_set(reach.sample_paths(graph.reversed(), 0)))
+
+
+@given(edge_lists)
+def test_removing_the_back_edges_leaves_no_cycle(edges):
+    graph = graph_of(edges)
+    back = back_edges(graph, np.arange(graph.num_nodes))
+    assert nx.is_directed_acyclic_graph(as_networkx(graph.without(*back)))
+    assert back.size == 0 or not nx.is_directed_acyclic_graph(as_networkx(graph))
+
+
+def test_a_long_path_has_short_labels_and_a_cycle_one_back_edge():
+    labels = reach.label(graph_of([(n, n + 1) for n in range(20_000)]))
+    assert len(labels.known.indices) < 20 * 20_000
+    assert back_edges(generators.cycle(500), None).shape[1] == 1

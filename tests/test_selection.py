@@ -1,0 +1,141 @@
+import math
+
+import numpy as np
+import pytest
+import torch
+
+import gdbembed
+from gdbembed import InputError, generators, models
+from gdbembed.selection import codelength, points
+from gdbembed.selection.candidates import Candidate, ordered
+from gdbembed.selection.gaussian import gaussian_normaliser
+from gdbembed.selection.geometry import pair_distances
+from gdbembed.selection.likelihood import AllPairs, negative_log_likelihood
+from gdbembed.selection.measures import conciseness, dimension_map
+from tests.graphs import communities, graph_of
+
+TANGENT = torch.tensor([[1.0, 0], [0, 2], [-1, -1]], dtype=torch.float64)
+
+
+@pytest.mark.parametrize(
+    ("k", "distance", "cost", "gamma", "nll", "normaliser", "latent"),
+    [
+        (-1, 2.4444289499, 3.7796708487, 1.9396837589, 1.7467617840, 0.5714674372, 11.8536649262),
+        (0, 2.2360679775, 3.1844506567, 1.8168084621, 1.6613638721, 0.5599740267, 10.7834371035),
+        (0.5, 2.0533836181, 2.8230487990, 1.6802528497, 1.6122133198, 0.5444402374, None),
+    ],
+)
+def test_the_worked_example(k, distance, cost, gamma, nll, normaliser, latent):
+    assert pair_distances(TANGENT, k, torch.tensor([[0], [1]])).item() == pytest.approx(distance, abs=1e-9)
+    found = (
+        codelength.point_cost(np.array([0, 4.0]), np.array([1, 2.0]), k) + codelength.log_jacobian(TANGENT[1], k).item()
+    )
+    assert found == pytest.approx(cost, abs=1e-9)
+    code = codelength.edge_code(AllPairs(graph_of([(0, 1), (2, 2)], directed=False), "cpu", 10), TANGENT, k)
+    assert (code.gamma, code.nll, code.normaliser, code.error) == pytest.approx((gamma, nll, normaliser, 0), abs=1e-8)
+    if latent:
+        assert codelength.prior_code(TANGENT, k) + codelength.prior_normaliser(3, 2, k) == pytest.approx(
+            latent, abs=1e-9
+        )
+
+
+def test_the_normalisers():
+    assert math.exp(codelength.log_inside(np.array([1.0, 2]), 0.5)) == pytest.approx(0.9974844081, abs=1e-9)
+    assert math.exp(codelength.log_inside(np.array([0.2, 0.5, 1, 2, 3, 0.3, 5, 1]), 1)) == pytest.approx(
+        0.4494874327, abs=1e-9
+    )
+    assert list(map(gaussian_normaliser, (2, 3, 400))) == pytest.approx(
+        [0.8269026656, 1.0558825654, 3.5567061494], abs=1e-9
+    )
+    assert codelength.sphere_normaliser(400, 1) == pytest.approx(2.85, abs=0.06)
+
+
+@pytest.mark.parametrize("k", [-0.7, 0.0, 0.1])
+def test_the_gradient_is_that_of_the_likelihood(k):
+    pairs = AllPairs(generators.latent(30, -1, 2, 3, dim=3), "cpu", 100)
+    at = [
+        torch.tensor(np.random.default_rng(0).normal(size=(30, 3))),
+        torch.tensor(k).double(),
+        torch.tensor(2.0).double(),
+    ]
+    gradients = torch.autograd.grad(pairs.loss(*(part.requires_grad_() for part in at)), at)
+    for i, gradient in enumerate(gradients):
+        step = 1e-4 * torch.ones_like(gradient)
+        ends = [
+            [part.detach() + sign * step * (i == j) if i == j else part.detach() for j, part in enumerate(at)]
+            for sign in (1, -1)
+        ]
+        up, down = (
+            negative_log_likelihood(*pairs.distances(v, float(kk), 1), 1, float(gamma)) for v, kk, gamma in ends
+        )
+        assert gradient.sum().item() == pytest.approx((up - down) / 2e-4, rel=1e-3, abs=1e-3)
+
+
+def test_the_sampled_likelihood_is_within_its_standard_error_of_the_exact_one():
+    graph, tangent = (
+        generators.latent(1000, 0, 12, 5),
+        torch.tensor(np.random.default_rng(0).normal(0, 12**0.5, (1000, 8))),
+    )
+    exact, sampled = (codelength.edge_code(AllPairs(graph, "cpu", limit), tangent, 0) for limit in (1000, 0))
+    assert 0 < sampled.error < 0.01 * exact.nll and abs(sampled.nll - exact.nll) < 4 * sampled.error
+
+
+@pytest.mark.parametrize("space", points.SIGNS)
+def test_a_fit_is_the_same_points_as_its_model(space):
+    graph = communities(100).undirected()
+    selection = gdbembed.select(graph, spaces=[space], dims=[3], device="cpu")
+    fit, pairs = (
+        selection.selector.spaces.on_every_edge(selection.chosen, graph),
+        np.stack([graph.sources, graph.indices]),
+    )
+    distance = pair_distances(fit.tangent, fit.curvature, torch.tensor(pairs).long()).numpy()
+    assert selection.best.scorer(pairs) == pytest.approx(np.logaddexp(distance - fit.gamma, 0), rel=1e-3, abs=1e-3)
+    assert selection.best.model.curvature(selection.best.values) == pytest.approx(selection.chosen.curvature, abs=1e-5)
+
+
+def test_a_hyperbolic_graph_is_recognised_and_sampling_finds_its_curvature():
+    graph = generators.latent(400, -1, 5.5, 5.5, seed=1)
+    selection = gdbembed.select(graph, dims=[2, 8], device="cpu")
+    assert selection.chosen.model.name == "hyperbolic"
+    interval = selection.selector.spaces.curvature_interval(
+        next(c for c in selection.candidates if c.model == models.create("hyperbolic", 8))
+    )
+    assert -2 < interval["median"] < -0.4 and interval["high"] < 0
+
+
+def test_each_criterion_gives_its_own_order_at_any_thread_count():
+    graph, orders = communities(200).undirected(), {}
+    for criterion, key in {"dnml": "code_length", "aic": "aic", "bic": "bic", "heldout": "auc"}.items():
+        rows = gdbembed.select(
+            graph, spaces=["euclidean"], dims=[1, 2, 8], criterion=criterion, threads=len(key) % 2 + 1
+        ).summary(False)["candidates"]
+        assert [row[key] for row in rows] == sorted((row[key] for row in rows), reverse=key == "auc")
+        orders[criterion] = sorted(row["code_length"] for row in rows)
+    assert len(set(map(tuple, orders.values()))) == 1
+
+
+def test_held_out_edges_overrule_a_shorter_code_only_when_they_are_sure():
+    def candidate(dim, nll, auc):
+        scores = auc + np.random.default_rng(dim).normal(0, 0.1, 400)
+        return Candidate(models.create("euclidean", dim), nll=nll, auc=scores.mean(), scores={"auc": scores})
+
+    ranked = ordered(
+        [candidate(2, 10, 0.7), candidate(4, 20, 0.9), candidate(8, 30, 0.905), candidate(3, 15, 0.8)], "default", "auc"
+    )
+    assert [(c.model.dim, c.tied) for c in ranked] == [(4, True), (8, True), (3, False), (2, False)]
+
+
+def test_auto_picks_the_family_from_the_graph_and_says_why():
+    graph = communities(200)
+    directed, undirected = gdbembed.train(graph), gdbembed.train(graph.undirected())
+    assert "box" in directed.model.name and undirected.model.symmetric
+    assert directed.record["selection"]["reason"].startswith(f"Chose {directed.model.name}")
+    assert {c.model.symmetric for c in gdbembed.select(graph, family="any", dims=[4]).candidates} == {True, False}
+    with pytest.raises(InputError, match="within a family"):
+        gdbembed.select(graph, family="any", criterion="dnml")
+
+
+def test_the_papers_measures():
+    assert dimension_map([2, 4, 8, 16], 8) == 1 / 3
+    aucs = {2: 0.5, 4: 0.9, 8: 0.9, 16: 0.9}
+    assert [conciseness(dim, aucs, 0.9, 0.05) for dim in aucs] == [0, 1, pytest.approx(0.5), 0]
