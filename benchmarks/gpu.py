@@ -8,10 +8,10 @@ import torch
 import gdbembed
 from benchmarks import plain_torch
 from benchmarks.common import arguments, edge_rate, labelled_energies, load, new_run, show, timed
-from gdbembed import generators, models
+from gdbembed import generators
 from gdbembed.metrics import auc
 
-VBC = {"model": "vbc-box", "params": 128}
+VBC = {"model": "vbc-box", "params": 128, "suggestions": 0, "reach": False}
 
 
 def tests(data):
@@ -65,11 +65,6 @@ def quality(data):
         "Held-out AUC",
         [{"graph": name, **{c: held_out(g, *run) for c, run in longer.items()}} for name, g in graphs.items()],
     )
-    google = graphs["google.train"]
-    rows = [
-        {"model": name, **{c: held_out(google, *run, model=name) for c, run in runs.items()}} for name in models.NAMES
-    ]
-    show("Held-out AUC on google.train", rows)
 
 
 if __name__ == "__main__":

@@ -29,7 +29,8 @@ WORDNET = {
     "reach": False,
 }
 PAPER = {  # Tables 1, 2 (24 numbers) and 3 (CORA, uniform); for vbc-box, its better variant
-    "cycle": {"vector": 0.676, "lorentzian": 0.671, "cones": 0.635, "gumbel-box": 0.648, "t-box": 0.685, "gbc-box": 0.957, "vbc-box": 0.973},
+    "cycle": {"vector": 0.676, "lorentzian": 0.671, "cones": 0.635, "gumbel-box": 0.648, "t-box": 0.685,
+              "gbc-box": 0.957, "vbc-box": 0.973},
     "tree": {"vector": 0.992, "lorentzian": 0.935, "cones": 0.834, "gumbel-box": 0.830, "t-box": 0.957, "gbc-box": 0.961, "vbc-box": 0.994},
     "cora": {"vector": 78.9, "gumbel-box": 93.9, "t-box": 87.3, "gbc-box": 92.7, "vbc-box": 94.1},
 }  # fmt: skip

@@ -20,7 +20,8 @@ from gdbembed.split import sample_edges
 
 GRAPHS = ("cora", "google", "epinions", "debian_depends", "flight_routes", "wikispeedia", "metamath_proofs")
 # The better of the two plain ways: one search for each distinct source.
-RECURSIVE = """WITH RECURSIVE r(src, node) AS (SELECT DISTINCT src, src FROM pairs UNION SELECT r.src, e.dst FROM r JOIN edges e ON e.src = r.node)
+RECURSIVE = """WITH RECURSIVE r(src, node) AS (SELECT DISTINCT src, src FROM pairs
+UNION SELECT r.src, e.dst FROM r JOIN edges e ON e.src = r.node)
 SELECT count(*) FROM pairs p SEMI JOIN r ON r.src = p.src AND r.node = p.dst"""
 
 
@@ -100,7 +101,9 @@ def cost(data, saved):
 
 def closure_of(graph):
     matrix = graph.adjacency(np.float64)
-    reached = [breadth_first_order(matrix, node, return_predecessors=False)[1:] for node in range(graph.num_nodes)]
+    reached = [
+        breadth_first_order(matrix, node, return_predecessors=False)[1:].copy() for node in range(graph.num_nodes)
+    ]
     return link(graph.nodes, np.repeat(np.arange(graph.num_nodes), list(map(len, reached))), np.concatenate(reached))
 
 

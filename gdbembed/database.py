@@ -194,7 +194,7 @@ class Database(Asking):
             earlier = current["versions"] if current else []
             number = 1 + max((summary["version"] for summary in earlier), default=0)
             now = datetime.now(UTC).isoformat(timespec="seconds")
-            manifest = version.manifest | {
+            manifest: Manifest = version.manifest | {
                 "format": FORMAT,
                 "version": number,
                 "published": now,
@@ -225,7 +225,7 @@ class Database(Asking):
         from gdbembed.embedding import Embedding
 
         version = self._load(name, previous=True)
-        return version and Embedding.from_version(version)
+        return Embedding.from_version(version) if version else None
 
     def rollback(self, name: str = NAME) -> int:
         """Restore the previous version, queries included, and return its number. The current one is discarded."""
@@ -235,7 +235,7 @@ class Database(Asking):
             if previous is None:
                 raise InputError(f"{name!r} has no previous version. One is kept, so there is one step back.")
             self.check_writable(previous.manifest["source"], name)
-            manifest = previous.manifest | {"versions": current["versions"], "previous": None}
+            manifest: Manifest = previous.manifest | {"versions": current["versions"], "previous": None}
             self._write(name, Version(manifest, previous.nodes), current, keep=False)
         if self._versions_read is not None:
             self._versions_read[name] = manifest["version"]

@@ -88,7 +88,9 @@ def _read_text(path: Path) -> pa.Table:
     names = [str(i) for i in range(width if separator else 1)]
     table = pyarrow.csv.read_csv(
         pa.input_stream(path),
-        pyarrow.csv.ReadOptions(column_names=names, skip_rows=skip),
+        pyarrow.csv.ReadOptions(
+            column_names=names, skip_rows=skip, use_threads=False
+        ),  # a thread can outlive the handler
         pyarrow.csv.ParseOptions(
             delimiter=separator or "\x1f",
             quote_char='"' if separator else False,
@@ -166,4 +168,10 @@ def _with_integers(table: pa.Table) -> pa.Table:
             return pa.table([*(end.cast(pa.int64()) for end in ends), *table.columns[2:]], table.column_names)
         except pa.ArrowInvalid:
             pass  # beyond 64 bits, so text
+    keys = pc.unique(pa.chunked_array(table["src"].chunks + table["dst"].chunks))
+    padded = keys.filter(pc.not_equal(keys, pc.utf8_trim_whitespace(keys)))
+    if len(twins := padded.filter(pc.is_in(pc.utf8_trim_whitespace(padded), keys))):
+        log.warning(
+            f"Keys keep their spaces, so these are other nodes than the same without: {listing(twins.to_pylist(), 3)}"
+        )
     return table

@@ -41,10 +41,15 @@ def explain(
     )
     codes = {shown: name for shown, name in (codes | {"code": f"c_code{used}"}).items() if name in tensors}
     rows = [
-        {"dimension": i + 1, **{shown: f"{tensors[name][i]:.3g}" for shown, name in codes.items()}, "selected": all(tensors[name][i] > 0 for name in codes.values()),
-         "energy": float(part), "share": float(part / terms[used].sum().clamp(min=1e-12))}
+        {
+            "dimension": i + 1,
+            **{shown: f"{tensors[name][i]:.3g}" for shown, name in codes.items()},
+            "selected": all(tensors[name][i] > 0 for name in codes.values()),
+            "energy": float(part),
+            "share": float(part / terms[used].sum().clamp(min=1e-12)),
+        }
         for i, part in enumerate(terms[used])
-    ]  # fmt: skip
+    ]
     return sorted(rows, key=lambda row: (-row["energy"], not row["selected"]))  # type: ignore[operator]
 
 

@@ -4,7 +4,9 @@ Each is a SymPy function with a stable derivative and a `definition` in simpler 
 that it has natively, and `expand` rewrites the rest. Every target has exp, log, sqrt, fabs, fmax, fmin and above.
 """
 
+import operator
 from collections.abc import Callable, Container, Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import sympy
@@ -192,14 +194,13 @@ class Program:
                 if node.exp == sympy.S.Half:
                     return functions["sqrt"](value(node.base))
                 return value(node.base) * value(node.base ** (node.exp - 1))
-            if node.is_Add or node.is_Mul:
-                first, *rest = sorted(node.args, key=negated) if node.is_Add else node.args
+            if node.is_Mul:
+                return reduce(operator.mul, map(value, node.args))
+            if node.is_Add:
+                first, *rest = sorted(node.args, key=negated)
                 total = value(first)
                 for other in rest:
-                    if node.is_Mul:
-                        total = total * value(other)
-                    else:
-                        total = total - value(-other) if negated(other) else total + value(other)
+                    total = total - value(-other) if negated(other) else total + value(other)
                 return total
             return functions[type(node).__name__](*map(value, node.args))
 

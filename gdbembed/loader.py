@@ -30,7 +30,7 @@ class EdgeLoader:
         if batch_size < 1 or negatives < 0:
             raise InputError("batch_size must be at least 1, and negatives at least 0.")
         self.graph, self.batch_size, self.negatives, self.epoch = graph, batch_size, negatives, 0
-        self._sampler = Sampler(graph, seed, 2, known and Known(known.indptr, known.indices))
+        self._sampler = Sampler(graph, seed, 2, Known(known.indptr, known.indices) if known else None)
 
     def __len__(self) -> int:
         return -(-len(self.graph.indices) // self.batch_size)

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -110,9 +111,8 @@ class Warm:
         touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed]))
         degree, edges = graph.out_degree + graph.in_degree, np.stack([graph.sources, graph.indices])
         chance = np.where(touched, REPLAYED / degree, 0).astype(np.float32)[edges].max(axis=0)
-        lesson = link(
-            graph.nodes, *np.hstack([added, edges[:, self.random.random(len(chance)) < chance]]), graph.directed
-        )  # type: ignore[misc]
+        src, dst = np.hstack([added, edges[:, self.random.random(len(chance)) < chance]])
+        lesson = link(graph.nodes, src, dst, graph.directed)
         state = self._start(graph)
         kept, state.history[~touched] = state.history[~touched], STILL
         trainer, recipe = self.trainer, replace(self.recipe, learning_rate=RATE * self.recipe.learning_rate)
@@ -181,5 +181,7 @@ class Warm:
         with trainer.seconds("train"):
             run = self._train("Training", self.graph, added)
         losses.append(self._loss_against_last(run.scorer(self.graph), sample_edges(self.graph, 20_000, self.random)))
-        record = {key: last.record[key] for key in ("recipe", "curve", "selection") if key in last.record}
+        record: dict[str, Any] = {
+            key: last.record[key] for key in ("recipe", "curve", "selection") if key in last.record
+        }
         return trainer.finish(self.model, run.engine.host_state(), last.flipped, findings, record), max(losses)

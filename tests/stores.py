@@ -53,7 +53,10 @@ class DuckDBStore:
 
     def everything(self):
         tables = self.run("SELECT table_name AS name, sql FROM duckdb_tables() ORDER BY 1")
-        others = "SELECT view_name FROM duckdb_views() WHERE NOT internal UNION SELECT function_name FROM duckdb_functions() WHERE NOT internal"
+        others = (
+            "SELECT view_name FROM duckdb_views() WHERE NOT internal UNION SELECT "
+            "function_name FROM duckdb_functions() WHERE NOT internal"
+        )
         return (
             tables,
             self.run(f"{others} ORDER BY 1"),

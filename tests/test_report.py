@@ -26,7 +26,10 @@ def test_a_node_named_like_a_script_stays_text_in_a_browser(duckdb_store, cli, t
     assert "http:" not in page.read_text() and "https:" not in page.read_text()
     if not (browser := shutil.which("chromium") or shutil.which("google-chrome")):
         (pytest.fail if os.environ.get("CI") else pytest.skip)("install Chromium to check the report in a browser")
-    quiet = "--headless --disable-gpu --disable-quic --no-first-run --disable-background-networking --disable-component-update --disable-sync"
+    quiet = (
+        "--headless --disable-gpu --disable-quic --no-first-run "
+        "--disable-background-networking --disable-component-update --disable-sync"
+    )
     command = [
         browser,
         *quiet.split(),

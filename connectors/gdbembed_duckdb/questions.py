@@ -11,7 +11,10 @@ class Questions(Sql):
         own = f"{self.arguments('node')} {self.find('s', 'node')}"
         return super().bodies() | {
             "suggestions": self.suggestions(),
-            "suggestions_for": f"SELECT g.* FROM {own} JOIN {self.name}_suggestions g ON {self.is_node('g.src', 's')} ORDER BY g.rank LIMIT k",
+            "suggestions_for": (
+                f"SELECT g.* FROM {own} JOIN {self.name}_suggestions g ON "
+                f"{self.is_node('g.src', 's')} ORDER BY g.rank LIMIT k"
+            ),
             "best_suggestions": f"{guesses} ORDER BY g.confidence DESC, g.src, g.rank LIMIT k",
             "shortcuts": self.shortcuts(),
             "reaches": self.reaches(),
@@ -33,7 +36,10 @@ class Questions(Sql):
         targets, confidence = (
             ("s.suggested", "s.confidence") if self.has("suggested") else ("[]::INTEGER[]", "[]::FLOAT[]")
         )
-        listed = f"SELECT s.node, s.type, unnest({targets}) AS target, unnest({confidence}) AS confidence, generate_subscripts({targets}, 1) AS rank"
+        listed = (
+            f"SELECT s.node, s.type, unnest({targets}) AS target, unnest({confidence}) AS "
+            f"confidence, generate_subscripts({targets}, 1) AS rank"
+        )
         return (
             f"SELECT {self.ends_of('a', 'b')}, a.rank::INTEGER AS rank, a.confidence::DOUBLE AS confidence "
             f"FROM ({listed} FROM {self.table} s) a JOIN {self.table} b ON b.id = a.target "
@@ -46,9 +52,13 @@ class Questions(Sql):
             "anchor": f"SELECT s.* FROM {self.arguments('node')} {self.find('s', 'node')}",
             "middle": f"SELECT DISTINCT e.far, e.far_type FROM gdbembed_anchor a JOIN {self.live()} e ON {self.is_node('e.near', 'a')}",
             "ends": f"SELECT b.id, min(m.far) AS via FROM gdbembed_middle m JOIN {self.live()} e ON {second} "
-            f"JOIN {self.table} b ON {self.is_node('e.far', 'b')} ANTI JOIN gdbembed_middle t ON {self.is_node('t.far', 'b')} GROUP BY b.id",
+            f"JOIN {self.table} b ON {self.is_node('e.far', 'b')} ANTI JOIN gdbembed_middle "
+            f"t ON {self.is_node('t.far', 'b')} GROUP BY b.id",
         }
-        rows = f"gdbembed_anchor a, gdbembed_ends x JOIN {self.table} b ON b.id = x.id WHERE b.id <> a.id AND {self.joined('a.type', 'b.type')}"
+        rows = (
+            f"gdbembed_anchor a, gdbembed_ends x JOIN {self.table} b ON b.id = x.id WHERE "
+            f"b.id <> a.id AND {self.joined('a.type', 'b.type')}"
+        )
         scored = self.energies("a", "b", {"id": "b.id", "node": "b.node", "type": "b.type", "via": "x.via"}, rows)
         return (
             f"{with_steps(steps)} SELECT {self.identity('p')}, p.via, {self.chance('p')} AS probability "
@@ -97,11 +107,20 @@ class Questions(Sql):
     def cycles(self) -> str:
         """Paths grow one hop at a time. All that close are kept, and of the rest the likeliest BEAM of each length."""
         directed = not self.manifest["source"]["undirected"]
-        hops = f"SELECT DISTINCT e.near, e.near_type, e.far, e.far_type, false AS guessed, 1e0 AS chance FROM {self.live(directed=directed)} e WHERE (e.near, e.near_type) IS DISTINCT FROM (e.far, e.far_type)"
+        hops = (
+            "SELECT DISTINCT e.near, e.near_type, e.far, e.far_type, false AS guessed, 1e0 AS chance FROM "
+            f"{self.live(directed=directed)} e WHERE (e.near, e.near_type) IS DISTINCT FROM (e.far, e.far_type)"
+        )
         if self.manifest["directed"] == directed:  # a model with no direction cannot guess a directed hop
-            types = ("g.src_type", "g.dst_type") if self.typed else ("NULL", "NULL")
-            hops += f" UNION ALL SELECT g.src, {types[0]}, g.dst, {types[1]}, true, g.confidence FROM {self.name}_suggestions g, gdbembed_from q WHERE g.confidence >= q.gdbembed_min_probability"
-        start = f"SELECT s.node, s.type, q.gdbembed_max_length, q.gdbembed_min_probability FROM {self.arguments('node', others=('max_length', 'min_probability'))} {self.find('s', 'node')}"
+            kinds = ("g.src_type", "g.dst_type") if self.typed else ("NULL", "NULL")
+            hops += (
+                f" UNION ALL SELECT g.src, {kinds[0]}, g.dst, {kinds[1]}, true, g.confidence FROM {self.name}_suggestions g, "
+                "gdbembed_from q WHERE g.confidence >= q.gdbembed_min_probability"
+            )
+        start = (
+            "SELECT s.node, s.type, q.gdbembed_max_length, q.gdbembed_min_probability FROM "
+            f"{self.arguments('node', others=('max_length', 'min_probability'))} {self.find('s', 'node')}"
+        )
         far = "{'node': h.far, 'type': h.far_type}"
         grow = (
             f"SELECT list_append(w.path, {far}) AS path, list_append(w.guessed, h.guessed) AS guessed, w.chance * h.chance AS chance, "
@@ -112,7 +131,8 @@ class Questions(Sql):
         )
         walks = (
             "SELECT [{'node': q.node, 'type': q.type}], []::BOOLEAN[], 1e0, false, 1::BIGINT FROM gdbembed_from q UNION ALL "
-            f"SELECT * FROM (SELECT n.*, row_number() OVER (PARTITION BY n.closed ORDER BY n.chance DESC, n.path) AS place FROM ({grow}) n) n "
+            "SELECT * FROM (SELECT n.*, row_number() OVER (PARTITION BY n.closed ORDER BY "
+            f"n.chance DESC, n.path) AS place FROM ({grow}) n) n "
             f"WHERE n.place <= {BEAM + 1}"
         )
         # With no direction, a cycle has three nodes at least, and one that is all observed is found both ways round.

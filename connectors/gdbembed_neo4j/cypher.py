@@ -133,7 +133,10 @@ class Cypher(Stored):
     def checked(self, value: str) -> str:
         """The value, if the properties that it came from have not been reused meanwhile."""
         intact = f"state IS NULL OR {self.read_state}[{state.INTACT_FROM}] <= state[{state.STAMP}]"
-        return f"CASE WHEN {intact} THEN {value} ELSE [{value}][{failure('a new version replaced the one being read; run the query again')}.day] END"
+        return (
+            f"CASE WHEN {intact} THEN {value} ELSE "
+            f"[{value}][{failure('a new version replaced the one being read; run the query again')}.day] END"
+        )
 
     def by_type(self, node: str, values: Sequence[str]) -> str:
         if len(values) == 1:

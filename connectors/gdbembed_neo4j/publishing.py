@@ -185,7 +185,10 @@ class Publisher:
 
     def _retire_earlier_readers(self) -> None:
         """Give queries that began under the last stamp time to finish. Any that take longer will fail their check."""
-        running = f"SHOW TRANSACTIONS YIELD currentQueryId AS id, currentQuery AS text WHERE text CONTAINS ':{META} ' + '{{' RETURN collect(id)"
+        running = (
+            "SHOW TRANSACTIONS YIELD currentQueryId AS id, currentQuery AS text WHERE "
+            f"text CONTAINS ':{META} ' + '{{' RETURN collect(id)"
+        )
         earlier, deadline = set(self.server.value(running)), time.monotonic() + READERS_WAIT
         while earlier and time.monotonic() < deadline:
             time.sleep(0.01)

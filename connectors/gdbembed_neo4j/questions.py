@@ -54,8 +54,8 @@ class Questions(Cypher):
         if "rel" in self.source:
             return []
         ways = "[[src, dst]]" if directed else "[[src, dst], [dst, src]]"
-        gather = f"CALL () {{ {user_edges(self.source)} UNWIND {ways} AS edge WITH edge WHERE edge[0] <> edge[1] RETURN collect(DISTINCT edge) AS edges }}"
-        return [gather]
+        each = f"{user_edges(self.source)} UNWIND {ways} AS edge WITH edge WHERE edge[0] <> edge[1]"
+        return [f"CALL () {{ {each} RETURN collect(DISTINCT edge) AS edges }}"]
 
     def next_to(self, node: str, directed: bool) -> str:
         """The list of a node's targets, right now. It needs `all_edges`."""
@@ -121,11 +121,15 @@ class Questions(Cypher):
                 f"edge[0] IN known[0] AND NOT edge[1] IN known[1] AND {self.in_graph('edge[1]')}"
                 + " AND edge <> [b, a]" * (not directed)
             )
-            step = f"[new IN [COLLECT {{ UNWIND edges AS edge WITH edge WHERE {fresh} RETURN DISTINCT edge[1] }}] | [new, known[1] + new]][0]"
+            step = (
+                "[new IN [COLLECT "
+                f"{{ UNWIND edges AS edge WITH edge WHERE {fresh} RETURN DISTINCT edge[1] }}] | [new, known[1] + new]][0]"
+            )
             search = f"a IN reduce(known = [[b], [b]], turn IN edges | CASE WHEN known[0] = [] THEN known ELSE {step} END)[1]"
         return [
             *self.all_edges(directed),
-            f"RETURN CASE WHEN state IS NULL THEN null WHEN a = b THEN true WHEN a IS NULL OR b IS NULL THEN false ELSE {search} END AS closes_cycle",
+            "RETURN CASE WHEN state IS NULL THEN null WHEN a = b THEN true WHEN a IS NULL OR b "
+            f"IS NULL THEN false ELSE {search} END AS closes_cycle",
         ]
 
     def cycles(self) -> list[str]:
@@ -135,8 +139,14 @@ class Questions(Cypher):
         if self.manifest["directed"] == directed:  # a model with no direction cannot guess a directed hop
             key, type = self.stored("last", "suggestions")
             chance = f"{self.property('last', 'confidence')}[i]"
-            likely = f"[i IN {self.places('last', 'suggestions')} WHERE {chance} * walk.chance >= $min_probability | [{key}, {type}, {chance}]]"
-            hops += f" + [hop IN [guess IN {likely} | [{self.matches('guess[0]', 'guess[1]')}[0], true, guess[2]]] WHERE NOT hop[0] IN taken]"
+            likely = (
+                f"[i IN {self.places('last', 'suggestions')} WHERE {chance} * walk.chance >= "
+                f"$min_probability | [{key}, {type}, {chance}]]"
+            )
+            hops += (
+                f" + [hop IN [guess IN {likely} | "
+                f"[{self.matches('guess[0]', 'guess[1]')}[0], true, guess[2]]] WHERE NOT hop[0] IN taken]"
+            )
         onward = "hop[0] <> last AND NOT hop[0] IN tail(walk.path) AND (hop[0] = a OR length < $max_length)"
         longer = "{path: walk.path + hop[0], guessed: walk.guessed + hop[1], chance: walk.chance * hop[2]}"
         # A hub's hops are cut to a share of HOPS, closing ones first, and one more shows that they were.
@@ -145,7 +155,10 @@ class Questions(Cypher):
             f"[hop IN {hops} WHERE {onward}]", "hops",
             f"[hop IN ([h IN hops WHERE h[0] = a] + [h IN hops WHERE h[0] <> a])[..share + 1] | {longer}]")))  # fmt: skip
         # Sorting would count the whole search against the heap once for each row, so paths are dealt into bands.
-        banded = "reduce(kept = [], band IN range(0, 41) | CASE WHEN size(kept) > {0} THEN kept ELSE kept + [w IN {1} WHERE toInteger(0.99 - 2 * log(w.chance + 2e-9)) = band] END)"
+        banded = (
+            "reduce(kept = [], band IN range(0, 41) | CASE WHEN size(kept) > {0} THEN kept ELSE kept + [w IN {1} "
+            "WHERE toInteger(0.99 - 2 * log(w.chance + 2e-9)) = band] END)"
+        )
         flat = "COLLECT {{ UNWIND grown AS some UNWIND some AS w WITH w WHERE w.path[-1] {0} a RETURN w }}"
         parts = f"[part IN [{flat.format('=')}, {flat.format('<>')}] | {banded.format(BEAM, 'part')}]"
         whole = f"search.complete AND all(part IN parts WHERE size(part) <= {BEAM}) AND all(some IN grown WHERE size(some) <= share)"

@@ -161,7 +161,8 @@ class GpuEngine(TensorEngine):
         state, code, rows = self.state, self.code, self._rows(TILE)
         gpu_kernels.differentiate[(edges // rows,)](
             state.table, state.shared, self.nodes, self.weights, self.slot_of, self.gradients, self.to_shared, losses,
-            code.terms, code.head_slopes, code.term_slopes, self.shape, len(self.layout.model.scalars()), slots, reverse, rows, self.lanes, **FUSED,
+            code.terms, code.head_slopes, code.term_slopes, self.shape, len(self.layout.model.scalars()), slots, reverse,
+            rows, self.lanes, **FUSED,
         )  # fmt: skip
 
     def update(self, edges: int, slots: int, rules: Tensor, shared_rules: Tensor) -> None:

@@ -89,6 +89,10 @@ def _some(embedding: Embedding) -> slice:
     return slice(None, None, 1 + embedding.graph.num_nodes // DOTS)
 
 
+def _dots(axes: Axes, places: np.ndarray, **style: Any) -> None:
+    axes.scatter(places[0], places[1], linewidths=0, **style)
+
+
 def _name(axes: Axes, places: np.ndarray, names: list[str]) -> None:
     """Labels stand in a column at the right, in the order of their points, so that none hides another."""
     for row, i in enumerate(np.argsort(-places[:, 1])):
@@ -107,7 +111,7 @@ def boxes(axes: Axes, embedding: Embedding) -> None:
     (hubs, names), lo, hi = _hubs(embedding), embedding.values["lo"], embedding.values["hi"]
     on = embedding.values["code"][hubs].min(axis=0) if "code" in embedding.values else 1
     dims = np.argsort(-(lo[hubs].std(axis=0) + hi[hubs].std(axis=0) + 1e-9) * on)[[0, min(1, lo.shape[1] - 1)]]
-    axes.scatter(*(lo[_some(embedding)] + hi[_some(embedding)])[:, dims].T / 2, s=4, color="0.75", linewidths=0)
+    _dots(axes, (lo[_some(embedding)] + hi[_some(embedding)])[:, dims].T / 2, s=4, color="0.75")
     for i, (low, high) in enumerate(zip(lo[hubs][:, dims], hi[hubs][:, dims])):
         axes.add_patch(Rectangle(low, *(high - low), fill=False, edgecolor=f"C{i % 10}"))  # type: ignore[misc]
     axes.autoscale_view()
@@ -123,8 +127,8 @@ def points(axes: Axes, embedding: Embedding) -> None:
     if embedding.model.pace(0.0) != embedding.model.pace(0.5):
         flat *= (np.linalg.norm(shown, axis=1) / np.linalg.norm(flat, axis=1).clip(min=1e-9))[:, None]
         axes.add_patch(Circle((0, 0), 1, fill=False, edgecolor="0.4"))
-    axes.scatter(*flat[len(hubs) :].T, s=4, color="0.7", linewidths=0)
-    axes.scatter(*flat[: len(hubs)].T, s=18, color=[f"C{i % 10}" for i in range(len(hubs))])
+    _dots(axes, flat[len(hubs) :].T, s=4, color="0.7")
+    _dots(axes, flat[: len(hubs)].T, s=18, color=[f"C{i % 10}" for i in range(len(hubs))])
     _name(axes, flat[: len(hubs)], names)
     axes.set_aspect("equal")
     axes.axis("off")
@@ -146,6 +150,6 @@ def drift(axes: Axes, now: Embedding, before: Embedding, numbers: np.ndarray) ->
         chances = [
             calibration.probability(e.calibration, e.scorer(p)) for e, p in ((before, numbers[pairs]), (now, pairs))
         ]
-        axes.scatter(*np.log10(np.clip(chances, 1e-12, 1)), s=5, alpha=0.5, linewidths=0, label=name)
+        _dots(axes, np.log10(np.clip(chances, 1e-12, 1)), s=5, alpha=0.5, label=name)
     axes.set(xlabel="probability before, log10", ylabel="probability now, log10")
     axes.legend(markerscale=2)

@@ -4,6 +4,7 @@ Underdamped Langevin dynamics run over the points, their one variance, γ and si
 """
 
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -11,17 +12,23 @@ from scipy.special import chdtr
 from torch import Tensor
 
 from gdbembed.selection.codelength import GAMMA
-from gdbembed.selection.geometry import sinc
 from gdbembed.selection.likelihood import AllPairs
 from gdbembed.selection.points import Fit
 
-STEPS, STEP, FRICTION = 2400, 0.35, 0.03
+STEPS, STEP, FRICTION = 1500, 0.35, 0.03
 LINEAR_BELOW = 0.02  # K = LINEAR_BELOW·sinh(k), and the prior is flat in k: in log |K|, but for a passage through 0
 WIDEST = 6.2  # of k, which makes |K| at most 5
 
 
-def sample_curvature(pairs: AllPairs, first: Fit, seed: int, steps: int = STEPS) -> np.ndarray:
-    """Draws of K, after the first third of the chain."""
+def starts(fit: Fit) -> list[Fit]:
+    """K mixes slowly in a hyperbolic graph, so one chain comes from each side. If they have not met, their pooled
+    draws span the gap, and the interval is wide rather than wrong.
+    """
+    return [fit, replace(fit, curvature=max(12 * fit.curvature, -4.0)) if fit.curvature < 0 else fit]
+
+
+def sample_curvature(pairs: AllPairs, first: Fit, seed: int, held: bool = False, steps: int = STEPS) -> np.ndarray:
+    """Draws of K, after the first third of the chain. If `held`, K keeps its start until then, and the points adapt to it."""
     (nodes, dim), degree = first.tangent.shape, pairs.indptr.diff()[:, None].double()
     random = torch.Generator(pairs.device).manual_seed(seed)
     radius = first.tangent.norm(dim=1, keepdim=True).clamp(min=1e-3)
@@ -45,7 +52,8 @@ def sample_curvature(pairs: AllPairs, first: Fit, seed: int, steps: int = STEPS)
             # Masses follow the chain while it warms up, and are fixed, as they must be, once draws are kept.
             if step % 10 == 0 and step <= steps // 3:
                 stiffness = 1 + 0.5 * degree
-                around = (radius * sinc(curvature * radius**2)).abs().clamp(min=0.5)
+                # Far above the mean stiffness, since one close pair can be that stiff.
+                turning = 200 + 50 * pairs.turning_stiffness(radius * direction, curvature)
                 reach = (curvature.square() + LINEAR_BELOW**2).sqrt() * radius.square().median()
                 by_k = (
                     degree.sum() * (0.02 + (reach * radius.median() / (6 + 2 * reach)) ** 2 / 4)
@@ -54,9 +62,10 @@ def sample_curvature(pairs: AllPairs, first: Fit, seed: int, steps: int = STEPS)
                 scalar_masses = torch.stack([by_k, degree.sum() / 2, by_k.new_tensor(nodes * dim / 2)])
                 spreads = [
                     (stiffness + dim / radius**2).rsqrt(),
-                    (stiffness * around**2).rsqrt(),
+                    turning.rsqrt(),
                     scalar_masses.rsqrt(),
                 ]
+                spreads[2][0] *= not held or step == steps // 3
             friction = FRICTION * (8 if step < steps // 10 else 1)
             for part, velocity, gradient, spread in zip(parts, velocities, gradients, spreads):
                 velocity -= (STEP * spread * gradient).clamp(-3, 3)

@@ -67,6 +67,12 @@ class AllPairs:
             members, skipped = self.deal()
             yield distance(left[members] @ right[members].mT, curvature)[0].flatten().index_fill_(0, skipped, FAR)
 
+    def turning_stiffness(self, tangent: Tensor, curvature: Tensor) -> Tensor:
+        """About how sharply each point's edges resist a change of its direction, as a column."""
+        left, right = factors(tangent, curvature)
+        sine, arm = distance(self.edge_gaps(left, right), float(curvature))[1], left[:, 2:].norm(dim=1, keepdim=True)
+        return arm * (self.sparse(1 / sine.clamp(min=1)) @ arm)
+
     def loss(self, tangent: Tensor, curvature: Tensor, gamma: Tensor) -> Tensor:
         """A stand-in for the negative log-likelihood that has its gradient, though not its value."""
         left, right = factors(tangent, curvature)

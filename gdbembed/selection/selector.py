@@ -246,7 +246,10 @@ class Selector:
                 f", and none predicts held-out edges clearly better ({score})" if winner.scores and winner.tied else ""
             )
         else:
-            why = f"its code is the shortest among those that predict held-out edges best ({score}), which overrules DNML's choice of {name(shortest)}"
+            why = (
+                f"its code is the shortest among those that predict held-out edges best ({score}), "
+                f"which overrules DNML's choice of {name(shortest)}"
+            )
         return f"Chose {name(winner)}: {why}{'; it also ranks them better than the other family' * self.mixed}."
 
     def build(self, winner: Candidate) -> Embedding:

@@ -11,7 +11,7 @@ import torch
 
 from gdbembed.builder import link
 from gdbembed.graph import Graph
-from gdbembed.jit import cores
+from gdbembed.jit import cores, parallel
 from gdbembed.kernels.layout import Layout, State
 from gdbembed.progress import Update
 from gdbembed.selection import codelength, curvature, points
@@ -123,9 +123,15 @@ class Spaces:
         keep = random.permutation(given.num_nodes) < self.exact
         sample = link(given.nodes.take(keep), *given.adjacency()[keep][:, keep].nonzero(), directed=False)  # type: ignore[misc]
         first = replace(candidate.fit, tangent=torch.tensor(tangent[keep], device=self.device))
+        sample = sample.joining(given.joined)
+
+        def chain(start: tuple[int, points.Fit]) -> np.ndarray:
+            return curvature.sample_curvature(self.pairs(sample), start[1], 2 * self.seed + start[0], held=start[0] > 0)
+
         with one_thread_each():
-            low, median, high = np.quantile(
-                curvature.sample_curvature(self.pairs(sample.joining(given.joined)), first, self.seed),
-                [0.025, 0.5, 0.975],
+            draws = parallel(
+                chain, enumerate(curvature.starts(first)), self.trainer.threads if self.device == "cpu" else 1
             )
+        low, high = np.quantile(draws, [0.025, 0.975])
+        median = np.mean(np.median(draws, axis=1))
         return {"low": float(low), "median": float(median), "high": float(high), "nodes": int(keep.sum())}

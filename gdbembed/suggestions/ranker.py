@@ -1,6 +1,6 @@
 """A network with one hidden layer that ranks a source's candidates, and a regression that makes that a confidence."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -19,7 +19,7 @@ class Ranker:
     bias: np.ndarray
     outer: np.ndarray
     direct: np.ndarray
-    odds: np.ndarray
+    odds: np.ndarray = field(default_factory=lambda: np.empty(0))  # the regression, which is fitted last
 
     def to_json(self) -> dict[str, Any]:
         return {name: array.tolist() for name, array in vars(self).items()}
@@ -68,7 +68,7 @@ def fit(
     for step in range(steps):
         rows = random.choice(taught, BATCH)
         inputs = (features[rows] - mean) / spread
-        scores, hidden = Ranker(*parts, odds=mean)._forward(inputs, present[rows])
+        scores, hidden = Ranker(*parts)._forward(inputs, present[rows])
         wanted = edge[rows].astype(np.float32)
         slope = (
             np.exp(log_softmax(scores, axis=1)) * wanted.sum(axis=1, keepdims=True) - wanted
@@ -85,7 +85,7 @@ def fit(
     network = inner, parts[1] - mean @ inner, parts[2], direct
 
     # Every held-out edge, and a tenth of the other candidates, weighted back up.
-    evidence = Ranker(*network, odds=mean)._evidence(features, present)
+    evidence = Ranker(*network)._evidence(features, present)
     used = present & (edge | (evidence[..., 0] > -3) | (random.random(edge.shape) < 0.1))
     weights = (
         weight[:, None] * np.where(edge, MISSING / (1 - MISSING) / hidden_share, np.where(evidence[..., 0] > -3, 1, 10))
