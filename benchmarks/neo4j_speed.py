@@ -10,6 +10,7 @@ import torch
 
 import gdbembed
 from benchmarks.common import arguments, median_seconds, show, table_of, timed
+from benchmarks.questions import mixed_pairs
 from tests.neo4j_server import Neo4jServer
 
 FIELDS = ("lo", "hi", "code")
@@ -50,7 +51,7 @@ def compare(data, db, driver):
             rows_of(driver, WRITE, rows=[dict(zip(batch.schema.names, row)) for row in zip(*columns)])
 
     read = median_seconds(plain_read, 1), median_seconds(lambda: db.read(**source))
-    embedding = gdbembed.train(db.read(**source), "vbc-box", dim=32, epochs=12)
+    embedding = gdbembed.train(db.read(**source), "vbc-box", dim=32, epochs=12, suggestions=0, reach=False)
     for turn in range(2):  # the first warms the server up
         plain = timed(plain_write)[0]
         clear(driver, "MATCH (n:Node)", "REMOVE n.plain_lo, n.plain_hi, n.plain_code")
@@ -114,7 +115,7 @@ def large(data, db, driver):
     ):
         source = db.import_edges(edges)
         reading, graph = timed(lambda source=source: db.read(**source))
-        embedding = gdbembed.train(graph, "vbc-box", dim=32, epochs=1, holdout=0, suggestions=0)
+        embedding = gdbembed.train(graph, "vbc-box", dim=32, epochs=1, holdout=0, suggestions=0, reach=False)
         writing = timed(lambda embedding=embedding: db.publish(embedding))[0]
         rows.append(
             {
@@ -130,13 +131,30 @@ def large(data, db, driver):
     show("Large graphs", rows)
 
 
+def reaches(data, db, driver):
+    rows, find = [], "UNWIND $pairs AS pair MATCH (src:Node {id: pair[0]}) MATCH (dst:Node {id: pair[1]})"
+    for name in ("cora", "debian_depends", "metamath_proofs"):
+        empty(driver)
+        graph = db.read(**db.import_edges(table_of(data, name)))
+        db.publish(gdbembed.train(graph, "gumbel-box", dim=2, epochs=1, holdout=0.01, suggestions=0), name)
+        pairs = list(map(list, zip(*mixed_pairs(graph).to_pydict().values())))
+        ours = f"{find} {db.queries(['reaches'], name, subquery=True)['reaches']} WITH * WHERE reaches RETURN count(*)"
+        texts = f"{find} MATCH shortestPath((src)-[:EDGE*]->(dst)) RETURN count(*)", ours
+        assert [rows_of(driver, text, pairs=pairs)[0][0] for text in texts] == [5000, 5000]
+        plain, ours = (
+            median_seconds(lambda text=text, pairs=pairs: rows_of(driver, text, pairs=pairs), 3) for text in texts
+        )
+        rows.append({"graph": name, "shortestPath, s": plain, "reaches, s": ours, "ratio": round(plain / ours, 1)})
+    show("10,000 pairs, half of them reachable", rows)
+
+
 def empty(driver):
     clear(driver, "MATCH ()-[n]->()", "DELETE n")
     clear(driver, "MATCH (n)", "DELETE n")
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (reader, compare, large)}
+    parts = {part.__name__: part for part in (reader, compare, reaches, large)}
     given = arguments(__doc__, parts).parse_args()
     with (
         Neo4jServer() as server,

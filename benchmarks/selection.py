@@ -13,6 +13,7 @@ from gdbembed.split import uniform_negatives
 
 CRITERIA = ("default", "dnml", "aic", "bic")
 SEED = 7000  # no graph of these seeds was looked at while the selector was built
+ORDER = sorted(range(12), key=lambda index: 5 * index % 12)  # so that the first few settings are spread out
 REAL = ("ca_astroph", "ca_hepph", "airport", "wordnet_mammal_closure", "wordnet_solid_closure")
 
 
@@ -28,25 +29,14 @@ def recovered(space, nodes, index):
             ordered(selection.candidates, criterion, "auc")[0].model.name == space,
             dimension_map(ranked, 8),
         ]
-    if space == "hyperbolic" and nodes >= 800:
-        true = next(c for c in own if c.model.dim == 8)
-        found["curvature"] = {
-            "true": setting["curvature"],
-            "fitted": true.curvature,
-            **selection.selector.spaces.curvature_interval(true),
-        }
     return found
 
 
 def synthetic(given, saved):
-    rows, curvatures = [], []
+    rows = []
     for nodes in given.sizes:
         for space in generators.LATENT:
-            runs = [
-                saved(recovered, space, nodes, index)
-                for index in sorted(range(12), key=lambda i: 5 * i % 12)[: given.graphs]
-            ]
-            curvatures += [run["curvature"] for run in runs if "curvature" in run]
+            runs = [saved(recovered, space, nodes, index) for index in ORDER[: given.graphs]]
             means = {criterion: np.mean([run[criterion] for run in runs], axis=0) for criterion in CRITERIA}
             rows.append(
                 {
@@ -56,18 +46,25 @@ def synthetic(given, saved):
                 }
             )
     show(f"Right space / dimension MAP, {given.graphs} graphs each", rows)
-    if curvatures:
-        off = {
-            kind: float(np.median([max(r := abs(c[kind] / c["true"]), 1 / r) for c in curvatures]))
-            for kind in ("fitted", "median")
-        }
-        covered = sum(c["low"] <= c["true"] <= c["high"] for c in curvatures)
-        row = {
-            "fitted K is off by": off["fitted"],
-            "sampled K is off by": off["median"],
-            "interval covers it": f"{covered} of {len(curvatures)}",
-        }
-        show("Curvature of H-8 at the true dimension, n ≥ 800", [row])
+
+
+def sampled(nodes, index):
+    setting = generators.latent_settings("hyperbolic")[index]
+    selection = gdbembed.select(
+        generators.latent(nodes, **setting, seed=SEED + 100 + index), spaces=["hyperbolic"], dims=[8]
+    )
+    return {"true": setting["curvature"], "fitted": selection.chosen.curvature, **selection.curvature_interval}
+
+
+def curvature(given, saved):
+    runs = [saved(sampled, nodes, index) for nodes in given.sizes if nodes >= 800 for index in ORDER[: given.graphs]]
+    row = {
+        f"{kind} K is off by": np.exp(np.median([abs(np.log(abs(run[kind] / run["true"]))) for run in runs]))
+        for kind in ("fitted", "median")
+    }
+    row["the interval covers it"] = f"{sum(run['low'] <= run['true'] <= run['high'] for run in runs)} of {len(runs)}"
+    row["its ends differ by"] = np.median([run["low"] / run["high"] for run in runs])
+    show("Curvature of H-8 at the true dimension, as factors", [row])
 
 
 def concise(data, name):
@@ -135,7 +132,7 @@ def auto(given, saved):
 
 
 if __name__ == "__main__":
-    parts = {part.__name__: part for part in (synthetic, real, speed, auto)}
+    parts = {part.__name__: part for part in (synthetic, curvature, real, speed, auto)}
     parser = arguments(__doc__, parts)
     parser.add_argument("--sizes", type=int, nargs="+", default=[400, 800, 1600, 3200])
     parser.add_argument("--graphs", type=int, default=12, help="how many of each family's twelve settings")

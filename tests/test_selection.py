@@ -93,14 +93,13 @@ def test_a_fit_is_the_same_points_as_its_model(space):
     assert selection.best.model.curvature(selection.best.values) == pytest.approx(selection.chosen.curvature, abs=1e-5)
 
 
-def test_a_hyperbolic_graph_is_recognised_and_sampling_finds_its_curvature():
+def test_a_hyperbolic_graph_is_recognised_and_sampling_undoes_the_shrinking_of_k():
     graph = generators.latent(400, -1, 5.5, 5.5, seed=1)
     selection = gdbembed.select(graph, dims=[2, 8], device="cpu")
     assert selection.chosen.model.name == "hyperbolic"
-    interval = selection.selector.spaces.curvature_interval(
-        next(c for c in selection.candidates if c.model == models.create("hyperbolic", 8))
-    )
-    assert -2 < interval["median"] < -0.4 and interval["high"] < 0
+    true_dim = next(c for c in selection.candidates if c.model == models.create("hyperbolic", 8))
+    interval = selection.selector.spaces.curvature_interval(true_dim)
+    assert interval["low"] < -0.5 and interval["median"] < 1.5 * true_dim.curvature < 0
 
 
 def test_each_criterion_gives_its_own_order_at_any_thread_count():

@@ -224,8 +224,8 @@ def test_batches_shrink_when_the_server_runs_out_of_memory(store, db):
     sent = []
 
     def send(rows):
-        count = (rows.stop - rows.start) * 2_000_000
-        db.server.run("UNWIND range(1, $count) AS i RETURN size(collect(toString(i)))", count=count)
+        count = (rows.stop - rows.start) * 60_000
+        db.server.run("UNWIND range(1, $count) AS i RETURN size(collect($text + i))", count=count, text="x" * 2000)
         sent.extend(range(rows.start, rows.stop))
 
     in_batches(4, 4, send, sessions=1)

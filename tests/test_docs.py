@@ -1,0 +1,70 @@
+"""The manual against the code. Run this file as a script to write docs/cli.md again."""
+
+import re
+from pathlib import Path
+
+import typer.main
+
+import gdbembed
+from gdbembed import models
+from gdbembed.queries import QUERIES
+from gdbembed_cli.app import app
+from gdbembed_cli.main import run  # noqa: F401 (registers the commands)
+
+ROOT = Path(__file__).parents[1]
+
+
+def cli_reference():
+    commands = typer.main.get_command(app).commands
+
+    def row(parameter):
+        names = (
+            " / ".join([*parameter.opts, *parameter.secondary_opts])
+            if parameter.opts[0].startswith("-")
+            else parameter.name.upper()
+        )
+        default = (
+            f" Default: {parameter.default}."
+            if parameter.default not in (None, False) and not parameter.required
+            else ""
+        )
+        return f"| `{names}` | {parameter.help}{default} |"
+
+    rows = {name: [row(parameter) for parameter in command.params] for name, command in commands.items()}
+    common = [line for line in rows["status"] if line in rows["rollback"]]
+    graph = [row(p) for p in commands["train"].params if getattr(p, "rich_help_panel", None) == "Graph"]
+    table = "| Option | Meaning |\n|---|---|\n".__add__
+    parts = [
+        "# Commands\n\nGenerated from the commands' own help, by `python -m tests.test_docs`.",
+        "Exit status: 0 done, 1 failed, 2 wrong usage or input, 3 rejected by the quality gate, 4 another run holds the lock.",
+        "## Every command that names an embedding\n\n" + table("\n".join(common)),
+        "## The graph, for inspect, train and select\n\n" + table("\n".join(graph)),
+    ]
+    for name, command in commands.items():
+        own = [line for line in rows[name] if line not in common + graph]
+        about = re.sub(r"Example: (.*)", r"    \1", command.help)
+        parts.append(f"## {name}\n\n{about}" + ("\n\n" + table("\n".join(own)) if own else ""))
+    return "\n\n".join(parts) + "\n"
+
+
+def test_the_cli_reference_is_current():
+    assert (ROOT / "docs/cli.md").read_text() == cli_reference()
+
+
+def test_every_model_query_and_public_name_is_documented():
+    for page, names in {"models": models.NAMES, "queries": QUERIES, "python": gdbembed.__all__}.items():
+        text = (ROOT / f"docs/{page}.md").read_text()
+        assert [name for name in names if not re.search(rf"`(gdbembed\.)?{name}\b", text)] == []
+
+
+def test_the_python_page_runs(tmp_path, monkeypatch, cli):
+    monkeypatch.chdir(tmp_path)
+    cli("demo")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
+        exec(block, names)
+    assert names["loss"].isfinite() and names["version"] == 2
+
+
+if __name__ == "__main__":
+    (ROOT / "docs/cli.md").write_text(cli_reference())
