@@ -58,8 +58,13 @@ class Embedding:
 
         layout = Layout(self.model)
         engine = engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
+        return Scorer(engine, self.flipped, self._present)
+
+    @cached_property
+    def _present(self) -> Graph:
+        """The edges that count as present, and the types that pairs may join."""
         graph = self.graph if self.directed else self.graph.undirected()
-        return Scorer(engine, self.flipped, graph.joining_all() if self.settings.target == "reach" else graph)
+        return graph.joining_all() if self.settings.target == "reach" else graph
 
     @cached_property
     def _incoming_scorer(self) -> "Scorer":
@@ -85,7 +90,7 @@ class Embedding:
     ) -> np.ndarray:
         """The chance that each pair is an edge: 0 between types that no edge joins, NaN for a node that had no edge."""
         pairs, energy = self._pairs(src, dst, src_type, dst_type)
-        possible = self.scorer.graph.joined[tuple(self.graph.nodes.type_ids[pairs])]
+        possible = self._present.joined[tuple(self.graph.nodes.type_ids[pairs])]
         return calibration.probability(self.calibration, energy) * possible
 
     def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[Row]:
@@ -151,7 +156,7 @@ class Embedding:
             "types": list(types),
             "ambiguous": bool(types) and len(pc.unique(graph.keys)) < graph.num_nodes,
             "columns": sorted(self.columns),
-            "joined": [[types[a], types[b]] for a, b in np.argwhere(self.scorer.graph.joined)] if types else [],
+            "joined": [[types[a], types[b]] for a, b in np.argwhere(self._present.joined)] if types else [],
             "graph": {
                 "nodes": graph.num_nodes,
                 "edges": graph.num_edges,

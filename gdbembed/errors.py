@@ -16,6 +16,10 @@ class InputError(GdbembedError, ValueError):
     status = 2
 
 
+class MissingError(InputError):
+    """Something that was named is not there."""
+
+
 class DivergedError(GdbembedError):
     """Training left the finite numbers. Nothing was written."""
 
@@ -33,12 +37,12 @@ def listing(names: Iterable[object], most: int = 12) -> str:
     return ", ".join(shown[:most]) + more if shown else "none"
 
 
-def not_found(kind: str, name: object, present: Iterable[str], where: str = "") -> InputError:
+def not_found(kind: str, name: object, present: Iterable[str], where: str = "") -> MissingError:
     """The error for a missing thing, which lists what is there, nearest first."""
     present = list(present)
     near = get_close_matches(str(name), present)
     names = listing(near + [other for other in present if other not in near])
-    return InputError(f"No {kind} {name!r}{where and ' in ' + where}. Available: {names}.")
+    return MissingError(f"No {kind} {name!r}{where and ' in ' + where}. Available: {names}.")
 
 
 def amount(count: float) -> str:

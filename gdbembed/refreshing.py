@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from gdbembed import jobs
 from gdbembed.database import NAME, Database, Manifest
+from gdbembed.errors import MissingError
 from gdbembed.progress import Progress, Stopwatch, silent
 
 if TYPE_CHECKING:
@@ -31,8 +32,11 @@ def refresh(
     db.published(name)
     with db.lock(name):
         manifest = db.published(name)
-        with seconds("read"):
-            graph = jobs.read_for_writing(db, name, {})
+        try:
+            with seconds("read"):
+                graph = jobs.read_for_writing(db, name, {})
+        except MissingError as error:  # a table that is gone, or a type with no relationship left, is a collapse too
+            return jobs.outcome("rejected", name, manifest, began) | {"reason": str(error)}
         if graph.fingerprint == manifest["graph"]["fingerprint"] and not force:
             return jobs.outcome("unchanged", name, manifest, began)
         objection = _collapse(manifest, {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())})

@@ -4,12 +4,12 @@ import re
 from pathlib import Path
 
 import typer.main
+from gdbembed_cli.app import app
+from gdbembed_cli.main import run  # noqa: F401 (registers the commands)
 
 import gdbembed
 from gdbembed import models
 from gdbembed.queries import QUERIES
-from gdbembed_cli.app import app
-from gdbembed_cli.main import run  # noqa: F401 (registers the commands)
 
 ROOT = Path(__file__).parents[1]
 

@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from gdbembed.graph import Graph
+    from gdbembed_neo4j.publishing import Publisher
 
 
 class Neo4j(Database):
@@ -51,9 +52,17 @@ class Neo4j(Database):
             return
         with Lease(self.server, name) as self._leases[name]:
             try:
+                if (found := metadata.metadata(self.server, name)).get("busy") and "current" in found:
+                    self.manifest(name)  # refuses a newer format
+                    self._publisher(name).repair()
                 yield
             finally:
                 del self._leases[name]
+
+    def _publisher(self, name: str) -> "Publisher":
+        from gdbembed_neo4j.publishing import Publisher
+
+        return Publisher(self._leases[name])
 
     def _resolve(self, options: Source) -> Source:
         return resolving.resolve(self.server, options)
@@ -88,23 +97,17 @@ class Neo4j(Database):
                 )
 
     def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
-        from gdbembed_neo4j.publishing import Publisher
-
-        Publisher(self._leases[name]).publish(version, keep)
+        self._publisher(name).publish(version, keep)
 
     def _drop(self, name: str) -> bool:
-        from gdbembed_neo4j.publishing import Publisher
-
-        return Publisher(self._leases[name]).drop()
+        return self._publisher(name).drop()
 
     def write_suggestions(self, name: str = NAME) -> int:
-        from gdbembed_neo4j.publishing import Publisher
-
         with self.lock(name):
             source, rows = self.published(name)["source"], self.ask("suggestions", name)
             if "query" in source:
                 raise InputError("A query defines this graph, and it might read the new relationships as edges.")
-            Publisher(self._leases[name]).write_suggested(source, rows)
+            self._publisher(name).write_suggested(source, rows)
         return len(rows)
 
     def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str:

@@ -46,9 +46,8 @@ class Publisher:
 
     def publish(self, version: Version, keep: bool) -> None:
         cypher = Questions(self.name, version.manifest)
+        self.repair()
         properties, staged = node_properties(cypher, version), "state" in self.meta
-        if self.meta.get("busy"):
-            self._settle() if staged else self._clear(staged=False)
         self._set(busy=True, suffixes=sorted({*self.meta.get("suffixes", []), *properties.column_names}))
         archive = self._archive(version.nodes)
         self._write_nodes(version, properties, staged)
@@ -59,22 +58,34 @@ class Publisher:
             previous=self.meta.get("current") if keep else None,
             queries=json.dumps(cypher.queries()),
         )
+        self._tidy(staged, properties.column_names)
+
+    def _tidy(self, staged: bool, suffixes: Sequence[str]) -> None:
         if staged:
             self._settle()
         self.remove_suggested()
         self._remove_archives(spare=[found[1] for slot in ("current", "previous") if (found := self.meta.get(slot))])
-        self._set(busy=None, suggested=None, suffixes=properties.column_names)
+        self._set(busy=None, suggested=None, suffixes=suffixes)
+
+    def repair(self) -> None:
+        """Finish the steps of a writer that died after its commit, or undo those of one that died before."""
+        if self.meta.get("busy"):
+            self._tidy(True, self.meta["suffixes"]) if "current" in self.meta else self._erase()
 
     def drop(self) -> bool:
         if not self.meta:
             return False
         self._set(busy=True, state=None, current=None, previous=None)
+        self._erase()
+        return True
+
+    def _erase(self) -> None:
         self.remove_suggested()
         self._clear(staged=True)
         self._clear(staged=False)
         self._remove_archives(spare=[])
         self.lease.write(f"{FIND_META} DELETE m", name=self.name)
-        return True
+        self.meta = {}
 
     def remove_suggested(self) -> None:
         remove = f"MATCH ()-[r:{SUGGESTED}{self.name}]->() WITH r LIMIT 10000 DELETE r RETURN count(*) AS n"

@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import signal
 import subprocess
 import sys
@@ -64,10 +65,10 @@ def test_enough_new_edges_give_a_figure_from_those_alone(store, db):
 def test_the_gate_keeps_the_old_version_unless_forced(store, db, cli):
     embed(db, store.load(EDGES), model="gumbel-box")
     noise = [tuple(edge) for edge in np.random.default_rng(0).integers(400, size=(len(EDGES), 2)).tolist()]
-    for edges, words in ((EDGES[:600], "600 edges"), (noise, "AUC is lower")):
+    for edges, words in (([], "0 edges|No relationship"), (EDGES[:600], "600 edges"), (noise, "AUC is lower")):
         store.load(edges)
         cli("refresh", store.address, status=3)
-        assert words in gdbembed.refresh(db)["reason"] and db.published()["version"] == 1
+        assert re.search(words, gdbembed.refresh(db)["reason"]) and db.published()["version"] == 1
     forced = cli("refresh", store.address, "--force")
     assert (forced["version"], forced["change"]["start"], forced["model"]["name"]) == (2, "cold", "gumbel-box")
 
