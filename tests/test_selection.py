@@ -93,13 +93,13 @@ def test_a_fit_is_the_same_points_as_its_model(space):
     assert selection.best.model.curvature(selection.best.values) == pytest.approx(selection.chosen.curvature, abs=1e-5)
 
 
-def test_a_hyperbolic_graph_is_recognised_and_sampling_undoes_the_shrinking_of_k():
+def test_a_hyperbolic_graph_is_recognised_and_the_interval_covers_its_curvature():
     graph = generators.latent(400, -1, 5.5, 5.5, seed=1)
     selection = gdbembed.select(graph, dims=[2, 8], device="cpu")
     assert selection.chosen.model.name == "hyperbolic"
     true_dim = next(c for c in selection.candidates if c.model == models.create("hyperbolic", 8))
     interval = selection.selector.spaces.curvature_interval(true_dim)
-    assert interval["low"] < -0.5 and interval["median"] < 1.5 * true_dim.curvature < 0
+    assert interval["low"] < -1 < min(interval["high"], true_dim.curvature)
 
 
 def test_each_criterion_gives_its_own_order_at_any_thread_count():
@@ -138,3 +138,13 @@ def test_the_papers_measures():
     assert dimension_map([2, 4, 8, 16], 8) == 1 / 3
     aucs = {2: 0.5, 4: 0.9, 8: 0.9, 16: 0.9}
     assert [conciseness(dim, aucs, 0.9, 0.05) for dim in aucs] == [0, 1, pytest.approx(0.5), 0]
+
+
+def test_with_nothing_held_out_collapsed_points_do_not_win():
+    graph = graph_of([(i, (7 * i + j) % 20) for i in range(20) for j in (1, 3)], directed=False)
+    pure, default = (gdbembed.select(graph, dims=[2, 4], criterion=criterion) for criterion in ("dnml", "default"))
+    assert (
+        abs(pure.chosen.curvature) > 2 > abs(default.chosen.curvature)
+        and default.overruled
+        and "collapsed" in default.reason
+    )

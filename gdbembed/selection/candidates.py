@@ -7,9 +7,11 @@ import numpy as np
 
 from gdbembed.metrics import standard_error
 from gdbembed.models._base import Model
+from gdbembed.selection.gaussian import SIGMA
 
 CRITERIA = ("default", "dnml", "aic", "bic", "heldout")
 AUC_MARGIN = 0.005  # differences below this are no reason to spend more numbers
+SOUND_CURVATURE = 2 * np.pi * SIGMA[0]  # past it an unused dimension shortens the code, so collapsed points would win
 MRR_MARGIN = 0.02  # nor is a gap above this share ever a tie, however noisy the measure
 
 
@@ -62,9 +64,11 @@ def ordered(candidates: list[Candidate], criterion: str, score: str) -> list[Can
     fitted = [candidate for candidate in candidates if not candidate.dropped]
     best = max(fitted, key=lambda candidate: getattr(candidate, score) or 0)
     for candidate in fitted:
-        candidate.tied = not candidate.scores or ties(candidate, best, score)
+        candidate.tied = bool(candidate.scores) and ties(candidate, best, score)
 
     def key(candidate: Candidate) -> tuple[float, ...]:
+        if criterion == "default" and not candidate.scores:
+            return abs(candidate.curvature or 0) > SOUND_CURVATURE, candidate.code_length
         if criterion == "heldout" or (criterion == "default" and not candidate.tied):
             return 1, -getattr(candidate, score)
         return 0, getattr(candidate, criterion if criterion in ("aic", "bic") else "code_length")

@@ -243,8 +243,10 @@ class Selector:
             )
         elif winner is shortest:
             why = "it has the shortest code" + (
-                f", and none predicts held-out edges clearly better ({score})" if winner.scores and winner.tied else ""
+                f", and none predicts held-out edges clearly better ({score})" if winner.tied else ""
             )
+        elif not winner.scores:
+            why = f"it has the shortest code but for {name(shortest)}, whose points have collapsed"
         else:
             why = (
                 f"its code is the shortest among those that predict held-out edges best ({score}), "
