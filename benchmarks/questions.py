@@ -19,7 +19,7 @@ from gdbembed.reconstruction import reconstruction
 from gdbembed.split import sample_edges
 
 GRAPHS = ("cora", "google", "epinions", "debian_depends", "flight_routes", "wikispeedia", "metamath_proofs")
-# The better of the two plain ways: one search for each distinct source.
+# One search for each distinct source, shared by its pairs.
 RECURSIVE = """WITH RECURSIVE r(src, node) AS (SELECT DISTINCT src, src FROM pairs
 UNION SELECT r.src, e.dst FROM r JOIN edges e ON e.src = r.node)
 SELECT count(*) FROM pairs p SEMI JOIN r ON r.src = p.src AND r.node = p.dst"""

@@ -22,7 +22,8 @@ from gdbembed.start import Seed
 
 DRAWS = 2  # negatives of an edge that get a gradient
 COOL_SHARE = 0.35  # of the epochs
-SETTLED_RATE = 0.01
+SETTLED_RATE = 0.01  # of the learning rate, after a start that was built
+HARDENING = 20  # how fast codes are pushed away from ½ while cooling
 FROZEN_AFTER = 0.5  # the share of the cool-down after which codes are bits, and only the boxes move
 
 
@@ -102,7 +103,7 @@ class Run:
         if cooled and not settings.soft_codes:
             for array, code in self._codes(state):
                 entries = array[..., self.layout.learned(code)]
-                entries[:] = entries > 0.5 if frozen else ((entries - 0.5) * (1 + 20 / cool) + 0.5).clip(0, 1)
+                entries[:] = entries > 0.5 if frozen else ((entries - 0.5) * (1 + HARDENING / cool) + 0.5).clip(0, 1)
         if not self.settled and recipe.memory < 1:
             state.history *= recipe.memory
         self._set(self.model.training_constants(cooled))

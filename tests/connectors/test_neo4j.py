@@ -1,5 +1,6 @@
 """What is particular to Neo4j."""
 
+import resource
 import threading
 import time
 
@@ -268,3 +269,26 @@ def test_a_restart_in_mid_write_and_a_read_only_database(store, db, cli, neo4j_s
         neo4j_server.settings["server.databases.default_to_read_only"] = "false"
         neo4j_server.start()
     assert cli("refresh", store.address, "--force")["version"] == 4
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux")
+def test_a_server_that_runs_out_of_space_keeps_a_whole_version(store, db, cli, neo4j_server, monkeypatch):
+    if not neo4j_server:
+        pytest.skip("the server that NEO4J_TEST_URI names is not ours to limit")
+    _, answers = two_versions(store, db)
+    large = gdbembed.train(db.read(), "vbc-box", dim=512, epochs=1)
+    log = max(
+        neo4j_server.home.glob("data/transactions/neo4j/neostore.transaction.db.*"),
+        key=lambda path: path.stat().st_mtime,
+    )
+    resource.prlimit(neo4j_server.process.pid, resource.RLIMIT_FSIZE, (log.stat().st_size + 100_000,) * 2)
+    monkeypatch.setattr(lease, "STALE_AFTER", 1.0)
+    monkeypatch.setattr("gdbembed_neo4j.server.RETRY_SECONDS", 0.5)
+    try:
+        with pytest.raises(gdbembed.GdbembedError):
+            db.publish(large)
+    finally:
+        neo4j_server.kill()
+        neo4j_server.start()
+    assert client(store, db, "successors", node=9, k=60) == answers[1]
+    assert cli("refresh", store.address, "--force")["version"] == 3
