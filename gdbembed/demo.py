@@ -11,8 +11,9 @@ from typing import Any
 import pyarrow as pa
 
 from gdbembed import jobs
-from gdbembed.database import NAME, Database
-from gdbembed.errors import InputError
+from gdbembed.database import NAME, Database, Source
+from gdbembed.errors import ExistsError, InputError
+from gdbembed.graph import Graph
 from gdbembed.progress import Progress
 
 LEFT_OUT = {"test", "tests", "idlelib", "turtledemo", "lib2to3", "pydoc_data", "encodings"}
@@ -69,11 +70,24 @@ def standard_library() -> pa.Table:
     return pa.table(list(map(list, zip(*sorted(edges)))), ["src", "dst"])
 
 
+def _load(db: Database) -> Source:
+    """The demo's graph, in a database that is empty or holds just that graph already."""
+    refusal = InputError("This database holds other data. Give the demo a new file or an empty database.")
+    if not db.holds_only(INTO):
+        raise refusal
+    edges = standard_library()
+    try:
+        return db.import_edges(edges, INTO)
+    except ExistsError:
+        source = db.import_edges(edges[:0], INTO, append=True)
+        if db.read(**source).fingerprint != Graph.from_edges(edges["src"], edges["dst"]).fingerprint:
+            raise refusal from None
+        return source
+
+
 def run_demo(db: Database, progress: Progress, device: str = "auto", threads: int | None = None) -> dict[str, Any]:
     """Load the graph, embed it, and ask some questions."""
-    if not db.holds_only(INTO):
-        raise InputError("This database holds other data. Give the demo a new file or an empty database.")
-    source = db.import_edges(standard_library(), INTO, replace=True)
+    source = _load(db)
     settings = {"model": "vbc-box"}
     document = jobs.train(db, NAME, source, settings, reset=True, device=device, threads=threads, progress=progress)
     examples = [

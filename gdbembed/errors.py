@@ -20,6 +20,10 @@ class MissingError(InputError):
     """Something that was named is not there."""
 
 
+class ExistsError(InputError):
+    """Something that was to be created is there already."""
+
+
 class DivergedError(GdbembedError):
     """Training left the finite numbers. Nothing was written."""
 

@@ -12,7 +12,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from gdbembed.database import Database, Manifest, Row, Source, Version, parse_manifest
-from gdbembed.errors import GdbembedError, InputError, LockedError, listing
+from gdbembed.errors import ExistsError, GdbembedError, InputError, LockedError, listing
 from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
 from gdbembed_duckdb import reading
 from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, MARK, Entry, columns, entries, literal, quote
@@ -211,7 +211,7 @@ class DuckDB(Database):
             if there and (there.owner or there.kind != "TABLE"):
                 raise InputError(f"{into!r} is a view or a part of an embedding. Choose another table with --edges.")
             if there and mode == "create":
-                raise InputError(
+                raise ExistsError(
                     f"The table {into!r} exists already. Give --append or --replace, or another with --edges."
                 )
             if there and mode == "append":
@@ -225,7 +225,8 @@ class DuckDB(Database):
         if not self._given and not self._path.exists():
             return True
         with self._open() as connection:
-            return all(e.owner or (e.label, e.comment) == (edges, IMPORTED) for e in entries(connection, macros=True))
+            found = entries(connection, macros=True)
+        return not found or [(entry.label, entry.comment) for entry in found if not entry.owner] == [(edges, IMPORTED)]
 
 
 def _in_transaction(connection: DuckDBPyConnection) -> bool:

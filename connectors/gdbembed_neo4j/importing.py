@@ -4,7 +4,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gdbembed.database import Source, log
-from gdbembed.errors import InputError
+from gdbembed.errors import ExistsError, InputError
 from gdbembed.graph import key_array
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.names import IMPORT_CONSTRAINT, IMPORT_KEY, IMPORT_LABEL, SUGGESTED, quote
@@ -20,7 +20,7 @@ def load_edges(server: Server, edges: pa.Table, into: str, mode: str) -> Source:
     if into.startswith(SUGGESTED):
         raise InputError(f"{into!r} is a part of an embedding. Choose another relationship type with --rel.")
     if mode == "create" and server.value(f"MATCH ()-[:{rel}]->() RETURN count(*)"):
-        raise InputError(f"The type {into!r} exists already. Give --append or --replace, or another with --rel.")
+        raise ExistsError(f"The type {into!r} exists already. Give --append or --replace, or another with --rel.")
     example = server.read(f"MATCH (n:{IMPORT_LABEL}) RETURN n.{IMPORT_KEY} AS key LIMIT 1")
     if example and IMPORT_CONSTRAINT not in server.value("SHOW CONSTRAINTS YIELD name RETURN collect(name)"):
         raise InputError(

@@ -34,5 +34,7 @@ class VbcBox(CodedBox):
     def within(cls, params: int, **options: Any) -> Self:
         if options.get("d_bin") is not None:
             return cls(dim=(params - options["d_bin"]) // 2, **options)
-        dim = max(1, 3 * params // 8) if params > 1 else 0
+        if params < 2:
+            return super().within(params, **options)
+        dim = max(1, 3 * params // 8)
         return cls(dim=dim, **{**options, "d_bin": min(dim - 1, params - 2 * dim)})

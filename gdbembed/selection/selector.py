@@ -232,7 +232,7 @@ class Selector:
 
     def _reason(self, winner: Candidate, shortest: Candidate) -> str:
         def name(candidate: Candidate) -> str:
-            return f"{candidate.model.name} with {candidate.model.dim} dimensions"
+            return f"{candidate.model.name} at dimension {candidate.model.dim}"
 
         score = f"AUC {winner.auc:.3f}" if winner.model.symmetric and winner.auc else f"MRR {winner.mrr or 0:.3f}"
         if self.criterion not in ("default", "dnml"):

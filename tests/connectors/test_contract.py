@@ -244,3 +244,9 @@ def test_the_commands_from_import_to_drop(store, cli, tmp_path):
 def test_the_demo_runs_and_runs_again(store, cli):
     assert cli("demo", store.address)["metrics"]["auc"] > 0.85
     assert "probability" in cli("demo", store.address, text=True)
+
+
+def test_the_demo_never_replaces_a_graph_that_has_its_name(store, db, cli):
+    source = db.import_edges(pyarrow.table({"src": ["mine"], "dst": ["yours"]}), "imports")
+    assert "other data" in cli("demo", store.address, status=2)
+    assert db.read(**source).keys.to_pylist() == ["mine", "yours"]
