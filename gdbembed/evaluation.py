@@ -67,7 +67,7 @@ class Exam:
 def grade_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str, float]]:
     """F1 against the exact closure, which is what was trained on, and the calibration; from a sample of whole rows."""
     upward, random = scorer if scorer.flipped else scorer.reversed(), np.random.default_rng([seed, 12])
-    graph, energies, count = upward.graph, ([], []), 0  # type: ignore[var-annotated]
+    graph, energies = upward.graph, ([], [])  # type: ignore[var-annotated]
     matrix, sources = (
         graph.adjacency(np.float64),
         random.permutation(graph.num_nodes)[: max(RANKED_PAIRS // graph.num_nodes, 100)],
@@ -75,14 +75,13 @@ def grade_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str, fl
     for source in sources:
         row, reached = upward.engine.sweep(np.array([source]), "uv"[upward.flipped])[0], np.zeros(graph.num_nodes, bool)
         reached[breadth_first_order(matrix, source, return_predecessors=False)] = True
-        count += int((~reached).sum())
         energies[1].append(row[~reached])
         reached[source] = False
         energies[0].append(row[reached])
     positive, negative = (np.concatenate(parts).astype(np.float64) for parts in energies)
     if not len(positive):  # a few edges among very many nodes
         positive = scorer(np.stack([scorer.graph.sources, scorer.graph.indices]))
-    fitted = calibrate(positive, negative, len(positive) / (len(positive) + count))
+    fitted = calibrate(positive, negative, len(positive) / (len(positive) + len(negative)))
     right, wrong = (
         int((probability(fitted, values[values <= positive.max()]) > 0.5).sum()) for values in (positive, negative)
     )

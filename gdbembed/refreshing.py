@@ -73,7 +73,7 @@ def renew(trainer: "Trainer", last: "Embedding") -> tuple["Embedding", str | Non
         and not last.record["recipe"]["built"]
     )
     if warm:
-        embedding, loss = Warm(trainer, last).run()
+        embedding, loss = Warm(trainer, last, change).run()
     else:
         embedding, advice = _cold(trainer, last, choose_again=drift >= FAR)
         old, new = last.metrics, embedding.metrics

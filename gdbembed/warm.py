@@ -73,10 +73,11 @@ class Change:
 
 
 class Warm:
-    def __init__(self, trainer: Trainer, last: Embedding) -> None:
+    def __init__(self, trainer: Trainer, last: Embedding, change: Change) -> None:
         self.trainer, self.last, self.model = trainer, last, last.model
         self.graph, self.random = trainer.seen_by(last.model), np.random.default_rng([last.settings.seed, 11])
-        self.change = Change(last.scorer.graph, self.graph)
+        # A symmetric model sees a directed graph without direction, and so another change.
+        self.change = change if self.graph is change.new else Change(last.scorer.graph, self.graph)
         self.recipe = Recipe(
             **{key: value for key, value in last.record["recipe"].items() if key not in ("epochs", "built")}
         )

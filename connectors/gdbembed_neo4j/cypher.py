@@ -14,8 +14,13 @@ from gdbembed_neo4j import state
 from gdbembed_neo4j.names import MARKER, META, has_type, key_property, label, prefix, relationship, string, user_edges
 
 
-def let(value: str, body: str) -> str:
-    """Cypher has no local variables, but a reduce over one item names a value: here, z."""
+def let(value: str, name: str, body: str) -> str:
+    """Cypher has no local variables, but a list of one item names a value."""
+    return f"[{name} IN [{value}] | {body}][0]"
+
+
+def with_z(value: str, body: str) -> str:
+    """The same for a number named z, without building a list for each dimension of each node."""
     return f"reduce(z = {value}, once IN [0] | {body})"
 
 
@@ -30,9 +35,9 @@ printer = Printer(
         "fmin": "CASE WHEN {0} > {1} THEN {1} ELSE {0} END",
         "above": "CASE WHEN {0} > {1} THEN {2} ELSE {3} END",
         "sigmoid": "(1.0 / (1.0 + exp(-({0}))))",
-        "softplus": let("{0}", "CASE WHEN z > 30 THEN z WHEN z < -15 THEN exp(z) ELSE log(1 + exp(z)) END"),
-        "log_softplus": let("{0}", "CASE WHEN z > 30 THEN log(z) WHEN z < -15 THEN z ELSE log(log(1 + exp(z))) END"),
-        "smooth_max": let(
+        "softplus": with_z("{0}", "CASE WHEN z > 30 THEN z WHEN z < -15 THEN exp(z) ELSE log(1 + exp(z)) END"),
+        "log_softplus": with_z("{0}", "CASE WHEN z > 30 THEN log(z) WHEN z < -15 THEN z ELSE log(log(1 + exp(z))) END"),
+        "smooth_max": with_z(
             "({0} - ({1})) / ({2})",
             "CASE WHEN z > 30 THEN {0} WHEN z < -30 THEN {1} ELSE {1} + ({2}) * log(1 + exp(z)) END",
         ),
@@ -54,9 +59,8 @@ def indented(lines: Sequence[str]) -> str:
 
 
 class Body(NamedTuple):
-    nodes: dict[
-        str, str
-    ]  # the variable that a CALL block takes each node from, and the parameter that names it otherwise
+    # The variable that a CALL block takes each node from, and the parameter that names it otherwise.
+    nodes: dict[str, str]
     clauses: list[str]
     embedded: bool = True  # whether only nodes that have an embedding are found
 
@@ -119,7 +123,7 @@ class Cypher(Stored):
         found = self.matches(f"${parameter}", f"${parameter}_type" if self.manifest["ambiguous"] else None)
         found = f"[n IN {found} WHERE {self.embedded('n')}]" if embedded else found
         ambiguous = failure(f"the key names several nodes; give {parameter}_type")
-        return f"[z IN [{found}] | CASE WHEN size(z) > 1 THEN z[{ambiguous}.day] ELSE z[0] END][0]"
+        return let(found, "z", f"CASE WHEN size(z) > 1 THEN z[{ambiguous}.day] ELSE z[0] END")
 
     def in_graph(self, node: str) -> str:
         return f"({' OR '.join(node + label(name) for name in self.labels)})" if any(self.labels) else "true"
@@ -193,7 +197,7 @@ class Cypher(Stored):
         if self.formula.head == self.formula.sums[0]:
             return sums[0]
         head = self.text([self.formula.head], **{f"s_{j}": f"sums[{j}]" for j in range(len(sums))})[0]
-        return f"[sums IN [[{', '.join(sums)}]] | {head}][0]"
+        return let(f"[{', '.join(sums)}]", "sums", head)
 
     def score(self, src: str, dst: str, kept: str) -> list[str]:
         """Clauses that add `energy`, of the edge between two nodes, to the variables that are kept."""

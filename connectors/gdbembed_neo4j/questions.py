@@ -2,14 +2,10 @@
 
 from gdbembed.queries import BEAM
 from gdbembed_neo4j import state
-from gdbembed_neo4j.cypher import Body, Cypher, failure
+from gdbembed_neo4j.cypher import Body, Cypher, failure, let
 from gdbembed_neo4j.names import MARKER, relationship, string, user_edges
 
 HOPS = 100_000  # that `cycles` follows in one step, over all its paths
-
-
-def let(value: str, name: str, body: str) -> str:
-    return f"[{name} IN [{value}] | {body}][0]"
 
 
 class Questions(Cypher):
@@ -121,10 +117,8 @@ class Questions(Cypher):
                 f"edge[0] IN known[0] AND NOT edge[1] IN known[1] AND {self.in_graph('edge[1]')}"
                 + " AND edge <> [b, a]" * (not directed)
             )
-            step = (
-                "[new IN [COLLECT "
-                f"{{ UNWIND edges AS edge WITH edge WHERE {fresh} RETURN DISTINCT edge[1] }}] | [new, known[1] + new]][0]"
-            )
+            found = f"COLLECT {{ UNWIND edges AS edge WITH edge WHERE {fresh} RETURN DISTINCT edge[1] }}"
+            step = let(found, "new", "[new, known[1] + new]")
             search = f"a IN reduce(known = [[b], [b]], turn IN edges | CASE WHEN known[0] = [] THEN known ELSE {step} END)[1]"
         return [
             *self.all_edges(directed),
