@@ -2,10 +2,17 @@
 
 import argparse
 import json
+import os
+import resource
+import tempfile
 import time
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
+import psutil
 import pyarrow.parquet
 
 from gdbembed import Graph, recipe
@@ -50,6 +57,28 @@ def median_seconds(work, repeats=5):
     """After one run that warms up."""
     work()
     return float(np.median([timed(work)[0] for _ in range(repeats)]))
+
+
+class Measured(NamedTuple):
+    seconds: float
+    resident: int  # the most bytes that the process, or any one child, held
+    private: int  # the same, less pages of files, which the system can take back; sampled
+    output: str
+
+
+def measured(arguments, cap=None):
+    """Run a program, with at most `cap` bytes of private memory as under `ulimit -d`."""
+    with tempfile.TemporaryFile("w+") as output:
+        began, private = time.perf_counter(), 0
+        limit = cap and partial(resource.setrlimit, resource.RLIMIT_DATA, (cap, cap))
+        process = psutil.Popen(list(map(str, arguments)), stdout=output, preexec_fn=limit)
+        while not (ended := os.wait4(process.pid, os.WNOHANG))[0]:
+            with suppress(psutil.NoSuchProcess):
+                used = process.memory_info()
+                private = max(private, used.rss - used.shared)
+            time.sleep(0.01)
+        output.seek(0)
+        return Measured(time.perf_counter() - began, 1024 * ended[2].ru_maxrss, private, output.read())
 
 
 def new_run(graph, device="cpu", threads=None, **given):

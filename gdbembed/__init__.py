@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gdbembed.explaining import explain as explain
     from gdbembed.graph import Graph as Graph
     from gdbembed.loader import EdgeLoader as EdgeLoader
+    from gdbembed.ranks import launched as launched
     from gdbembed.refreshing import refresh as refresh
     from gdbembed.reporting.page import report as report
     from gdbembed.selection.selector import select as select
@@ -37,6 +38,7 @@ _HOMES = {
     "report": "reporting.page",
     "evaluate": "evaluation",
     "inspect": "statistics",
+    "launched": "ranks",
     "refresh": "refreshing",
     "select": "selection.selector",
     "train": "training",

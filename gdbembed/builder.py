@@ -1,18 +1,22 @@
 """Arrow batches into a `Graph`, with no Python object per edge."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse
 
+from gdbembed import csr, spill
 from gdbembed.errors import InputError
 from gdbembed.graph import Graph, Nodes, key_array
 
 MAX_COUNT = 2**31 - 1  # of nodes, and of edges counted once in each direction that they are stored in
 MAX_TYPES = 1000
+BYTES_AN_END = 8  # that building a graph takes for each end of an edge
+WAITING = 2**22  # values that are kept as they came, at least, before they are turned into codes
+Column = tuple[int, int | None]  # the numbers that `Numbering` gave a column of keys and its column of types
 
 
 def check_size(count: int, what: str) -> None:
@@ -20,25 +24,48 @@ def check_size(count: int, what: str) -> None:
         raise InputError(f"The graph has more than {MAX_COUNT:,} {what}, which is the limit. Embed a part of it.")
 
 
+def crowded(ends: int) -> bool:
+    """Whether this many ends of edges belong in files, so as to leave memory for the keys."""
+    return ends > spill.BLOCK and ends * BYTES_AN_END > spill.room() / 3
+
+
 class Numbering:
     """Collects columns as small integers, and in the end numbers their distinct values in sorted order."""
 
     def __init__(self) -> None:
-        self.parts: list[pa.DictionaryArray] = []
+        self.distinct = pa.array([], pa.int64())
+        self.codes: list[np.ndarray] = []  # places in `distinct`, with −1 for NULL
+        self.waiting: list[pa.Array] = []
 
-    def add(self, column: pa.Array) -> None:
-        self.parts.append(key_array(column).dictionary_encode())
+    def add(self, column: pa.Array) -> int:
+        """Take a column that is not empty, and return its number."""
+        self.waiting.append(key_array(column))
+        if sum(map(len, self.waiting)) > max(WAITING, 3 * len(self.distinct)):  # the known values are hashed again
+            self._encode()
+        return len(self.codes) + len(self.waiting) - 1
 
-    def finish(self) -> tuple[pa.Array, list[np.ndarray]]:
+    def _encode(self) -> None:
+        known = [self.distinct] if len(self.distinct) else []
+        parts = pa.chunked_array(known + self.waiting).dictionary_encode().chunks[len(known) :]
+        self.distinct, self.waiting, ends = parts[0].dictionary, [], np.cumsum([len(part) for part in parts])
+        codes = spill.zeros(int(ends[-1]), np.int32, crowded(ends[-1] + sum(map(len, self.codes))))
+        for part, place in zip(parts, np.split(codes, ends[:-1])):
+            place[:] = part.indices.fill_null(-1)
+            self.codes.append(place)
+        del parts, part
+        pa.default_memory_pool().release_unused()
+
+    def finish(self) -> tuple[pa.Array, dict[int, np.ndarray]]:
         """The sorted distinct values, and each added column as ranks, with −1 for NULL."""
-        if not self.parts:
-            return pa.array([], pa.int64()), []
-        unified = pa.chunked_array(self.parts).unify_dictionaries().chunks
-        self.parts = []
-        order = pc.sort_indices(unified[0].dictionary).to_numpy()
+        if self.waiting:
+            self._encode()
+        order = pc.sort_indices(self.distinct).to_numpy()
         rank = np.full(len(order) + 1, -1, np.int32)
         rank[order] = np.arange(len(order))
-        return unified[0].dictionary.take(order), [rank[part.indices.fill_null(-1).to_numpy()] for part in unified]
+        ranks, self.codes = dict(enumerate(self.codes)), []
+        for codes in ranks.values():
+            codes[:] = rank[codes]
+        return self.distinct.take(order), ranks
 
 
 def build_graph(
@@ -50,46 +77,42 @@ def build_graph(
     `type`. Where nodes are given, an edge to any other is left out; where only they have types, keys must be distinct.
     """
     keys, types = Numbering(), Numbering()
-    places: dict[str, list[tuple[int, int | None]]] = {"key": [], "src": [], "dst": []}
 
-    def collect(batch: pa.RecordBatch, key: str, type: str) -> None:
-        if len(batch):
-            typed = type in batch.schema.names
-            places[key].append((len(keys.parts), len(types.parts) if typed else None))
-            keys.add(batch[key])
-            if typed:
-                types.add(batch[type].cast(pa.string()))
+    def collect(batch: pa.RecordBatch, key: str, type: str) -> Column:
+        return keys.add(batch[key]), types.add(batch[type].cast(pa.string())) if type in batch.schema.names else None
 
-    for batch in nodes or ():
-        collect(batch, "key", "type")
-    rows = 0
-    for batch in edges:
-        check_size(rows := rows + len(batch) * (1 if directed else 2), "edges")
-        collect(batch, "src", "src_type")
-        collect(batch, "dst", "dst_type")
+    listed, ends, rows = [collect(batch, "key", "type") for batch in filter(len, nodes or ())], [], 0
+    for batch in filter(len, edges):
+        check_size((rows := rows + len(batch)) * (1 if directed else 2), "edges")
+        ends.append((collect(batch, "src", "src_type"), collect(batch, "dst", "dst_type")))
     (distinct, key_ranks), (names, type_ranks) = keys.finish(), types.finish()
     if len(names) > MAX_TYPES:
         raise InputError(f"The graph has {len(names):,} node types, and the limit is {MAX_TYPES:,}. Check the label.")
+    size, kinds = max(len(distinct), 1), max(len(names), 1)
+    typed_edges = any(type is not None for (_, type), _ in ends)
 
-    def gather(column: str) -> tuple[np.ndarray, bool]:
-        """One number for each (type, key), or −1 for a NULL key; and whether the column came with types."""
-        parts = [np.empty(0, np.int32)]
-        for key, type in places[column]:
-            part = key_ranks[key]
-            if type is not None:
-                if (untyped := (type_ranks[type] < 0) & (part >= 0)).any():
-                    raise InputError(f"The node {distinct[part[untyped][0]].as_py()!r} has a NULL type. Give it one.")
-                part = np.where(part < 0, -1, type_ranks[type].astype(np.int64) * len(distinct) + part)
-            parts.append(part)
-        return np.concatenate(parts), any(type is not None for _, type in places[column])
+    def identities(key: int, type: int | None) -> np.ndarray:
+        """One number for each (type, key), or −1 for a NULL key."""
+        part = key_ranks[key]
+        if type is None:
+            return part
+        if (untyped := (type_ranks[type] < 0) & (part >= 0)).any():
+            raise InputError(f"The node {distinct[part[untyped][0]].as_py()!r} has a NULL type. Give it one.")
+        return np.where(part < 0, -1, type_ranks[type].astype(np.int64) * size + part)
 
-    (listed, _), (src, typed_edges), (dst, _) = gather("key"), gather("src"), gather("dst")
-    key_ranks.clear()
-    whole = (src >= 0) & (dst >= 0)
-    ignored = {"null_ends": int(len(whole) - whole.sum())}
-    src, dst = src[whole], dst[whole]
-    size = max(len(distinct), 1)
-    present = np.unique(listed[listed >= 0]) if nodes is not None else _distinct([src, dst], size * max(len(names), 1))
+    def whole(src: np.ndarray, dst: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        keep = (src >= 0) & (dst >= 0)
+        return (src, dst) if keep.all() else (src[keep], dst[keep])
+
+    if nodes is None:
+        seen = np.zeros(size * kinds, bool)
+        for src, dst in ends:
+            for end in whole(identities(*src), identities(*dst)):
+                seen[end] = True
+        present = np.flatnonzero(seen)
+    else:
+        present = np.sort(np.concatenate([[-1], *(identities(*column) for column in listed)]))
+        present = present[1:][np.diff(present) > 0]
     check_size(len(present), "nodes")
     lookup = present if typed_edges else present % size
     if not typed_edges and len(names) and (copies := np.bincount(lookup, minlength=1)).max() > 1:
@@ -97,31 +120,39 @@ def build_graph(
             f"The key {distinct[int(copies.argmax())].as_py()!r} belongs to nodes of several types, so an edge cannot "
             "tell them apart. Say which types the edges join, with --src-type and --dst-type."
         )
-    number = np.full(size * (max(len(names), 1) if typed_edges else 1), -1, np.int32)
+    number = np.full(size * (kinds if typed_edges else 1), -1, np.int32)
     number[lookup] = np.arange(len(present))
-    src, dst = number[src], number[dst]
-    whole = (src >= 0) & (dst >= 0)
-    ignored["unknown_ends"] = int(len(whole) - whole.sum())
-    starts = np.searchsorted(present, np.arange(max(len(names), 1) + 1) * size)
-    graph = link(
-        Nodes(distinct.take(present % size), starts, tuple(names.to_pylist())), src[whole], dst[whole], directed
-    )
+    ignored = {"null_ends": rows, "unknown_ends": 0}
+
+    def numbered() -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        for src, dst in ends:
+            given = whole(identities(*src), identities(*dst))
+            del key_ranks[src[0]], key_ranks[dst[0]]
+            yield (known := whole(number[given[0]], number[given[1]]))
+            ignored["null_ends"] -= len(given[0])
+            ignored["unknown_ends"] += len(given[0]) - len(known[0])
+
+    starts = np.searchsorted(present, np.arange(kinds + 1) * size)
+    found = Nodes(distinct.take(present % size), starts, tuple(names.to_pylist()))
+    graph = link_blocks(found, numbered(), rows, directed)
     return replace(graph, ignored=graph.ignored | ignored)
-
-
-def _distinct(columns: list[np.ndarray], limit: int) -> np.ndarray:
-    seen = np.zeros(limit, bool)
-    for column in columns:
-        seen[column] = True
-    return np.flatnonzero(seen)
 
 
 def link(nodes: Nodes, src: np.ndarray, dst: np.ndarray, directed: bool = True) -> Graph:
     """A graph from numbered edges. Loops and duplicates are counted and left out."""
-    proper = src != dst
-    count = int(proper.sum())
-    ends = src[proper].astype(np.int32, copy=False), dst[proper].astype(np.int32, copy=False)
-    matrix = scipy.sparse.csr_array((np.ones(count, bool), ends), (len(nodes),) * 2)
-    graph = Graph(nodes, matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32, copy=False))
-    graph = graph if directed else graph.undirected()
-    return replace(graph, ignored={"duplicates": count - graph.num_edges, "loops": len(src) - count})
+    return link_blocks(nodes, ((src[span], dst[span]) for span in spill.spans(len(src))), len(src), directed)
+
+
+def link_blocks(nodes: Nodes, blocks: Iterable[Any], most: int, directed: bool = True) -> Graph:
+    """The same, from blocks of sources and targets that hold at most `most` edges in all."""
+    ways, counts = 1 if directed else 2, {"proper": 0, "loops": 0}
+
+    def packed() -> Iterator[np.ndarray]:
+        for src, dst in blocks:
+            for ends in ((src, dst), (dst, src))[:ways]:
+                yield (proper := csr.pack(*ends)[src != dst])
+            counts["proper"] += len(proper)
+            counts["loops"] += len(src) - len(proper)
+
+    graph = Graph(nodes, *csr.from_any(len(nodes), packed(), ways * most, crowded(2 * ways * most)), directed)
+    return replace(graph, ignored={"duplicates": counts["proper"] - graph.num_edges, "loops": counts["loops"]})

@@ -12,8 +12,8 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed.files import replacing
-from gdbembed.kernels.layout import State, aligned
+from gdbembed.files import folder, replacing
+from gdbembed.kernels.layout import Layout, State, aligned
 
 log = logging.getLogger("gdbembed")
 ABANDONED_AFTER = 7 * 86_400
@@ -22,9 +22,9 @@ ABANDONED_AFTER = 7 * 86_400
 class Checkpoints:
     """Those of one job. Each stage's is NumPy arrays and a JSON note, with no pickle and no key of any node."""
 
-    def __init__(self, job: object) -> None:
-        cache = Path(os.environ.get("XDG_CACHE_HOME") or Path(os.path.expanduser("~/.cache")))
-        self.folder = Path(os.environ.get("GDBEMBED_CHECKPOINTS") or cache / "gdbembed" / "checkpoints")
+    def __init__(self, job: object, layout: Layout, mapped: bool = False) -> None:
+        """With `mapped`, a table is loaded into a file."""
+        self.folder, self.layout, self.mapped = folder("checkpoints"), layout, mapped
         self.every = float(os.environ.get("GDBEMBED_CHECKPOINT_SECONDS", 30))
         self.job, self.began, self.due = _digest(job), time.monotonic(), time.monotonic() + self.every
 
@@ -33,8 +33,11 @@ class Checkpoints:
 
     def load(self, stage: object) -> tuple[State, dict[str, Any]] | None:
         with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(self._path(stage)) as saved:
-            state = State(aligned(*saved["shape"]), saved["shared"], saved["history"], saved["shared_history"])
-            state.table[:] = saved["table"]
+            history = saved["history"]
+            table = aligned(len(history), self.layout.row, mapped=self.mapped)
+            for rows in self.layout.blocks(len(table)):
+                table[rows] = saved[f"rows{rows.start}"]
+            state = State(table, saved["shared"], history, saved["shared_history"])
             return state, json.loads(str(saved["note"]))
         return None
 
@@ -47,7 +50,9 @@ class Checkpoints:
         try:
             self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
             with replacing(self._path(stage)) as file:
-                np.savez(file, allow_pickle=False, shape=state.table.shape, note=json.dumps(note), **vars(state))
+                arrays = {name: array for name, array in vars(state).items() if name != "table"}
+                arrays |= {f"rows{rows.start}": state.table[rows] for rows in self.layout.blocks(len(state.table))}
+                np.savez(file, allow_pickle=False, note=json.dumps(note), **arrays)
         except OSError as error:
             log.warning(f"No checkpoint could be saved ({error}); training goes on")
         self.due = time.monotonic() + (self.every and max(self.every, 20 * (time.monotonic() - began)))

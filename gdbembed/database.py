@@ -118,6 +118,10 @@ class Database(Asking):
         """Whether something cheaper than reading it shows that the graph is as it was when `source` was read."""
         return False
 
+    def size(self, source: Source) -> tuple[int, int] | None:
+        """About how many nodes have an edge, and how many rows the edges take, if that is quicker than reading them."""
+        return None
+
     def close(self) -> None:
         """Release what this object opened."""
 

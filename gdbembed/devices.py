@@ -6,9 +6,9 @@ import shutil
 from functools import cache
 
 from gdbembed.errors import InputError
-from gdbembed.graph import Graph
 from gdbembed.kernels.engine import Engine
 from gdbembed.kernels.layout import Layout, State
+from gdbembed.ranks import Ranks
 
 log = logging.getLogger("gdbembed")
 
@@ -44,7 +44,13 @@ def _has_triton(device: str) -> bool:
     return True
 
 
-def engine_for(layout: Layout, state: State, device: str, threads: int | None = None) -> Engine:
+def engine_for(
+    layout: Layout, state: State, device: str, threads: int | None = None, ranks: Ranks | None = None
+) -> Engine:
+    if ranks:
+        from gdbembed.kernels.sharded import ShardedEngine
+
+        return ShardedEngine(layout, state, device, threads, ranks)
     if device == "cpu":
         from gdbembed.kernels.cpu import CpuEngine
 
@@ -58,9 +64,9 @@ def engine_for(layout: Layout, state: State, device: str, threads: int | None = 
     return EagerEngine(layout, state, device)
 
 
-def check_fit(layout: Layout, graph: Graph, device: str) -> None:
+def check_fit(layout: Layout, nodes: int, edges: int, device: str) -> None:
     """Refuse a model that cannot fit on its card."""
     if _has_triton(device):
         from gdbembed.kernels.gpu import check_fit
 
-        check_fit(layout, graph, device)
+        check_fit(layout, nodes, edges, device)

@@ -1,4 +1,4 @@
-"""Writing a file whole or not at all."""
+"""Where working files go, and writing a file whole or not at all."""
 
 import os
 from collections.abc import Iterator
@@ -7,6 +7,12 @@ from pathlib import Path
 from typing import BinaryIO
 
 from gdbembed.errors import InputError
+
+
+def folder(purpose: str) -> Path:
+    """The folder that GDBEMBED_PURPOSE names, or else one in the user's cache."""
+    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
+    return Path(os.environ.get(f"GDBEMBED_{purpose.upper()}") or Path(cache, "gdbembed", purpose))
 
 
 @contextmanager

@@ -1,7 +1,7 @@
-"""A graph in memory: sorted keys and compressed sparse rows."""
+"""A graph as sorted keys and compressed sparse rows."""
 
 import hashlib
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,11 +9,12 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import scipy.sparse
 
+from gdbembed import csr, spill
 from gdbembed.errors import InputError, listing, not_found
 
 if TYPE_CHECKING:
+    from scipy.sparse import csr_array
     from torch_geometric.data import Data
 
 
@@ -153,13 +154,33 @@ class Graph:
         """The source of each entry of `indices`."""
         return np.repeat(np.arange(self.num_nodes, dtype=np.int32), self.out_degree)
 
+    def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """The sources and targets of the edges, in order, a bounded number at a time."""
+        for span in spill.spans(len(self.indices)):
+            first, end = np.searchsorted(self.indptr, [span.start, span.stop - 1], side="right")
+            counts = np.diff(self.indptr[first - 1 : end + 1].clip(span.start, span.stop))
+            yield np.repeat(np.arange(first - 1, end, dtype=np.int32), counts), self.indices[span]
+
+    @property
+    def mapped(self) -> bool:
+        """Whether the edges lie in a file. Then so does every array as long as they are that is made from them."""
+        return spill.is_mapped(self.indices)
+
+    def spill(self) -> None:
+        """Move the edges to a file, which changes nothing else."""
+        if not self.mapped:
+            object.__setattr__(self, "indices", spill.copy(self.indices, mapped=True))
+
     @property
     def out_degree(self) -> np.ndarray:
         return np.diff(self.indptr)
 
     @cached_property
     def in_degree(self) -> np.ndarray:
-        return np.bincount(self.indices, minlength=self.num_nodes)
+        degree = np.zeros(self.num_nodes, np.int64)
+        for span in spill.spans(len(self.indices)):
+            np.add.at(degree, self.indices[span], 1)
+        return degree
 
     @cached_property
     def has_edges(self) -> np.ndarray:
@@ -171,8 +192,10 @@ class Graph:
         starts, type_ids = self.nodes.starts, self.nodes.type_ids
         if len(starts) == 2:
             return np.array([[len(self.indices) > 0]])
-        blocks = np.split(self.indices, self.indptr[starts[1:-1]])
-        return np.array([np.bincount(type_ids[block], minlength=len(blocks)) > 0 for block in blocks])
+        joined = np.zeros((len(starts) - 1,) * 2, bool)
+        for src, dst in self.blocks():
+            joined[type_ids[src], type_ids[dst]] = True
+        return joined
 
     @property
     def num_pairs(self) -> int:
@@ -197,25 +220,39 @@ class Graph:
     def neighbours(self, node: int) -> np.ndarray:
         return self.indices[self.indptr[node] : self.indptr[node + 1]]
 
-    def adjacency(self, dtype: Any = bool) -> scipy.sparse.csr_array:
-        indptr = self.indptr.astype(np.int32)  # SciPy would otherwise widen, and so copy, the indices
-        return scipy.sparse.csr_array((np.ones(len(self.indices), dtype), self.indices, indptr), (self.num_nodes,) * 2)
+    def adjacency(self, dtype: Any = bool) -> "csr_array":
+        from scipy.sparse import csr_array
 
-    def _with(self, matrix: Any, **changes: Any) -> "Graph":
-        matrix = matrix.tocsr()
-        matrix.sort_indices()
-        return replace(self, indptr=matrix.indptr.astype(np.int64), indices=matrix.indices.astype(np.int32), **changes)
+        indptr = self.indptr.astype(np.int32)  # SciPy would otherwise widen, and so copy, the indices
+        ones = spill.copy(np.broadcast_to(dtype(1), len(self.indices)), self.mapped)
+        return csr_array((ones, self.indices, indptr), (self.num_nodes,) * 2)
+
+    def _with(self, rows: csr.Rows, **changes: Any) -> "Graph":
+        return replace(self, indptr=rows[0], indices=rows[1], **changes)
 
     def reversed(self) -> "Graph":
-        return self._with(self.adjacency().T) if self.directed else self
+        if not self.directed:
+            return self
+        turned = (csr.pack(dst, src) for src, dst in self.blocks())
+        return self._with(csr.from_any(self.num_nodes, turned, len(self.indices), self.mapped))
 
     def undirected(self) -> "Graph":
-        return self._with(self.adjacency() + self.adjacency().T, directed=False) if self.directed else self
+        if not self.directed:
+            return self
+        both = (csr.pack(*ends) for src, dst in self.blocks() for ends in ((src, dst), (dst, src)))
+        return self._with(csr.from_any(self.num_nodes, both, 2 * len(self.indices), self.mapped), directed=False)
 
-    def without(self, src: Sequence[int] | np.ndarray, dst: Sequence[int] | np.ndarray) -> "Graph":
-        """The graph less these edges, which must be in it; less their twins too, if it is undirected."""
-        gone = scipy.sparse.csr_array((np.ones(len(src), bool), (src, dst)), (self.num_nodes,) * 2)
-        return self._with(self.adjacency() > (gone if self.directed else gone + gone.T))
+    def without(self, src: np.ndarray, dst: np.ndarray) -> "Graph":
+        """The graph less these edges; less their twins too, if it is undirected."""
+        gone = np.sort(np.append(csr.pack(src, dst), csr.pack(*((src, dst) if self.directed else (dst, src)))))
+
+        def kept(edges: np.ndarray) -> np.ndarray:
+            here = gone[np.searchsorted(gone, edges[0]) : np.searchsorted(gone, edges[-1], side="right")]
+            at = np.searchsorted(edges, here)
+            return np.delete(edges, at[edges[at] == here])
+
+        blocks = (kept(csr.pack(*ends)) for ends in self.blocks())
+        return self._with(csr.from_sorted(self.num_nodes, blocks, len(self.indices), self.mapped))
 
     def joining(self, joined: np.ndarray) -> "Graph":
         """The same graph, with pairs possible between these types and not only those that its edges join."""
@@ -231,6 +268,8 @@ class Graph:
         keep = self.has_edges
         if keep.all():
             return self
-        number = (np.cumsum(keep) - 1).astype(np.int32)
+        number, indices = (np.cumsum(keep) - 1).astype(np.int32), spill.zeros(len(self.indices), np.int32, self.mapped)
+        for span in spill.spans(len(indices)):
+            indices[span] = number[self.indices[span]]
         indptr = np.append(self.indptr[:-1][keep], self.indptr[-1])
-        return replace(self, nodes=self.nodes.take(keep), indptr=indptr, indices=number[self.indices])
+        return replace(self, nodes=self.nodes.take(keep), indptr=indptr, indices=indices)

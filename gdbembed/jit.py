@@ -7,8 +7,13 @@ from functools import cache
 from typing import Any, TypeVar, cast
 
 import numba
+import numpy as np
 import psutil
+from llvmlite import ir
+from numba import types
+from numba.extending import intrinsic
 
+CACHE_LINE = 64
 Function = TypeVar("Function", bound=Callable[..., Any])
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -16,6 +21,32 @@ Result = TypeVar("Result")
 
 def compiled(function: Function) -> Function:
     return cast(Function, numba.njit(cache=True, nogil=True, error_model="numpy")(function))
+
+
+@intrinsic
+def prefetch(typing: Any, address: Any) -> Any:
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
+        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
+        builder.call(function, [builder.inttoptr(values[0], pointer), word(0), word(3), word(1)])
+        return context.get_dummy_value()
+
+    return types.void(address), emit
+
+
+@compiled
+def at(array: np.ndarray, index: int) -> int:
+    """The address of `array[index]`."""
+    return np.int64(array.ctypes.data) + index * array.strides[0]  # type: ignore[return-value]
+
+
+@compiled
+def fetch_row(table: np.ndarray, node: int) -> None:
+    for line in range(0, table.strides[0], CACHE_LINE):
+        prefetch(at(table, node) + line)
+    if table.strides[0] % CACHE_LINE:
+        prefetch(at(table, node + 1) - 1)
 
 
 def cores() -> int:

@@ -2,13 +2,16 @@
 
 import logging
 import time
+from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gdbembed.database import NAME, Database, Manifest, Source
 from gdbembed.errors import InputError
 from gdbembed.progress import Progress, Stopwatch, silent
+from gdbembed.ranks import Ranks
 from gdbembed.settings import Settings
 
 if TYPE_CHECKING:
@@ -33,17 +36,18 @@ def train(
     device: str = "auto",
     threads: int | None = None,
     progress: Progress = silent,
+    ranks: Ranks | None = None,
 ) -> dict[str, Any]:
     """Read, train from a cold start, and publish. Stored settings fill in those not given, unless `reset`."""
-    from gdbembed import devices, training
+    from gdbembed import devices, memory, training
 
     began, seconds = time.perf_counter(), Stopwatch()
     chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
-    training.model_for(chosen), devices.resolve(device)  # refuse these before the read
+    model, _ = training.model_for(chosen), devices.resolve(device)  # refuse these before the read
     with db.lock(name):
         with seconds("read"):
-            graph = read_for_writing(db, name, source or {})
-        db.publish(training.Trainer(graph, chosen, device, threads, progress, seconds).run(), name)
+            graph = read_for_writing(db, name, source or {}, partial(memory.check_ahead, model, chosen, ranks))
+        db.publish(training.Trainer(graph, chosen, device, threads, progress, seconds, ranks).run(), name)
     return outcome("published", name, db.published(name), began)
 
 
@@ -63,9 +67,14 @@ def select(
     return summary | outcome("published", name, db.published(name), began)
 
 
-def read_for_writing(db: Database, name: str, options: Source) -> "Graph":
+def read_for_writing(
+    db: Database, name: str, options: Source, check: Callable[[int, int], None] | None = None
+) -> "Graph":
+    """`check` is given about how many nodes and edges there are, if the database can tell before they are read."""
     source = db.source(name=name, **options)
     db.check_writable(source, name)
+    if check and (size := db.size(source)):
+        check(*size)
     graph = db.read_source(source)
     ignored = ", ".join(f"{count:,} {LEFT_OUT[kind]}" for kind, count in graph.ignored.items() if count)
     log.info(f"{graph.num_nodes:,} nodes and {graph.num_edges:,} edges" + (ignored and f"; ignored {ignored}"))

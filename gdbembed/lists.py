@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gdbembed import spill
+
 
 def pack(starts: np.ndarray, items: np.ndarray) -> pa.Array:
     return pa.LargeListArray.from_arrays(starts, items)
@@ -17,7 +19,9 @@ def unpack(lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
 
 
 def pack_rows(matrix: np.ndarray, dtype: Any) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(np.ascontiguousarray(matrix, dtype).ravel(), matrix.shape[1])
+    return pa.FixedSizeListArray.from_arrays(
+        spill.copy(matrix, spill.is_mapped(matrix), dtype).ravel(), matrix.shape[1]
+    )
 
 
 def unpack_rows(lists: pa.Array) -> np.ndarray:

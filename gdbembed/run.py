@@ -1,6 +1,7 @@
 """One model training on one graph: a steady phase, then a cool-down in which the rate falls and codes become bits."""
 
 import math
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
@@ -13,7 +14,8 @@ from gdbembed.graph import Graph
 from gdbembed.kernels.cpu import CpuEngine
 from gdbembed.kernels.engine import Epoch
 from gdbembed.kernels.layout import Layout, State
-from gdbembed.models._base import Model
+from gdbembed.models._base import Model, Parameter
+from gdbembed.ranks import Ranks
 from gdbembed.recipe import MOST_REVERSE_WEIGHT, Recipe
 from gdbembed.sampler import Known, scramble
 from gdbembed.scorer import Scorer
@@ -42,39 +44,31 @@ class Run:
         threads: int | None,
         state: State | None = None,
         lesson: Graph | None = None,
+        ranks: Ranks | None = None,
     ) -> None:
         """With no `state`, the model starts cold from the graph. A `lesson` is the part of it to train on."""
         self.model, self.recipe, self.settings, self.layout, self.done = model, recipe, settings, Layout(model), 0
         self.settled = False  # the start holds the graph already: its codes stay, and its boxes move little
         self.graph = graph.reversed() if recipe.flipped else graph
-        check_fit(self.layout, graph, device)
-        self.engine = engine_for(self.layout, state or self._cold(threads), device, threads)
+        if not ranks:
+            check_fit(self.layout, graph.num_nodes, len(graph.indices), device)
+        state = state or self._cold(threads, mapped=ranks is not None)
+        self.engine = engine_for(self.layout, state, device, threads, ranks)
         degrees = np.stack([self.graph.in_degree, self.graph.out_degree], axis=1, dtype=np.float32)
         lesson = self.graph if lesson is None else lesson.reversed() if recipe.flipped else lesson
         self.edges = len(lesson.indices)  # in an epoch
         self.engine.attach(
             lesson, settings.seed, np.maximum(degrees, 1) ** np.float32(-recipe.hub_discount), self.graph
         )
-        for array, code in self._codes(self.engine.state):
-            array[..., self.layout.span(code.name).start : self.layout.learned(code).start] = 1
-        self._set({"adversarial": settings.adversarial, "saturation": recipe.saturation})
+        self.engine.each(_fix_codes)
+        self.engine.each(_set, {"adversarial": settings.adversarial, "saturation": recipe.saturation})
 
-    def _cold(self, threads: int | None) -> State:
-        seed = Seed(
-            self.graph,
-            self.model.width,
-            self.recipe.goal,
-            self.settings.seed,
-            threads,
-            self.recipe.reverse_weight / MOST_REVERSE_WEIGHT,
-        )
-        state = self.layout.pack(self.model.start(seed), self.graph.num_nodes)
+    def _cold(self, threads: int | None, mapped: bool) -> State:
+        one_way = self.recipe.reverse_weight / MOST_REVERSE_WEIGHT
+        seed = Seed(self.graph, self.model.width, self.recipe.goal, self.settings.seed, threads, one_way, mapped)
+        state = self.layout.start(seed)
         self.settled = seed.built
         return state
-
-    def _codes(self, state: State) -> list[tuple[Any, Any]]:
-        places = (state.table, self.model.fields()), (state.shared, self.model.shared())
-        return [(array, parameter) for array, parameters in places for parameter in parameters if parameter.binary]
 
     @cached_property
     def _paths(self) -> tuple[Graph, Known]:
@@ -90,35 +84,27 @@ class Run:
         self.engine.switch(pairs, self._paths[1])
         self.edges = pairs.num_edges
 
-    def _set(self, constants: dict[str, float]) -> None:
-        for name, value in constants.items():
-            self.engine.state.shared[self.layout.scalars[name]] = value
-
     def epoch(self, total: int | None = None) -> float:
         """Train the next of `total` epochs, or a steady one if the total is not known yet. Return an edge's mean loss."""
-        recipe, settings, state = self.recipe, self.settings, self.engine.state
+        recipe, settings, engine = self.recipe, self.settings, self.engine
         cool = cool_epochs(total or 1)
         cooled = max(0.0, (self.done + 1 - total + cool) / cool) if total else 0.0
         frozen = self.settled or (cooled > FROZEN_AFTER and not settings.soft_codes)
         if cooled and not settings.soft_codes:
-            for array, code in self._codes(state):
-                entries = array[..., self.layout.learned(code)]
-                entries[:] = entries > 0.5 if frozen else ((entries - 0.5) * (1 + HARDENING / cool) + 0.5).clip(0, 1)
+            engine.each(_harden, None if frozen else 1 + HARDENING / cool)
         if not self.settled and recipe.memory < 1:
-            state.history *= recipe.memory
-        self._set(self.model.training_constants(cooled))
+            engine.each(_forget, recipe.memory)
+        engine.each(_set, self.model.training_constants(cooled))
         if recipe.goal == "reach":
             self._sample_paths()
         rate = recipe.learning_rate * (SETTLED_RATE if self.settled else 1) * (1 - cooled * cool / (cool + 1))
         rules = self.layout.rules(rate, settings.code_penalty, frozen)
         weights = recipe.negative_weight, recipe.reverse_weight
-        loss = self.engine.run(Epoch(self.done, *rules, settings.negatives, DRAWS, *weights, recipe.nearby))
+        loss = engine.run(Epoch(self.done, *rules, settings.negatives, DRAWS, *weights, recipe.nearby))
         self.done += 1
         if self.done == total:
-            self._set(self.model.constants())
-        if not math.isfinite(loss) or (
-            self.done == total and not math.isfinite(abs(state.table).max() + state.shared.sum())
-        ):
+            engine.each(_set, self.model.constants())
+        if not math.isfinite(loss) or (self.done == total and not all(engine.each(_is_finite))):
             raise DivergedError(
                 f"Training diverged in epoch {self.done}, and nothing was written. Lower the learning rate."
             )
@@ -126,3 +112,37 @@ class Run:
 
     def scorer(self, graph: Graph) -> Scorer:
         return Scorer(self.engine, self.recipe.flipped, graph)
+
+
+# What is done to the state between epochs, on any device and any share of it.
+
+
+def _codes(layout: Layout, state: State) -> Iterator[tuple[Any, Parameter]]:
+    for code in (field for field in layout.model.fields() if field.binary):
+        yield from ((state.table[rows], code) for rows in layout.blocks(len(state.table)))
+    yield from ((state.shared, code) for code in layout.model.shared() if code.binary)
+
+
+def _fix_codes(layout: Layout, state: State) -> None:
+    for array, code in _codes(layout, state):
+        array[..., layout.span(code.name).start : layout.learned(code).start] = 1
+
+
+def _harden(layout: Layout, state: State, factor: float | None) -> None:
+    """Push codes away from ½ by a factor or, given None, all the way."""
+    for array, code in _codes(layout, state):
+        entries = array[..., layout.learned(code)]
+        entries[:] = entries > 0.5 if factor is None else ((entries - 0.5) * factor + 0.5).clip(0, 1)
+
+
+def _forget(layout: Layout, state: State, kept: float) -> None:
+    state.history *= kept
+
+
+def _set(layout: Layout, state: State, constants: dict[str, float]) -> None:
+    for name, value in constants.items():
+        state.shared[layout.scalars[name]] = value
+
+
+def _is_finite(layout: Layout, state: State) -> bool:
+    return math.isfinite(float(state.table.max()) - float(state.table.min()) + float(state.shared.sum()))

@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gdbembed import spill
 from gdbembed.graph import Graph
 from gdbembed.jit import compiled
 
@@ -46,29 +47,29 @@ class Sampler:
         sizes = np.diff(graph.nodes.starts)
         self.parts = parts = parts or _parts(len(graph.indices) // max(len(self.relations), 1), sizes[sizes > 1])
         self.cuts = graph.nodes.starts[:-1, None] + sizes[:, None] * np.arange(parts + 1) // parts
-        # A round-robin tournament: every two parts meet once. Edges within a part go with its first meeting.
-        turning = parts - 1
-        self.buckets = np.array(
-            [
-                ((r + i) % turning, (r - i) % turning if i else turning)
-                for r in range(turning)
-                for i in range(parts // 2)
-            ]
-        )
+        self.buckets = tournament(parts).reshape(-1, 2)  # edges within a part go with its first meeting
         self.bucket_of = np.empty((parts, parts), np.int64)
         for bucket, (a, b) in reversed(list(enumerate(self.buckets))):
             self.bucket_of[np.ix_([a, b], [a, b])] = bucket
-        self.rounds = np.arange(len(self.buckets)).reshape(turning, -1)
+        self.rounds = np.arange(len(self.buckets)).reshape(parts - 1, -1)
 
     def plan(self, epoch: int) -> Plan:
         graph, seed = self.graph, scramble(self.seed, epoch)
         members, part_of = _deal(self.cuts, seed)
-        edges = np.empty((len(graph.indices), 2), np.int32)
+        edges = spill.zeros((len(graph.indices), 2), np.int32, graph.mapped)
         groups = _sort_edges(
             graph.indptr, graph.indices, part_of, graph.nodes.type_ids, self.bucket_of, self.relation_of, edges
         )
         rest = members, self.cuts, part_of, self.known, seed
         return Plan(edges, groups, self.relations, self.buckets, *rest)
+
+
+def tournament(parts: int) -> np.ndarray:
+    """Rounds of pairs, at [round, pair, end], in which every two of an even number of parts meet once."""
+    turning = parts - 1
+    return np.array(
+        [[((r + i) % turning, (r - i) % turning if i else turning) for i in range(parts // 2)] for r in range(turning)]
+    )
 
 
 def _parts(edges: int, type_sizes: np.ndarray) -> int:

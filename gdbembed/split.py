@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from gdbembed.graph import Graph
-from gdbembed.lists import pack_pairs, unpack_pairs
+from gdbembed.lists import unpack_pairs
 from gdbembed.sampler import are_negatives
 
 MOST_HELD_OUT = 40_000
@@ -22,9 +22,10 @@ class Split:
     choosing: Pairs  # for early stopping and whatever else is chosen or fitted
     measuring: Pairs  # for the reported figures alone
 
-    def columns(self) -> dict[str, pa.Array]:
-        """The split as it is stored: each node's held-out targets."""
-        return {name: pack_pairs(self.graph.num_nodes, getattr(self, name)) for name in ("choosing", "measuring")}
+    @property
+    def held_out(self) -> dict[str, Pairs]:
+        """By the names of the columns that store them."""
+        return {"choosing": self.choosing, "measuring": self.measuring}
 
     @staticmethod
     def from_columns(graph: Graph, columns: Mapping[str, pa.Array]) -> "Split | None":
@@ -42,8 +43,8 @@ def sample_edges(graph: Graph, count: int, random: np.random.Generator) -> Pairs
     """Up to `count` distinct edges in random order. Of an undirected edge, either direction but never both."""
     if graph.directed:
         return edges_at(graph, random.choice(len(graph.indices), min(count, graph.num_edges), replace=False))
-    once = np.flatnonzero(graph.sources < graph.indices)
-    pairs = edges_at(graph, random.choice(once, min(count, len(once)), replace=False))
+    pairs = edges_at(graph, random.choice(len(graph.indices), min(3 * count + 200, len(graph.indices)), replace=False))
+    pairs = pairs[:, pairs[0] < pairs[1]][:, :count]  # about half are, so these are enough
     return np.where(random.random(pairs.shape[1]) < 0.5, pairs, pairs[::-1])
 
 

@@ -15,8 +15,12 @@ def reciprocity(graph: Graph, most: int | None = None) -> float:
     """The share of edges whose reverse is an edge too; of a sample, if `most` is given."""
     if not graph.directed or not graph.num_edges:
         return float(graph.num_edges > 0)
-    src, dst = sample_edges(graph, most, np.random.default_rng(0)) if most else (graph.sources, graph.indices)
-    return float(1 - are_negatives(graph.indptr, graph.indices, dst.astype(np.int64), src.astype(np.int64)).mean())
+    blocks = [sample_edges(graph, most, np.random.default_rng(0))] if most else graph.blocks()
+    absent = sum(
+        are_negatives(graph.indptr, graph.indices, dst.astype(np.int64), src.astype(np.int64)).sum()
+        for src, dst in blocks
+    )
+    return float(1 - absent / min(most or graph.num_edges, graph.num_edges))
 
 
 def cyclicity(graph: Graph) -> tuple[float, float]:
@@ -24,17 +28,18 @@ def cyclicity(graph: Graph) -> tuple[float, float]:
     if not graph.num_edges:
         return 0.0, 0.0
     component = components(graph)
-    on_cycle = np.repeat(component, graph.out_degree) == component[graph.indices]
-    return float(on_cycle.mean()), float((np.bincount(component)[component] > 1).sum() / graph.has_edges.sum())
+    edges = sum(np.count_nonzero(component[src] == component[dst]) for src, dst in graph.blocks())
+    nodes = np.count_nonzero(np.bincount(component)[component] > 1)
+    return float(edges / len(graph.indices)), float(nodes / graph.has_edges.sum())
 
 
 def transitivity(graph: Graph, sample: int = 2_000_000) -> tuple[float, bool]:
     """The share of paths u → v → w, u ≠ w, with an edge u → w; and whether it is exact or from a uniform sample."""
-    exact = bool(graph.in_degree @ graph.out_degree <= 100 * sample)
-    if exact:
+    total = int(graph.in_degree @ graph.out_degree)
+    if exact := total <= 100 * sample:
         closed, paths = _count_paths(graph.indptr, graph.indices)
     else:
-        closed, paths = _sample_paths(graph.indptr, graph.indices, np.cumsum(graph.out_degree[graph.indices]), sample)
+        closed, paths = _sample_paths(graph.indptr, graph.indices, total, sample)
     return closed / max(paths, 1), exact
 
 
@@ -52,11 +57,12 @@ def _count_paths(indptr: np.ndarray, indices: np.ndarray) -> tuple[int, int]:
 
 
 @compiled
-def _sample_paths(indptr: np.ndarray, indices: np.ndarray, paths_up_to: np.ndarray, sample: int) -> tuple[int, int]:
-    closed, paths, edge, u = 0, 0, 0, 0
+def _sample_paths(indptr: np.ndarray, indices: np.ndarray, total: int, sample: int) -> tuple[int, int]:
+    closed, paths, edge, u, passed = 0, 0, -1, 0, 0
     for i in range(sample):  # evenly spaced over all paths, with a random last step
-        while paths_up_to[edge] <= (i + 0.5) * paths_up_to[-1] / sample:
+        while passed <= (i + 0.5) * total / sample:
             edge += 1
+            passed += indptr[indices[edge] + 1] - indptr[indices[edge]]
         while indptr[u + 1] <= edge:
             u += 1
         v = indices[edge]
@@ -68,10 +74,11 @@ def _sample_paths(indptr: np.ndarray, indices: np.ndarray, paths_up_to: np.ndarr
 
 def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
     """A graph's statistics, and the bytes of memory that training it with these settings needs."""
-    from gdbembed.memory import training_bytes
+    from gdbembed.memory import Size, training_bytes
     from gdbembed.settings import Settings
     from gdbembed.training import model_for
 
+    size, model = Size.of(graph), model_for(chosen := Settings.of(**settings))
     (cyclic_edges, cyclic_nodes), (closed, exact) = cyclicity(graph), transitivity(graph)
     return {
         "nodes": graph.num_nodes,
@@ -85,5 +92,6 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
         "transitivity": closed,
         "transitivity_exact": exact,
         "reciprocity": reciprocity(graph),
-        "memory_bytes": training_bytes(graph, model_for(chosen := Settings.of(**settings)), chosen),
+        "memory_bytes": training_bytes(size, model, chosen),
+        "memory_bytes_spilled": training_bytes(size, model, chosen, spilled=True),
     }

@@ -24,11 +24,12 @@ from gdbembed.lists import pack_pairs
 from gdbembed.metrics import rank_summary
 from gdbembed.models._base import Model
 from gdbembed.progress import Progress, Stopwatch, Update, silent
+from gdbembed.ranks import Ranks
 from gdbembed.recipe import Recipe
 from gdbembed.run import Run
 from gdbembed.scorer import Scorer
 from gdbembed.settings import Settings
-from gdbembed.split import Split, hold_out, sample_edges, uniform_negatives
+from gdbembed.split import Pairs, Split, hold_out, sample_edges, uniform_negatives
 from gdbembed.suggestions.ranker import Ranker
 from gdbembed.suggestions.suggester import Suggester
 
@@ -56,10 +57,11 @@ def train(
     device: str = "auto",
     threads: int | None = None,
     progress: Progress = silent,
+    ranks: Ranks | None = None,
     **settings: Any,
 ) -> Embedding:
     """Embed a graph. The other keywords are those of `Settings`, and the model's own options, such as d_bin and k."""
-    return Trainer(graph, Settings.of(model=model, **settings), device, threads, progress).run()
+    return Trainer(graph, Settings.of(model=model, **settings), device, threads, progress, ranks=ranks).run()
 
 
 @dataclass
@@ -69,7 +71,7 @@ class Findings:
     metrics: dict[str, Any]
     calibration: dict[str, float]
     ranker: Ranker | None = None
-    split: Split | None = None
+    held_out: dict[str, Pairs] = field(default_factory=dict)
 
 
 @dataclass
@@ -80,6 +82,7 @@ class Trainer:
     threads: int | None = None
     progress: Progress = silent
     seconds: Stopwatch = field(default_factory=Stopwatch)
+    ranks: Ranks | None = None  # which share the table
 
     def __post_init__(self) -> None:
         if not self.given.num_edges:
@@ -92,6 +95,8 @@ class Trainer:
             raise InputError(f"threads must be at least 1, not {self.threads}.")
         if self.settings.target == "reach" and (self.device not in ("auto", "cpu") or not self.given.directed):
             raise InputError("--target reach needs a directed graph, and trains on the CPU.")
+        if self.settings.target == "reach" and self.ranks:
+            raise InputError("--target reach trains in one process. Run it without torchrun.")
         self.graph = self.given.compact()
         self.device = "cpu" if self.settings.target == "reach" else devices.resolve(self.device)
 
@@ -103,20 +108,28 @@ class Trainer:
 
         return Selector(self).choose().best
 
+    def make_room(self, model: Model) -> None:
+        """Spill the edges if the job needs that, and refuse one that cannot fit even so."""
+        if memory.must_spill(memory.Size.of(self.graph), model, self.settings, self.ranks):
+            log.info("The edges do not fit in memory beside the model, so they go to memory-mapped files")
+            self.given.spill()
+            self.graph.spill()
+
     def seen_by(self, model: Model) -> Graph:
         return self.graph.undirected() if model.symmetric else self.graph
 
     def fitter(self, model: Model, *more: object) -> Fitter:
-        return Fitter(self.progress, Checkpoints((self.graph.fingerprint, self.settings, model, self.device, more)))
+        job = self.graph.fingerprint, self.settings, model, self.device, more
+        return Fitter(self.progress, Checkpoints(job, Layout(model), mapped=self.ranks is not None))
 
     def beginning(self, model: Model, plan: Recipe, graph: Graph) -> Callable[[State | None], Run]:
-        return partial(Run, model, plan, self.settings, graph, self.device, self.threads)
+        return partial(Run, model, plan, self.settings, graph, self.device, self.threads, ranks=self.ranks)
 
     def cold(self, model: Model) -> Embedding:
+        self.make_room(model)
         settings, graph, fit = self.settings, self.seen_by(model), self.fitter(model)
         if settings.target == "reach" and model.symmetric:
             raise InputError(f"{model.name} knows no direction, so it cannot learn what reaches what. Use a box model.")
-        memory.check(self.graph, model, settings)
         split = hold_out(graph, settings.holdout, settings.seed) if settings.target == "edges" else None
         if settings.holdout and not split and settings.target == "edges":
             log.info("Too few edges can be held out, so quality is not measured")
@@ -128,7 +141,7 @@ class Trainer:
                     fit, self.beginning(model, plan, split.training), Monitor(split, settings.seed)
                 )
             epochs, findings = run.done, self.examine(run.scorer(graph), split)
-            del run
+            del run, split
         with self.seconds("train"):
             run, last_curve = fit("Training", self.beginning(model, plan, graph), epochs)
         state, record = (
@@ -164,7 +177,7 @@ class Trainer:
             found = Findings(
                 metrics | {"reliability": reliability(fitted, scorer(split.measuring), negative, density)},
                 fitted,
-                split=split,
+                held_out=split.held_out,
             )
         if self.settings.suggestions:
             with self.seconds("suggest"):
@@ -195,7 +208,8 @@ class Trainer:
     ) -> Embedding:
         """Add what the database's queries need beside the vectors."""
         settings, graph, values = self.settings, self.graph, Layout(model).unpack(state)
-        columns = {"history": pa.array(state.history)} | (findings.split.columns() if findings.split else {})
+        columns = {"history": pa.array(state.history)}
+        columns |= {name: pack_pairs(graph.num_nodes, pairs) for name, pairs in findings.held_out.items()}
         if settings.suggestions and settings.target == "edges":
             with self.seconds("suggest"):
                 self.progress(Update("Suggesting", 0, 1, 0))
@@ -222,6 +236,8 @@ class Trainer:
             "ranker": findings.ranker and findings.ranker.to_json(),
             "seconds": dict(self.seconds),
         }
+        if self.ranks:
+            self.ranks.roll_call()
         embedded = None if graph is self.given else self.given.has_edges
         return Embedding(
             model, graph, values, flipped, findings.calibration, settings, record, columns, embedded, self.device

@@ -11,7 +11,7 @@ def components(graph: Graph) -> np.ndarray:
     """Each node's strongly connected component."""
     from scipy.sparse.csgraph import connected_components
 
-    return connected_components(graph.adjacency(), connection="strong")[1]
+    return connected_components(graph.adjacency(np.float64), connection="strong")[1]
 
 
 def condense(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

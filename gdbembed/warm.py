@@ -102,9 +102,7 @@ class Warm:
                 placed[rows[reached]] = True
             if not placed.all():
                 oriented = graph.reversed() if self.recipe.flipped else graph
-                cold = layout.pack(
-                    self.model.start(Seed(oriented, self.model.width, number=last.settings.seed)), graph.num_nodes
-                )
+                cold = layout.start(Seed(oriented, self.model.width, number=last.settings.seed))
                 state.table[~placed] = cold.table[~placed]
         return state
 

@@ -116,7 +116,7 @@ def test_asking_for_a_missing_card_is_a_clear_error():
 def test_a_model_that_cannot_fit_is_refused_with_its_size(monkeypatch):
     monkeypatch.setattr(gpu, "free_bytes", lambda device: 2**29)
     with pytest.raises(InputError, match=r"needs 5\d\d MiB on the card, and 512 MiB is free"):
-        gpu.check_fit(Layout(models.create("vbc-box", 512)), communities(1000), "cuda")
+        gpu.check_fit(Layout(models.create("vbc-box", 512)), 1000, 5000, "cuda")
 
 
 def with_hubs():

@@ -85,7 +85,7 @@ def test_a_fit_is_the_same_points_as_its_model(space):
     graph = communities(100).undirected()
     selection = gdbembed.select(graph, spaces=[space], dims=[3], device="cpu")
     fit, pairs = (
-        selection.selector.spaces.on_every_edge(selection.chosen, graph),
+        selection.selector.trials.spaces.on_every_edge(selection.chosen, graph),
         np.stack([graph.sources, graph.indices]),
     )
     distance = pair_distances(fit.tangent, fit.curvature, torch.tensor(pairs).long()).numpy()
@@ -98,7 +98,7 @@ def test_a_hyperbolic_graph_is_recognised_and_the_interval_covers_its_curvature(
     selection = gdbembed.select(graph, dims=[2, 8], device="cpu")
     assert selection.chosen.model.name == "hyperbolic"
     true_dim = next(c for c in selection.candidates if c.model == models.create("hyperbolic", 8))
-    interval = selection.selector.spaces.curvature_interval(true_dim)
+    interval = selection.selector.trials.spaces.curvature_interval(true_dim)
     assert interval["low"] < -1 < min(interval["high"], true_dim.curvature)
 
 

@@ -41,7 +41,7 @@ def test_the_container_is_chosen_from_the_data():
 @pytest.mark.parametrize("directed", [True, False])
 def test_the_measured_model_never_meets_a_held_out_edge_and_the_result_meets_all(monkeypatch, directed):
     graph, met, run = graph_of(community_edges(300), directed=directed), [], training.Run
-    monkeypatch.setattr(training, "Run", lambda *args: met.append(edge_set(args[3])) or run(*args))
+    monkeypatch.setattr(training, "Run", lambda *args, **more: met.append(edge_set(args[3])) or run(*args, **more))
     embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2)
     split = Split.from_columns(graph, embedding.columns)
     held = {tuple(pair) for pair in np.hstack([split.choosing, split.measuring]).T.tolist()}

@@ -11,6 +11,7 @@ import gdbembed
 from gdbembed import jobs
 from gdbembed.database import NAME
 from gdbembed.errors import InputError
+from gdbembed.ranks import launched
 from gdbembed_cli import display, options, progress
 from gdbembed_cli.app import command, start
 from gdbembed_cli.display import Document
@@ -80,10 +81,9 @@ def train(
 
     Example: gdbembed train shop.duckdb --edges orders --src user_id --dst product_id --src-type user --dst-type product
     """
-    with progress.shown() as show:
-        return jobs.train(
-            place.db, place.name, source, size | settings | extras, reset=reset, progress=show, **hardware
-        )
+    with launched() as ranks, progress.shown() as show:
+        chosen = size | settings | extras
+        return jobs.train(place.db, place.name, source, chosen, reset=reset, progress=show, ranks=ranks, **hardware)
 
 
 @command(display.selection)
@@ -120,8 +120,8 @@ def select(
         "information": information,
         "drop": not keep_all,
     }
-    with progress.shown() as show:
-        chosen = {"family": family, "seed": seed, "holdout": holdout, "progress": show}
+    with launched() as ranks, progress.shown() as show:
+        chosen = {"family": family, "seed": seed, "holdout": holdout, "progress": show, "ranks": ranks}
         return jobs.select(place.db, place.name, source, dry_run=dry_run, **search, **chosen, **extras, **hardware)
 
 

@@ -109,6 +109,10 @@ class DuckDB(Database):
         with self._open() as connection:
             return reading.read(connection, source)
 
+    def size(self, source: Source) -> tuple[int, int]:
+        with self._open() as connection:
+            return reading.size(connection, source)
+
     def _surely_same(self, source: Source) -> bool:
         with self._open() as connection:
             return bool(reading.checksum(connection, source) == source["checksum"])

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from gdbembed.graph import Graph
 
 BATCH = 1_000_000
+KEY_SHARES = 16
 
 
 def resolve(connection: DuckDBPyConnection, options: Source) -> Source:
@@ -169,6 +170,17 @@ def checksum(connection: DuckDBPyConnection, source: Source) -> str:
     """Equal for the same rows under the same DuckDB, in any order. It is far quicker than reading them."""
     total = "sum(hash(concat_ws(chr(0), src, src_type, dst, dst_type)))"
     return str(connection.execute(f"SELECT count(*), {total} FROM ({live_edges(source)})").fetchall()[0])
+
+
+def size(connection: DuckDBPyConnection, source: Source) -> tuple[int, int]:
+    """The nodes are counted in one share of the keys, which takes little memory."""
+    shared = f"hash(src) % {KEY_SHARES} = 0 AS s, hash(dst) % {KEY_SHARES} = 0 AS d"
+    some = "if(s, hash(src, src_type), NULL) AS src, if(d, hash(dst, dst_type), NULL) AS dst"
+    ends = (
+        f"SELECT unnest([src, dst]) AS node FROM (SELECT {some} FROM (SELECT *, {shared} FROM ({live_edges(source)})))"
+    )
+    nodes, count = connection.execute(f"SELECT count(DISTINCT node), count(*) FROM ({ends})").fetchall()[0]
+    return nodes * KEY_SHARES, count // 2
 
 
 def read(connection: DuckDBPyConnection, source: Source) -> "Graph":

@@ -72,6 +72,11 @@ class Neo4j(Database):
 
         return read(self.server, source)
 
+    def size(self, source: Source) -> tuple[int, int] | None:
+        from gdbembed_neo4j.reading import size
+
+        return size(self.server, source)
+
     def _manifests(self) -> dict[str, str]:
         rows = self.server.read(
             f"MATCH (m:{META}) WITH m.name AS name, m.current[0] AS text WHERE text IS NOT NULL RETURN *"

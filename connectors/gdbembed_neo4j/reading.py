@@ -12,7 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.builder import check_size, link
+from gdbembed import spill
+from gdbembed.builder import check_size, crowded, link_blocks
 from gdbembed.database import Source
 from gdbembed.errors import InputError, listing
 from gdbembed.graph import Graph, Nodes
@@ -98,6 +99,25 @@ def _checked_keys(transaction: neo4j.Transaction, source: Source, name: str, lis
     return keys
 
 
+def _count_edges(transaction: neo4j.Transaction, source: Source) -> int:
+    counts = (f"MATCH ()-[{relationship([type])}]->() RETURN count(*)" for type in source["rel"])
+    check_size(total := sum(transaction.run(count).value()[0] for count in counts), "edges")
+    return int(total)
+
+
+def size(server: Server, source: Source) -> tuple[int, int] | None:
+    """Nothing for a query, or for a graph that is read in one page."""
+    with server.transaction() as transaction:
+        if "query" in source or (edges := _count_edges(transaction, source)) <= INTEGERS_A_PAGE:
+            return None
+        linked = f"EXISTS {{ (n)-[{relationship(source['rel'])}]-() }}"
+        counts = (
+            f"MATCH (n{label(name)}) WHERE {has_type('n', source, name)} AND {linked} RETURN count(n)"
+            for name in source["label"]
+        )
+        return sum(transaction.run(count).value()[0] for count in counts), edges
+
+
 def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Pages of edges, as the ids of their ends."""
 
@@ -110,10 +130,7 @@ def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> I
         yield from both_ends(rows, transaction.run(f"{rows} RETURN count(*)").value()[0])
         return
     edge = f"-[{relationship(source['rel'])}]->"
-    total = sum(
-        transaction.run(f"MATCH ()-[{relationship([t])}]->() RETURN count(*)").value()[0] for t in source["rel"]
-    )
-    check_size(total, "edges")
+    total = _count_edges(transaction, source)
     if total <= INTEGERS_A_PAGE:
         yield from both_ends(f"MATCH (src){edge}(n)", total)
         return
@@ -138,15 +155,17 @@ def read(server: Server, source: Source) -> Graph:
             keys = {name: found.cast(pa.large_string()) for name, found in keys.items()}
         orders = {name: pc.sort_indices(found).to_numpy() for name, found in keys.items()}
         ids = np.concatenate([listed[name].ids[order] for name, order in orders.items()])
-        known, ends, ignored = pa.array(ids), [np.empty((2, 0), np.int32)], {"null_ends": 0, "unknown_ends": 0}
-        for page in _edges(transaction, source, np.sort(ids)):
+        by_id, ends, count, ignored = np.argsort(ids).astype(np.int32), [], 0, {"null_ends": 0, "unknown_ends": 0}
+        known = np.append(ids[by_id], 2**ID_BITS)
+        for page in _edges(transaction, source, known[:-1]):
             pairs = np.stack(page)
-            numbers = pc.index_in(pairs.ravel(), known).fill_null(-1).to_numpy().reshape(2, -1)
-            ends.append(numbers[:, (numbers >= 0).all(axis=0)])
+            at = np.searchsorted(known[:-1], pairs)
+            numbers = by_id[at[:, (known[at] == pairs).all(axis=0)]]
+            count += numbers.shape[1]
+            ends.append(spill.copy(numbers, crowded(2 * count)))
             ignored["null_ends"] += (nulls := int((pairs < 0).any(axis=0).sum()))
             ignored["unknown_ends"] += pairs.shape[1] - ends[-1].shape[1] - nulls
     sorted_keys = pa.concat_arrays([keys[name].take(order) for name, order in orders.items()])
     nodes = Nodes(sorted_keys, np.cumsum([0, *map(len, orders.values())]), tuple(keys) if len(keys) > 1 else ())
-    src, dst = np.hstack(ends)
-    graph = link(nodes, src, dst, directed=not source["undirected"])
+    graph = link_blocks(nodes, ends, count, directed=not source["undirected"])
     return replace(graph, ignored=graph.ignored | ignored, source={"integer_keys": integer_keys})

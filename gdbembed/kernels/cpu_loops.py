@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gdbembed.jit import compiled
+from gdbembed.jit import at, compiled, fetch_row, prefetch
 from gdbembed.kernels.calculus import FIRST_HISTORY
 from gdbembed.kernels.engine import NEARBY_HOPS, NEARBY_WEIGHT, NEGLIGIBLE
 from gdbembed.kernels.layout import HIGH, LANES, LOW, PENALTY, RATE
@@ -26,30 +26,6 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
         return context.get_dummy_value()
 
     return types.void(address, arguments), emit
-
-
-@intrinsic
-def prefetch(typing: Any, address: Any) -> Any:
-    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
-        kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
-        function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
-        builder.call(function, [builder.inttoptr(values[0], pointer), word(0), word(3), word(1)])
-        return context.get_dummy_value()
-
-    return types.void(address), emit
-
-
-@compiled
-def at(array: np.ndarray, index: int) -> int:
-    """The address of `array[index]`."""
-    return np.int64(array.ctypes.data) + index * array.strides[0]  # type: ignore[return-value]
-
-
-@compiled
-def fetch_row(table: np.ndarray, node: int) -> None:
-    for line in range(0, table.strides[0], 4 * LANES):
-        prefetch(at(table, node) + line)
 
 
 @compiled

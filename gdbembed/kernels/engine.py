@@ -1,5 +1,6 @@
 """What training and scoring ask of a device."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -46,6 +47,10 @@ class Engine:
     def run(self, epoch: Epoch) -> float:
         """Train for one epoch, and return the mean loss of an edge."""
         raise NotImplementedError
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Run `function(layout, state, *arguments)` wherever a share of the state is."""
+        return [function(self.layout, self.state, *arguments)]
 
     def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
         """The energy of each pair, in float64."""

@@ -39,16 +39,16 @@ def free_bytes(device: torch.device) -> int:
     return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
 
 
-def check_fit(layout: Layout, graph: Graph, device: str) -> None:
-    edges = len(graph.indices)
-    rows = graph.num_nodes + MOST_SLOTS * batch_size(edges)
+def check_fit(layout: Layout, nodes: int, edges: int, device: str) -> None:
+    rows = nodes + MOST_SLOTS * batch_size(edges)
     needed, free = (
         rows * (4 * layout.row + 24) + 4 * bloom_words(edges) + 4 * edges + WORKSPACE,
         free_bytes(torch.device(device)),
     )
     if needed > free:
         raise InputError(
-            f"This model needs {amount(needed)} on the card, and {amount(free)} is free. Lower the dimension, or use --device cpu."
+            f"This model needs {amount(needed)} on the card, and {amount(free)} is free. "
+            "Lower the dimension, use more cards with torchrun, or use --device cpu."
         )
 
 

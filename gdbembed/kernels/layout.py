@@ -1,12 +1,16 @@
 """How a model's numbers lie in memory, the same on every device."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gdbembed import spill
 from gdbembed.models._base import Model, Parameter
+
+if TYPE_CHECKING:
+    from gdbembed.start import Seed
 
 LANES = 16  # float32 values in a cache line, and in one step of a kernel
 CONTROLS = ("adversarial", "saturation")  # settings of the loss, kept beside the model's own constants
@@ -16,10 +20,10 @@ def padded(count: int) -> int:
     return -(-count // LANES) * LANES
 
 
-def aligned(*shape: int) -> np.ndarray:
+def aligned(*shape: int, mapped: bool = False) -> np.ndarray:
     """Zeros that begin on a cache line."""
     size = int(np.prod(shape))
-    buffer = np.zeros(size + LANES, np.float32)
+    buffer = spill.zeros(size + LANES, np.float32, mapped)
     skip = -buffer.ctypes.data // 4 % LANES
     return buffer[skip : skip + size].reshape(shape)
 
@@ -46,10 +50,28 @@ class Layout:
     def learned(self, parameter: Parameter) -> slice:
         return self.span(parameter.name, parameter.fixed)
 
-    def pack(self, values: Mapping[str, Any], nodes: int) -> "State":
-        state = State(aligned(nodes, self.row), aligned(self.shared), np.zeros(nodes, np.float32), aligned(self.shared))
+    def blocks(self, nodes: int) -> Iterator[slice]:
+        """The table's rows, a few megabytes at a time."""
+        return spill.spans(nodes, spill.BLOCK // self.row)
+
+    def blank(self, nodes: int, mapped: bool = False) -> "State":
+        table = aligned(nodes, self.row, mapped=mapped)
+        return State(table, aligned(self.shared), np.zeros(nodes, np.float32), aligned(self.shared))
+
+    def _fill(self, state: "State", rows: slice, values: Mapping[str, Any]) -> None:
         for name, value in {**self.model.constants(), **values}.items():
-            (state.table if name in self.fields else state.shared)[..., self.span(name)] = value
+            (state.table[rows] if name in self.fields else state.shared)[..., self.span(name)] = value
+
+    def pack(self, values: Mapping[str, Any], nodes: int) -> "State":
+        self._fill(state := self.blank(nodes), slice(None), values)
+        return state
+
+    def start(self, seed: "Seed") -> "State":
+        """The model's cold start."""
+        state = self.blank(seed.graph.num_nodes, seed.mapped)
+        for rows in self.blocks(seed.graph.num_nodes):
+            seed.rows = rows
+            self._fill(state, rows, self.model.start(seed))
         return state
 
     def unpack(self, state: "State") -> dict[str, Any]:

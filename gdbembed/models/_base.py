@@ -92,7 +92,7 @@ class Model:
         return {}
 
     def start(self, seed: "Seed") -> Mapping[str, Any]:
-        """A value for every field, shared vector and scalar; each is broadcast to its shape."""
+        """A value for every field, shared vector and scalar; each is broadcast to its shape. Fields are those of `seed.rows`."""
         raise NotImplementedError
 
     def fillers(self) -> Mapping[str, int]:

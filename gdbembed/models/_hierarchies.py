@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from gdbembed.graph import Graph
-from gdbembed.start import Seed
+from gdbembed.start import Seed, once
 from gdbembed.statistics import transitivity
 from gdbembed.traversal import condense, forest, intervals
 
@@ -11,21 +10,36 @@ Boxes = tuple[np.ndarray, np.ndarray]  # lo and hi, in units of the volume tempe
 GAP, LOOSE_SPAN = 8.0, 60.0
 
 
+@once
 def is_closed(seed: Seed) -> bool:
     """Whether paths are to be embedded, or nearly every path is an edge already."""
     return seed.goal == "reach" or (seed.graph.directed and transitivity(seed.graph, 20_000)[0] > 0.8)
 
 
+@once
+def _forest(seed: Seed) -> np.ndarray:
+    return forest(seed.graph.indptr, seed.graph.indices)
+
+
+@once
 def is_forest(seed: Seed) -> bool:
     """Whether the aim is to reconstruct a graph that is a forest, but for a few edges."""
-    graph = seed.graph
-    return seed.goal == "reconstruct" and int(np.sum(forest(graph.indptr, graph.indices)[0] > 0)) >= 0.98 * len(
-        graph.indices
-    )
+    return seed.goal == "reconstruct" and int(np.sum(_forest(seed)[0] > 0)) >= 0.98 * len(seed.graph.indices)
 
 
-def _spaced(low: np.ndarray, high: np.ndarray, margin: float | np.ndarray) -> Boxes:
-    return GAP * (low - len(low) / 2 - margin), GAP * (high - len(low) / 2 + margin)
+def _spaced(seed: Seed, low: np.ndarray, high: np.ndarray, margin: float | np.ndarray) -> Boxes:
+    return GAP * (low - seed.graph.num_nodes / 2 - margin), GAP * (high - seed.graph.num_nodes / 2 + margin)
+
+
+@once
+def _intervals(seed: Seed) -> Boxes:
+    (component, indptr, indices), low, high = condense(seed.graph), seed.matrix(), seed.matrix()
+    alike = True
+    for i, number in enumerate(seed.random.integers(2**31, size=seed.width)):
+        low[:, i], high[:, i] = (end[component] for end in intervals(indptr, indices, int(number)))
+        alike &= np.array_equal(high[:, i] - low[:, i], high[:, 0] - low[:, 0])
+    seed.built = alike or is_forest(seed)
+    return low, high
 
 
 def nested(seed: Seed) -> Boxes:
@@ -34,18 +48,16 @@ def nested(seed: Seed) -> Boxes:
     For a forest that is exact. Where nodes have several parents, boxes take in strangers too, so they are shrunk to a
     scale at which training can move them.
     """
-    component, indptr, indices = condense(seed.graph)
-    spans = [intervals(indptr, indices, int(number)) for number in seed.random.integers(2**31, size=seed.width)]
-    low, high = np.stack(spans, axis=-1)[:, component].astype(np.float32)
-    seed.built = is_forest(seed) or bool(np.ptp(high - low, axis=1).max() == 0)
-    return (
-        _spaced(low, high, 0.125) if seed.built else (LOOSE_SPAN * low / len(low) - 2, LOOSE_SPAN * high / len(low) + 2)
-    )
+    (low, high), nodes = (end[seed.rows] for end in _intervals(seed)), seed.graph.num_nodes
+    if seed.built:
+        return _spaced(seed, low, high, 0.125)
+    return LOOSE_SPAN * low / nodes - 2, LOOSE_SPAN * high / nodes + 2
 
 
-def layered(graph: Graph, lo: np.ndarray, hi: np.ndarray) -> Boxes:
+def layered(seed: Seed) -> Boxes:
     """Nested boxes, shifted by depth in their first dimension, so that a child fits better than a grandchild."""
-    lo[:, 0] = hi[:, 0] = 2 * forest(graph.indptr, graph.indices)[0]
+    lo, hi = nested(seed)
+    lo[:, 0] = hi[:, 0] = 2 * _forest(seed)[0, seed.rows]
     return lo, hi
 
 
@@ -56,9 +68,9 @@ def by_role(seed: Seed) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     is off and its box stands alone. So two nodes meet in a dimension that fits only if they are parent and child.
     """
     seed.built = True
-    depth, place, first, end = forest(seed.graph.indptr, seed.graph.indices)[:, :, None].astype(np.float32)
+    depth, place, first, end = _forest(seed)[:, seed.rows, None].astype(np.float32)
     role = (np.arange(seed.width) - depth) % 3
     covers = (role == 1) & (end > first)
-    alone = place + len(place) * (role != 0)
-    lo, hi = _spaced(np.where(covers, first, alone), np.where(covers, end - 1, alone), np.where(covers, 0.3, 0.0))
+    alone = place + seed.graph.num_nodes * (role != 0)
+    lo, hi = _spaced(seed, np.where(covers, first, alone), np.where(covers, end - 1, alone), np.where(covers, 0.3, 0.0))
     return lo, hi, role != 2

@@ -47,7 +47,7 @@ class Cones(Model):
         return {"point": in_shell(x.point, norm2, INNER, OUTER)}
 
     def start(self, seed: Seed) -> Mapping[str, Any]:
-        members, containers = seed.graph.out_degree + 1.0, seed.graph.in_degree + 1.0
+        members, containers = seed.out_degree + 1.0, seed.in_degree + 1.0
         radius = np.clip(0.3 * (containers / members) ** 0.15, 1.1 * INNER, 0.9)
         jitter = seed.random.normal(0, 0.1 / self.dim**0.5, seed.position.shape)  # equal points have no angle
         direction = seed.position + jitter

@@ -67,7 +67,7 @@ class GumbelBox(Model):
         if is_closed(seed):
             lo, hi = nested(seed)
         elif is_forest(seed):
-            lo, hi = layered(seed.graph, *nested(seed))
+            lo, hi = layered(seed)
         else:
             centre, half = 5.5 * seed.position, (2.8 + 0.15 * seed.height).clip(min=0)
             lo, hi = centre - half, centre + half

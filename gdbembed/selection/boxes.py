@@ -11,6 +11,7 @@ import numpy as np
 from scipy.special import entr
 
 from gdbembed.calibration import KNOTS, calibrate, probability
+from gdbembed.kernels.layout import Layout
 from gdbembed.metrics import standard_error
 from gdbembed.scorer import Scorer
 from gdbembed.selection.gaussian import SIGMA, gaussian_normaliser
@@ -38,11 +39,13 @@ def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
 
 
 def parameter_code(model: Any, values: dict[str, Any]) -> dict[str, float]:
-    centres, widths = (values["lo"] + values["hi"]) / (2 * model.nu), (values["hi"] - values["lo"]) / model.nu
-    variances = np.concatenate(
-        [centres.var(axis=0, dtype=np.float64), np.log(widths + 1e-3).var(axis=0, dtype=np.float64)]
-    )
-    nodes, sigma = len(centres), variances.clip(*SIGMA)
+    nodes, sums, squares = len(values["lo"]), 0, 0
+    for rows in Layout(model).blocks(nodes):
+        lo, hi = values["lo"][rows] / model.nu, values["hi"][rows] / model.nu
+        both = np.hstack([(lo + hi) / 2, np.log(hi - lo + 1e-3)], dtype=np.float64)
+        sums, squares = sums + both.sum(axis=0), squares + np.square(both).sum(axis=0)
+    variances = np.asarray(squares / nodes - (sums / nodes) ** 2)
+    sigma = variances.clip(*SIGMA)
     prior = nodes * (np.log(2 * math.pi * sigma) + variances / sigma).sum() / 2
     normaliser = len(sigma) * (gaussian_normaliser(nodes) + math.log(nodes) / 2)  # the second part is for the mean
     for code in (p for p in (*model.fields(), *model.shared()) if p.binary):

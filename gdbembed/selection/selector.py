@@ -4,38 +4,34 @@ import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
 from gdbembed import memory, models, recipe
+from gdbembed.builder import link_blocks
 from gdbembed.embedding import Embedding
 from gdbembed.errors import InputError, not_found
-from gdbembed.evaluation import Exam
-from gdbembed.fitting import Monitor
 from gdbembed.graph import Graph
-from gdbembed.kernels.cpu import CpuEngine
-from gdbembed.kernels.layout import Layout, State
+from gdbembed.kernels.layout import Layout
 from gdbembed.models._base import Model
-from gdbembed.progress import Progress, Update, silent
-from gdbembed.scorer import Scorer
-from gdbembed.selection import boxes
+from gdbembed.progress import Progress, silent
+from gdbembed.ranks import Ranks
 from gdbembed.selection.candidates import CRITERIA, Candidate, ordered, ties
-from gdbembed.selection.gaussian import SIGMA, information_criteria
+from gdbembed.selection.gaussian import SIGMA
+from gdbembed.selection.trials import Trials
 from gdbembed.settings import Settings
-from gdbembed.split import Split, hold_out, spare, split_off
+from gdbembed.split import hold_out
 from gdbembed.statistics import cyclicity, reciprocity
 from gdbembed.training import Trainer
-
-if TYPE_CHECKING:
-    from gdbembed.selection.spaces import Spaces
+from gdbembed.traversal import forest
 
 log = logging.getLogger("gdbembed")
 SPACES = ("euclidean", "hyperbolic", "spherical")
 BOXES = ("vbc-box", "gbc-box", "gumbel-box")
 DIMS = (2, 4, 8, 16, 32, 64)
 BUDGETS = (128, 64, 32, 16)  # numbers a node, for boxes
-PILOT_EPOCHS = 10
+MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond which points are compared on a sample, of a third of that
 
 
 def select(
@@ -49,14 +45,15 @@ def select(
     device: str = "auto",
     threads: int | None = None,
     progress: Progress = silent,
+    ranks: Ranks | None = None,
     **settings: Any,
 ) -> "Selection":
     """Compare candidates by code length and on held-out edges. `.best` is the winner, trained on every edge.
 
     `spaces` may name box models too. `information` adds AIC and BIC, and with `drop` off every candidate is fitted.
     """
-    trainer = Trainer(graph, Settings.of(**settings), device, threads, progress)
-    return Selector(trainer, spaces, dims, criterion, information, drop).choose()
+    trainer = Trainer(graph, Settings.of(**settings), device, threads, progress, ranks=ranks)
+    return Selector(trainer, spaces, dims, criterion, information, drop, spread=True).choose()
 
 
 @dataclass
@@ -73,7 +70,7 @@ class Selection:
     @cached_property
     def curvature_interval(self) -> dict[str, float] | None:
         """The posterior of K at the chosen dimension: `low`, `median` and `high`. None for boxes."""
-        return self.selector.spaces.curvature_interval(self.chosen) if self.chosen.model.symmetric else None
+        return self.selector.trials.spaces.curvature_interval(self.chosen) if self.chosen.model.symmetric else None
 
     @cached_property
     def best(self) -> Embedding:
@@ -100,6 +97,7 @@ class Selector:
     criterion: str = "default"
     information: bool = False
     drop: bool = True
+    spread: bool = False  # see Trials
 
     def __post_init__(self) -> None:
         self.settings, self.graph = self.trainer.settings, self.trainer.graph
@@ -120,45 +118,23 @@ class Selector:
                 "Code lengths compare only within a family. Use the default criterion or heldout, or one family."
             )
         self.drop &= self.criterion in ("default", "dnml")
-        self.split = hold_out(self.graph, self.settings.holdout, self.settings.seed)
-        if self.criterion == "heldout" and not self.split:
+        largest = max((self._sized(name)[-1] for name in self.names), key=lambda model: Layout(model).row)
+        self.trainer.make_room(largest)
+        tried = self.trainer
+        if set(self.names) & set(SPACES) and (sample := _sample(self.graph)):
+            log.info(f"Comparing candidates on a connected sample of {sample.num_nodes:,} nodes")
+            tried = replace(self.trainer, given=sample)
+        split = hold_out(tried.graph, self.settings.holdout, self.settings.seed)
+        if self.criterion == "heldout" and not split:
             raise InputError("No edges can be held out here, so the criterion heldout has nothing to go on.")
+        self.trials = Trials(tried, split, self.mixed, self.information, self.spread)
+        if self.spread and tried.ranks:
+            memory.must_spill(memory.Size.of(tried.graph), largest, self.settings, tried.ranks, sharded=False)
 
     def _box_field(self) -> tuple[str, ...]:
         """Plain boxes cannot hold a cycle, and global codes add little where most edges are returned."""
         cyclic, returned = cyclicity(self.graph)[0], reciprocity(self.graph, 20_000)
         return ("vbc-box", *("gbc-box",) * (returned < 0.5), *("gumbel-box",) * (cyclic < 0.5))
-
-    @cached_property
-    def undirected_split(self) -> Split | None:
-        """The same held-out edges, each with its twin."""
-        if not self.split or not self.graph.directed:
-            return self.split
-        held, graph = np.column_stack([self.split.choosing, self.split.measuring]), self.graph.undirected()
-        first = np.sort(np.unique(np.sort(held, axis=0), axis=1, return_index=True)[1])
-        kept = spare(graph, held[:, first])
-        choosing = np.isin(kept[0] * 2**31 + kept[1], self.split.choosing[0] * 2**31 + self.split.choosing[1])
-        whole = split_off(graph, kept)
-        return whole and replace(whole, choosing=kept[:, choosing], measuring=kept[:, ~choosing])
-
-    @cached_property
-    def spaces(self) -> "Spaces":
-        from gdbembed.selection.spaces import Spaces
-
-        return Spaces(
-            self.trainer, self.undirected_split.training if self.undirected_split else self.graph.undirected()
-        )
-
-    def _grade(self, candidate: Candidate, scorer: Scorer) -> None:
-        """Families compete on the same edges, in the graph's own direction."""
-        if split := self.split if self.mixed or not candidate.model.symmetric else self.undirected_split:
-            candidate.scores["auc"] = Monitor(split, self.settings.seed).wins(scorer)
-            exam = Exam(split.graph, split.choosing, self.settings.seed)
-            candidate.scores["mrr"] = 1 / exam.model_ranks(replace(scorer, graph=split.graph))
-            candidate.auc, candidate.mrr = (float(candidate.scores[score].mean()) for score in ("auc", "mrr"))
-
-    def scorer(self, candidate: Candidate, state: State) -> Scorer:
-        return Scorer(CpuEngine(Layout(candidate.model), state, threads=1), False, self.graph.undirected())
 
     def _sized(self, name: str) -> list[Model]:
         """A model at each size to try, smallest first."""
@@ -171,47 +147,40 @@ class Selector:
         return [models.create(name, params=budget) for budget in BUDGETS[::-1]]
 
     def _points(self, names: Sequence[str]) -> list[Candidate]:
-        found = [Candidate(model) for name in names for model in self._sized(name)]
-        self.spaces.fit_all(found, lambda c, state: self._grade(c, self.scorer(c, state)), self.information, self.drop)
-        return found
+        """In order of dimension. One is dropped if the two before it in its space each cost more and predicted no better
+        than the one before that.
+        """
 
-    def _pilot(self, model: Model, done: int, total: int) -> Candidate:
-        self.trainer.progress(Update("Comparing boxes", done, total, 0))
-        graph = self.split.training if self.split else self.graph
-        run = self.trainer.beginning(model, recipe.choose(model, graph, self.settings), graph)(None)
-        for _ in range(epochs := min(self.settings.epochs or PILOT_EPOCHS, PILOT_EPOCHS)):
-            run.epoch(epochs)
-        code = boxes.edge_code(run.scorer(graph), self.settings.seed) | boxes.parameter_code(
-            model, run.layout.unpack(run.engine.host_state())
-        )
-        candidate = Candidate(model, **code)  # type: ignore[arg-type]
-        if self.information:
-            candidate.aic, candidate.bic = information_criteria(
-                code["nll"], graph.num_nodes * model.numbers, graph.num_pairs
+        def hopeless(model: Model, found: list[Candidate]) -> bool:
+            smaller = [candidate for candidate in found if candidate.model.name == model.name]
+            if not self.drop or len(smaller) < 3:
+                return False
+            base, *later = smaller[-3:]
+            return any(c.dropped for c in later) or all(
+                c.code_length > base.code_length and (not c.scores or ties(base, c, "auc")) for c in later
             )
-        self._grade(candidate, run.scorer(graph))
-        return candidate
+
+        sized = [model for name in dict.fromkeys(names) for model in self._sized(name)]
+        found = self.trials.run("Comparing spaces", sorted(sized, key=lambda model: model.dim), hopeless)
+        return sorted(found, key=lambda candidate: sized.index(candidate.model))
 
     def _boxes(self, names: Sequence[str]) -> list[Candidate]:
         """Each model at the largest size; then the best one at smaller sizes, for as long as they predict as well."""
         sizes = {name: self._sized(name)[::-1] for name in names}
-        first = [model for name in names for model in sizes[name][: 1 if self.drop else None]]
+        first = [model for name in sizes for model in sizes[name][: 1 if self.drop else None]]
         if "vbc-box" in names and (largest := sizes["vbc-box"][0]).dim > 5:  # and with few entries of a code learned
             few = {"dim": largest.dim} if self.dims or self.settings.dim else {"params": largest.numbers}
             first.append(models.create("vbc-box", **few, d_bin=largest.dim // 3))
-        memory.check(self.graph, max(first, key=lambda model: Layout(model).row), self.settings)
-        total = len(first) + self.drop * (len(sizes[names[0]]) - 1)
-        found = [self._pilot(model, done, total) for done, model in enumerate(first)]
+        found = self.trials.run("Comparing boxes", first)
         best = max(found, key=lambda candidate: candidate.mrr or -candidate.code_length)
-        for model in sizes[best.model.name][1:] if self.drop else []:
-            hopeless = (
-                self.criterion == "default"
-                and len(found) > len(first)
-                and (found[-1].dropped or (best.scores and not ties(found[-1], best, "mrr")))
-            )
-            found.append(Candidate(model, dropped=True) if hopeless else self._pilot(model, len(found), total))
-        self.trainer.progress(Update("Comparing boxes", total, total, 0))
-        return found
+
+        def hopeless(model: Model, tried: list[Candidate]) -> bool:
+            if self.criterion != "default" or not tried:
+                return False
+            return tried[-1].dropped or bool(best.scores and not ties(tried[-1], best, "mrr"))
+
+        smaller = sizes[best.model.name][1:] if self.drop else []
+        return found + (self.trials.run("Comparing sizes", smaller, hopeless) if smaller else [])
 
     def choose(self) -> Selection:
         assert self.names
@@ -255,21 +224,39 @@ class Selector:
         return f"Chose {name(winner)}: {why}{'; it also ranks them better than the other family' * self.mixed}."
 
     def build(self, winner: Candidate) -> Embedding:
-        trainer = self.trainer
-        if not winner.model.symmetric or not self.settings.holdout or self.settings.epochs:
+        trainer, trials = self.trainer, self.trials
+        sampled = trials.trainer is not trainer
+        if not winner.model.symmetric or not self.settings.holdout or self.settings.epochs or sampled:
+            trials.split = None  # which is as large as the graph
             return trainer.cold(winner.model)
         from gdbembed.selection.spaces import state_of
 
-        whole, split = self.graph.undirected(), self.undirected_split
+        whole, split = self.graph.undirected(), trials.undirected_split
         with trainer.seconds("train"):
-            state = state_of(winner, self.spaces.on_every_edge(winner, whole))
+            state = state_of(winner, trials.spaces.on_every_edge(winner, whole))
             state.history[:] = 10 * whole.out_degree  # about what the fused step would have gathered, for `refresh`
         findings = (
-            trainer.examine(self.scorer(winner, state_of(winner, winner.fit)), split)
+            trainer.examine(trials.scorer(winner, state_of(winner, winner.fit)), split)
             if split
-            else trainer.unmeasured(self.scorer(winner, state))
+            else trainer.unmeasured(trials.scorer(winner, state))
         )
         plan = asdict(recipe.choose(winner.model, whole, self.settings))
         return trainer.finish(
             winner.model, state, False, findings, {"recipe": {**plan, "epochs": 0, "built": False}, "curve": []}
         )
+
+
+def _sample(graph: Graph) -> Graph | None:
+    """Of a large graph, the nodes that a breadth-first search meets first, with the edges among them."""
+    if graph.num_nodes <= MOST_NODES and graph.num_edges <= MOST_EDGES:
+        return None
+    around = graph.undirected()
+    place = forest(around.indptr, around.indices)[1]
+    joins = np.zeros(graph.num_nodes, np.int64)  # the edges that each place adds
+    for src, dst in graph.blocks():
+        np.add.at(joins, np.maximum(place[src], place[dst]), 1)
+    most = MOST_EDGES // 3 * (1 if graph.directed else 2)
+    keep = place < min(MOST_NODES // 3, np.searchsorted(np.cumsum(joins), most))
+    number = np.cumsum(keep) - 1
+    inner = (number[np.stack(ends)[:, keep[ends[0]] & keep[ends[1]]]] for ends in graph.blocks())
+    return link_blocks(graph.nodes.take(keep), inner, most, graph.directed)

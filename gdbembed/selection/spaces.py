@@ -1,8 +1,7 @@
-"""The candidates of the DNML paper: points in each space and dimension, fitted side by side."""
+"""The candidates of the DNML paper: points in each space and dimension, each fitted on its own."""
 
 import math
-from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -11,11 +10,11 @@ import torch
 
 from gdbembed.builder import link
 from gdbembed.graph import Graph
-from gdbembed.jit import cores, parallel
+from gdbembed.jit import parallel
 from gdbembed.kernels.layout import Layout, State
-from gdbembed.progress import Update
+from gdbembed.models._base import Model
 from gdbembed.selection import codelength, curvature, points
-from gdbembed.selection.candidates import Candidate, ties
+from gdbembed.selection.candidates import Candidate
 from gdbembed.selection.gaussian import information_criteria
 from gdbembed.selection.likelihood import AllPairs
 from gdbembed.start import Seed
@@ -49,66 +48,35 @@ class Spaces:
     def pairs(self, graph: Graph) -> AllPairs:
         return AllPairs(graph, self.device, self.exact, self.seed)
 
-    def fit_all(
-        self, candidates: Sequence[Candidate], grade: Callable[[Candidate, State], None], criteria: bool, drop: bool
-    ) -> None:
-        """Fit in order of dimension. One is dropped if the two before it in its space each cost more and predicted no
-        better than the one before that.
-        """
-        position = Seed(
-            self.graph, max(c.model.dim for c in candidates), number=self.seed, threads=self.trainer.threads
-        ).position
+    def position(self, width: int) -> np.ndarray:
+        return Seed(self.graph, width, number=self.seed, threads=self.trainer.threads).position
 
-        def work(candidate: Candidate, smaller: list["Future[Candidate]"]) -> Candidate:
-            if drop and len(smaller) >= 3:
-                base, *later = (future.result() for future in smaller[-3:])
-                candidate.dropped = any(c.dropped for c in later) or all(
-                    c.code_length > base.code_length and (not c.scores or ties(base, c, "auc")) for c in later
-                )
-            if not candidate.dropped:
-                self._fit(candidate, position, criteria)
-                grade(candidate, state_of(candidate, candidate.fit))
-            return candidate
-
-        futures: dict[str, list[Future[Candidate]]] = {}
-        pool = ThreadPoolExecutor(1 if self.device != "cpu" else self.trainer.threads or cores())
-        with one_thread_each():
-            try:
-                for candidate in sorted(candidates, key=lambda c: c.model.dim):
-                    earlier = futures.setdefault(candidate.model.name, [])
-                    earlier.append(pool.submit(work, candidate, list(earlier)))
-                waiting = [future for row in zip(*futures.values()) for future in row]
-                for done, future in enumerate(waiting):
-                    self.trainer.progress(Update("Comparing spaces", done, len(waiting), 0))
-                    future.result()
-                self.trainer.progress(Update("Comparing spaces", len(waiting), len(waiting), 0))
-            finally:
-                pool.shutdown(cancel_futures=True)
-
-    def _fit(self, candidate: Candidate, position: np.ndarray, criteria: bool) -> None:
-        pairs, nodes, dim, sign = (
-            self.pairs(self.graph),
-            self.graph.num_nodes,
-            candidate.model.dim,
-            points.SIGNS[candidate.model.name],
-        )
+    def fit(self, model: Model, position: np.ndarray, criteria: bool) -> Candidate:
+        pairs, nodes, dim, sign = self.pairs(self.graph), self.graph.num_nodes, model.dim, points.SIGNS[model.name]
         fit = points.fit(pairs, points.start(position[:, :dim], self.graph.out_degree, sign, self.device))
         code = codelength.edge_code(pairs, fit.tangent, fit.curvature)
-        candidate.fit, candidate.curvature = replace(fit, gamma=code.gamma), fit.curvature
-        candidate.nll, candidate.nll_error, candidate.edge_normaliser = code.nll, code.error, code.normaliser
-        candidate.prior = codelength.prior_code(fit.tangent, fit.curvature)
-        candidate.prior_normaliser = codelength.prior_normaliser(nodes, dim, sign) + abs(sign) * math.log(
-            codelength.CURVATURES
+        candidate = Candidate(
+            model,
+            fit.curvature,
+            nll=code.nll,
+            nll_error=code.error,
+            edge_normaliser=code.normaliser,
+            prior=codelength.prior_code(fit.tangent, fit.curvature),
+            prior_normaliser=codelength.prior_normaliser(nodes, dim, sign)
+            + abs(sign) * math.log(codelength.CURVATURES),
+            fit=points.Fit(fit.tangent.cpu(), fit.curvature, code.gamma),
         )
         if criteria:
             free = points.fit(pairs, fit, prior=False)
             nll = codelength.edge_code(pairs, free.tangent, free.curvature).nll
             candidate.aic, candidate.bic = information_criteria(nll, nodes * dim, pairs.count)
+        return candidate
 
     def on_every_edge(self, candidate: Candidate, whole: Graph) -> points.Fit:
         """The winner's points, moved to take in the held-out edges, at the curvature that was chosen."""
+        first = replace(candidate.fit, tangent=candidate.fit.tangent.to(self.device))
         with one_thread_each():
-            return points.fit(self.pairs(whole), candidate.fit, points.STEPS // 2, rate=0.5, fixed_curvature=True)
+            return points.fit(self.pairs(whole), first, points.STEPS // 2, rate=0.5, fixed_curvature=True)
 
     def curvature_interval(self, candidate: Candidate) -> dict[str, float]:
         """The posterior's median and central 95%. Nodes without edges count too, since they say much about K.
@@ -116,7 +84,7 @@ class Spaces:
         A graph too large for the exact likelihood gives a random subset of its nodes, which follows the same model.
         """
         given, random = self.trainer.given.undirected(), np.random.default_rng([self.seed, 10])
-        fitted = candidate.fit.tangent.cpu().numpy()
+        fitted = candidate.fit.tangent.numpy()
         tangent = random.normal(size=(given.num_nodes, fitted.shape[1]))
         tangent *= np.quantile(np.linalg.norm(fitted, axis=1), 0.9) / np.linalg.norm(tangent, axis=1, keepdims=True)
         tangent[given.has_edges] = fitted
