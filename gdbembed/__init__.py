@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from gdbembed.explaining import explain as explain
     from gdbembed.graph import Graph as Graph
     from gdbembed.loader import EdgeLoader as EdgeLoader
+    from gdbembed.pyg import pyg_stores as pyg_stores
     from gdbembed.ranks import launched as launched
     from gdbembed.refreshing import refresh as refresh
     from gdbembed.reporting.page import report as report
@@ -39,6 +40,7 @@ _HOMES = {
     "evaluate": "evaluation",
     "inspect": "statistics",
     "launched": "ranks",
+    "pyg_stores": "pyg",
     "refresh": "refreshing",
     "select": "selection.selector",
     "train": "training",

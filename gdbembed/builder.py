@@ -53,7 +53,7 @@ class Numbering:
             place[:] = part.indices.fill_null(-1)
             self.codes.append(place)
         del parts, part
-        pa.default_memory_pool().release_unused()
+        spill.give_back()
 
     def finish(self) -> tuple[pa.Array, dict[int, np.ndarray]]:
         """The sorted distinct values, and each added column as ranks, with −1 for NULL."""
@@ -134,6 +134,7 @@ def build_graph(
 
     starts = np.searchsorted(present, np.arange(kinds + 1) * size)
     found = Nodes(distinct.take(present % size), starts, tuple(names.to_pylist()))
+    spill.give_back()
     graph = link_blocks(found, numbered(), rows, directed)
     return replace(graph, ignored=graph.ignored | ignored)
 

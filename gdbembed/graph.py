@@ -207,14 +207,12 @@ class Graph:
     def fingerprint(self) -> str:
         """A hash of the keys, types and edges. Nodes without an edge, and the order of rows, leave it alone."""
         graph = self.compact()
-        keys = graph.keys.cast(pa.large_string())
-        lengths = pc.binary_length(keys).to_numpy()
-        text = pc.binary_join(pa.LargeListArray.from_arrays([0, len(keys)], keys), pa.scalar("", keys.type))[
-            0
-        ].as_buffer()
         digest = hashlib.sha256(repr((graph.nodes.types, graph.nodes.starts.tolist(), graph.directed)).encode())
-        for part in (lengths, text, graph.indptr, graph.indices):
-            digest.update(memoryview(part))  # type: ignore[arg-type]
+        for form in (_lengths, _text):
+            for span in spill.spans(graph.num_nodes):
+                digest.update(form(graph.keys[span].cast(pa.large_string())))
+        for part in (graph.indptr, graph.indices):
+            digest.update(part.data)
         return digest.hexdigest()[:32]
 
     def neighbours(self, node: int) -> np.ndarray:
@@ -273,3 +271,11 @@ class Graph:
             indices[span] = number[self.indices[span]]
         indptr = np.append(self.indptr[:-1][keep], self.indptr[-1])
         return replace(self, nodes=self.nodes.take(keep), indptr=indptr, indices=indices)
+
+
+def _lengths(keys: pa.Array) -> Any:
+    return pc.binary_length(keys).to_numpy()
+
+
+def _text(keys: pa.Array) -> Any:
+    return pc.binary_join(pa.LargeListArray.from_arrays([0, len(keys)], keys), pa.scalar("", keys.type))[0].as_buffer()

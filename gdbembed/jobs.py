@@ -5,7 +5,6 @@ import time
 from collections.abc import Callable
 from dataclasses import asdict
 from datetime import UTC, datetime
-from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from gdbembed.database import NAME, Database, Manifest, Source
@@ -43,10 +42,14 @@ def train(
 
     began, seconds = time.perf_counter(), Stopwatch()
     chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
-    model, _ = training.model_for(chosen), devices.resolve(device)  # refuse these before the read
+    training.model_for(chosen), devices.resolve(device)  # refuse these before the read
+
+    def check(nodes: int, rows: int, directed: bool) -> None:
+        memory.check_ahead(memory.Size(nodes, rows, directed), training.model_for(chosen, directed), chosen, ranks)
+
     with db.lock(name):
         with seconds("read"):
-            graph = read_for_writing(db, name, source or {}, partial(memory.check_ahead, model, chosen, ranks))
+            graph = read_for_writing(db, name, source or {}, check)
         db.publish(training.Trainer(graph, chosen, device, threads, progress, seconds, ranks).run(), name)
     return outcome("published", name, db.published(name), began)
 
@@ -68,13 +71,13 @@ def select(
 
 
 def read_for_writing(
-    db: Database, name: str, options: Source, check: Callable[[int, int], None] | None = None
+    db: Database, name: str, options: Source, check: Callable[[int, int, bool], None] | None = None
 ) -> "Graph":
-    """`check` is given about how many nodes and edges there are, if the database can tell before they are read."""
+    """`check` is given about how many nodes and edges there are and whether those are directed, ahead of the read."""
     source = db.source(name=name, **options)
     db.check_writable(source, name)
     if check and (size := db.size(source)):
-        check(*size)
+        check(*size, not source["undirected"])
     graph = db.read_source(source)
     ignored = ", ".join(f"{count:,} {LEFT_OUT[kind]}" for kind, count in graph.ignored.items() if count)
     log.info(f"{graph.num_nodes:,} nodes and {graph.num_edges:,} edges" + (ignored and f"; ignored {ignored}"))

@@ -4,7 +4,7 @@ The figures follow the arrays that each stage holds; `python -m benchmarks.scale
 """
 
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,12 +12,15 @@ from gdbembed import models, spill
 from gdbembed.builder import check_size
 from gdbembed.errors import InputError, amount
 from gdbembed.graph import Graph
+from gdbembed.jit import cores
 from gdbembed.kernels.layout import Layout
 from gdbembed.models._base import Model
 from gdbembed.ranks import Ranks
 from gdbembed.settings import Settings
 
-PROGRAM, TORCH = 330 * 2**20, 250 * 2**20
+PROGRAM, TORCH = 410 * 2**20, 450 * 2**20
+MOST_NODES, MOST_EDGES = 100_000, 3_000_000
+MARGIN = 0.85  # of the free memory, which a remedy aims at
 
 
 class Size(NamedTuple):
@@ -32,24 +35,40 @@ class Size(NamedTuple):
         return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1))
 
 
+def compared(size: Size) -> Size:
+    """At most how much of a graph spaces of points are compared on: all of it, or a sample of a fifth of the limits."""
+    if size.nodes <= MOST_NODES and size.edges <= MOST_EDGES:
+        return size
+    return size._replace(nodes=min(size.nodes, MOST_NODES // 5), edges=min(size.edges, MOST_EDGES // 5))
+
+
+def fits_at_once(size: Size, threads: int) -> int:
+    """How many candidates of points are fitted side by side: no more than take a quarter of the memory."""
+    return int(np.clip(spill.room() / 4 // _fit_bytes(size), 1, min(threads, 18)))
+
+
+def _fit_bytes(size: Size) -> int:
+    return 14_000 * compared(size).nodes + 250 * compared(size).edges
+
+
 def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool = False, ranks: int = 1) -> int:
     """The peak of a whole `train` command, write-back included; with several ranks, that of rank 0."""
     nodes, given = size.nodes, size.edges * (1 if size.directed else 2)
     seen = 2 * size.edges if model.symmetric else given
     row, width = 4 * Layout(model).row, 4 * model.width
     table, whole, kept = row * nodes / ranks, nodes * (ranks == 1), not spilled
-    graphs = 3 * (4 * seen * kept + 16 * nodes)
-    stages = [
-        110 * nodes + 12 * given * kept,
-        graphs + max(24 * size.edges * kept, 8 * size.edges * kept + 2 * width * whole),
-        graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, width * whole),
-        4 * given * kept + table + width * len(model.fields()) * whole + 80 * nodes,
-    ]
-    if settings.suggestions:
-        stages.append(graphs + table + 16 * seen + (200 + 24 * settings.suggestions) * nodes)
-    if settings.reach:
-        stages.append(table + 50 * given + 150 * nodes)
-    return int(PROGRAM + TORCH * (ranks > 1) + size.key_bytes * nodes + max(stages))
+    graphs = 3 * (4 * seen * kept + 16 * nodes)  # as given, less the held-out edges, and reversed
+    stages = {
+        "read": 190 * nodes + 10 * given * kept,
+        "start": graphs + max(24 * size.edges * kept, 8 * size.edges * kept + 2 * width * whole),
+        "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, width * whole, 50 * nodes),
+        "suggest": (graphs + table + 12 * seen + (60 + 16 * settings.suggestions) * nodes) * bool(settings.suggestions),
+        "reach": (table + 50 * given + 150 * nodes) * settings.reach,
+        "write": 4 * given * kept + table + width * len(model.fields()) * whole + 80 * nodes,
+    }
+    if choosing := settings.model == "auto" and model.symmetric:
+        stages["select"] = graphs + (fits_at_once(size, cores()) + 1) * _fit_bytes(size)
+    return int(PROGRAM + TORCH * (ranks > 1 or choosing) + size.key_bytes * nodes + max(stages.values()))
 
 
 def must_spill(size: Size, model: Model, settings: Settings, ranks: Ranks | None = None, sharded: bool = True) -> bool:
@@ -63,28 +82,40 @@ def must_spill(size: Size, model: Model, settings: Settings, ranks: Ranks | None
     )
 
 
-def check_ahead(model: Model, settings: Settings, ranks: Ranks | None, nodes: int, rows: int) -> None:
-    """Refuse what is too large however many of its rows are duplicates."""
-    check_size(rows, "edges")
+def check_ahead(size: Size, model: Model, settings: Settings, ranks: Ranks | None = None) -> None:
+    """Before the read, when `edges` counts rows: refuse what is too large however many of those are duplicates."""
+    check_size(size.edges * (1 if size.directed else 2), "edges")
     try:
-        must_spill(Size(nodes, nodes // 2), model, settings, ranks)
+        must_spill(size._replace(edges=min(size.edges, size.nodes // 2)), model, settings, ranks)
     except InputError:
-        must_spill(Size(nodes, rows), model, settings, ranks)  # whose advice holds even if none are
+        must_spill(size, model, settings, ranks)  # whose advice holds even if none are
+
+
+def check_refresh(size: Size, model: Model, settings: Settings) -> None:
+    """A refresh holds the last version beside the new one."""
+    last = (12 * Layout(model).row + 100) * size.nodes + 8 * size.edges * (1 if size.directed else 2)
+    if (needed := training_bytes(size, model, replace(settings, model=model.name)) + last) > (have := spill.room()):
+        raise InputError(
+            f"A refresh needs about {amount(needed)} of memory, and {amount(have)} is free. `gdbembed train` takes the "
+            f"same stored settings and needs {amount(last)} less."
+        )
 
 
 def _remedy(size: Size, model: Model, settings: Settings, have: int, ranks: int) -> str:
     def fits(model: Model, settings: Settings, ranks: int = ranks) -> bool:
-        return training_bytes(size, model, settings, True, ranks) <= have
+        return training_bytes(size, model, settings, True, ranks) <= MARGIN * have
 
+    named = replace(settings, model=model.name)
     bare = replace(settings, reach=False, suggestions=0)
     flags = ["--no-suggestions"] * bool(settings.suggestions) + ["--no-reach"] * settings.reach
     ways = [" ".join(flags)] if flags and fits(model, bare) else []
-    for less, words in ((settings, []), (bare, flags)):
-        smaller = (models.create(model.name, dim) for dim in range(model.dim - 1, 1, -1))
+    lesser: Any = (named, []), (replace(bare, model=model.name), flags)
+    for less, words in lesser:
+        smaller = (models.create(model.name, dim) for dim in range(model.dim, 1, -1))
         if found := next((one for one in smaller if fits(one, less)), None):
             ways.append(" ".join([f"--model {model.name} --dim {found.dim}", *words]))
             break
-    for less, words in ((settings, []), (bare, flags)):
+    for less, words in lesser:
         if count := next((count for count in range(ranks + 1, 65) if fits(model, less, count)), None):
             ways.append(" ".join([f"torchrun on {count} such machines", *(["and", *words] if words else [])]))
             break

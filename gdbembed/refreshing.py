@@ -8,6 +8,7 @@ from gdbembed import jobs
 from gdbembed.database import NAME, Database, Manifest
 from gdbembed.errors import MissingError
 from gdbembed.progress import Progress, Stopwatch, silent
+from gdbembed.settings import Settings
 
 if TYPE_CHECKING:
     from gdbembed.embedding import Embedding
@@ -41,8 +42,12 @@ def refresh(
             return jobs.outcome("unchanged", name, manifest, began)
         objection = _collapse(manifest, {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())})
         if force or not objection:
+            from gdbembed import memory, models
             from gdbembed.training import Trainer
 
+            memory.check_refresh(
+                memory.Size.of(graph), models.create(**manifest["model"]), Settings(**manifest["settings"])
+            )
             last = db.load(name)
             embedding, objection = renew(Trainer(graph, last.settings, device, threads, progress, seconds), last)
         if objection and not force:

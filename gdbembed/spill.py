@@ -1,5 +1,6 @@
 """How much memory there is, and arrays in memory-mapped files for what does not fit in it."""
 
+import ctypes
 import math
 import os
 import tempfile
@@ -10,6 +11,7 @@ from typing import Any
 
 import numpy as np
 import psutil
+import pyarrow as pa
 
 from gdbembed.errors import GdbembedError, amount
 from gdbembed.files import folder
@@ -45,6 +47,13 @@ def _cgroup_limits() -> Iterator[int]:
             for above in (own := Path(group.lstrip("/")), *own.parents):
                 with suppress(OSError, ValueError):  # no such file, or "max"
                     yield int((CGROUPS / root / above / name).read_text())
+
+
+def give_back() -> None:
+    """Return to the system what has been freed, which Arrow's allocator and glibc's would keep."""
+    pa.default_memory_pool().release_unused()
+    if psutil.LINUX and (trim := getattr(ctypes.CDLL(None), "malloc_trim", None)):
+        trim(0)
 
 
 def zeros(shape: int | tuple[int, ...], dtype: Any, mapped: bool) -> np.ndarray:

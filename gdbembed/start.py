@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from gdbembed import spill
 from gdbembed.graph import Graph
 from gdbembed.jit import Result, at, compiled, cores, fetch_row, parallel, prefetch
+from gdbembed.kernels.layout import aligned
 
 ROUNDS = 24
 STAY = 0.1  # the share of its own point that a node keeps in a round, without which two-sided graphs oscillate
@@ -40,8 +40,8 @@ class Seed:
     def random(self) -> np.random.Generator:
         return np.random.default_rng([self.number, 2])
 
-    def matrix(self, dtype: Any = np.float32) -> np.ndarray:
-        return spill.zeros((self.graph.num_nodes, self.width), dtype, self.mapped)
+    def matrix(self) -> np.ndarray:
+        return aligned(self.graph.num_nodes, self.width, mapped=self.mapped)
 
     @property
     def position(self) -> np.ndarray:

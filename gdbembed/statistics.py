@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gdbembed import spill
 from gdbembed.graph import Graph
 from gdbembed.jit import compiled
 from gdbembed.sampler import are_negatives, below, has_edge
@@ -78,7 +79,7 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
     from gdbembed.settings import Settings
     from gdbembed.training import model_for
 
-    size, model = Size.of(graph), model_for(chosen := Settings.of(**settings))
+    size, model = Size.of(graph), model_for(chosen := Settings.of(**settings), graph.directed)
     (cyclic_edges, cyclic_nodes), (closed, exact) = cyclicity(graph), transitivity(graph)
     return {
         "nodes": graph.num_nodes,
@@ -93,5 +94,6 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
         "transitivity_exact": exact,
         "reciprocity": reciprocity(graph),
         "memory_bytes": training_bytes(size, model, chosen),
+        "memory_bytes_free": spill.room(),
         "memory_bytes_spilled": training_bytes(size, model, chosen, spilled=True),
     }

@@ -37,10 +37,13 @@ log = logging.getLogger("gdbembed")
 OVERFIT = 0.1  # a rise of the held-out error that is worth going back for
 
 
-def model_for(settings: Settings) -> Model:
-    """The model that the settings name; for `auto`, the largest that it may choose."""
+def model_for(settings: Settings, directed: bool = True) -> Model:
+    """The model that the settings name; for `auto`, the largest that it may choose on a graph of this kind."""
     if settings.model != "auto":
         return models.create(settings.model, settings.dim, settings.params, **settings.options)
+    points = settings.family == "points" or (settings.family == "auto" and not directed)
+    if points and settings.target == "edges" and not settings.options:
+        return models.create("hyperbolic", settings.dim or (None if settings.params else 64), settings.params)
     name = "gumbel-box" if settings.target == "reach" else "gbc-box" if "k" in settings.options else "vbc-box"
     budget = (
         128 if settings.dim is None and settings.params is None and "d_bin" not in settings.options else settings.params

@@ -1,5 +1,6 @@
 """A changed graph's embedding from the last one. Only the nodes that the change touches are trained; the rest stay."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -32,6 +33,10 @@ def _absent(graph: Graph, pairs: Pairs) -> np.ndarray:
     return (pairs < 0).any(axis=0) | are_negatives(graph.indptr, graph.indices, src, dst)
 
 
+def _edges_where(graph: Graph, chosen: Callable[[Pairs], np.ndarray]) -> Pairs:
+    return np.hstack([edges[:, chosen(edges)] for edges in map(np.stack, graph.blocks())], dtype=np.int64)
+
+
 @dataclass
 class Change:
     old: Graph
@@ -51,16 +56,14 @@ class Change:
 
     @cached_property
     def added(self) -> Pairs:
-        edges = np.stack([self.new.sources, self.new.indices])
-        return edges[:, _absent(self.old, self.before[edges])].astype(np.int64)
+        return _edges_where(self.new, lambda edges: _absent(self.old, self.before[edges]))
 
     @cached_property
     def removed(self) -> Pairs:
         """In the new numbers, with −1 for a node that is gone."""
         after = np.full(self.old.num_nodes + 1, -1)
         after[self.before] = np.arange(self.new.num_nodes)
-        edges = after[np.stack([self.old.sources, self.old.indices])]
-        return edges[:, _absent(self.new, edges)]
+        return after[_edges_where(self.old, lambda edges: _absent(self.new, after[edges]))]
 
     @property
     def share(self) -> float:
@@ -108,9 +111,9 @@ class Warm:
 
     def _train(self, stage: str, graph: Graph, added: Pairs) -> Run:
         touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed]))
-        degree, edges = graph.out_degree + graph.in_degree, np.stack([graph.sources, graph.indices])
-        chance = np.where(touched, REPLAYED / degree, 0).astype(np.float32)[edges].max(axis=0)
-        src, dst = np.hstack([added, edges[:, self.random.random(len(chance)) < chance]])
+        chance = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree), 0).astype(np.float32)
+        replayed = _edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
+        src, dst = np.hstack([added, replayed])
         lesson = link(graph.nodes, src, dst, graph.directed)
         state = self._start(graph)
         kept, state.history[~touched] = state.history[~touched], STILL
@@ -177,6 +180,7 @@ class Warm:
                 )
             findings = trainer.examine(scorer, split, findings)
             losses.append(self._loss_against_last(scorer, split.measuring))
+            del scorer, split
         with trainer.seconds("train"):
             run = self._train("Training", self.graph, added)
         losses.append(self._loss_against_last(run.scorer(self.graph), sample_edges(self.graph, 20_000, self.random)))

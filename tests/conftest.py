@@ -93,5 +93,6 @@ def flags(options):
 
 
 @pytest.fixture(autouse=True)
-def _own_checkpoints(tmp_path, monkeypatch):
+def _own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("GDBEMBED_CHECKPOINTS", str(tmp_path / "checkpoints"))
+    monkeypatch.setenv("GDBEMBED_SPILL", str(tmp_path / "spill"))

@@ -66,7 +66,9 @@ def test_the_gradient_is_that_of_the_likelihood(k):
             for sign in (1, -1)
         ]
         up, down = (
-            negative_log_likelihood(*pairs.distances(v, float(kk), 1), 1, float(gamma)) for v, kk, gamma in ends
+            negative_log_likelihood(edges, others(), 1, float(gamma))
+            for v, kk, gamma in ends
+            for edges, (others,) in [pairs.distances(v, float(kk), 1)]
         )
         assert gradient.sum().item() == pytest.approx((up - down) / 2e-4, rel=1e-3, abs=1e-3)
 

@@ -77,7 +77,9 @@ def inspection(document: Document) -> None:
             "transitivity": f"{document['transitivity']:.3f}"
             + ("" if document["transitivity_exact"] else " (sampled)"),
             "reciprocity": f"{document['reciprocity']:.3f}",
-            "memory to train": amount(document["memory_bytes"]),
+            "memory to train": "{}, or {} with the edges on disk; {} is free".format(
+                *(amount(document[f"memory_bytes{kind}"]) for kind in ("", "_spilled", "_free"))
+            ),
         }
     )
 

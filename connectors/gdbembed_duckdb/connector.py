@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -40,7 +40,7 @@ class DuckDB(Database):
         self._given = target if isinstance(target, DuckDBPyConnection) else None
         self._path, self._wait = Path("" if self._given else target).expanduser().absolute(), wait
 
-    def _connect(self, write: bool, create: bool) -> DuckDBPyConnection:
+    def _connect(self, write: bool, create: bool, config: dict[str, Any]) -> DuckDBPyConnection:
         path = self._path
         if path.is_file():
             with path.open("rb") as file:
@@ -59,11 +59,11 @@ class DuckDB(Database):
         deadline = time.monotonic() + self._wait
         while True:
             try:
-                return duckdb.connect(path, read_only=not write)
+                return duckdb.connect(path, read_only=not write, config=config)
             except duckdb.ConnectionException:
                 if write:
                     raise
-                write = True  # this process has the file open for writing already
+                write, config = not config, {}  # this process has the file open already, in another way
             except duckdb.IOException as error:
                 if "lock" not in str(error).lower():
                     raise
@@ -74,11 +74,11 @@ class DuckDB(Database):
                 time.sleep(0.05)
 
     @contextmanager
-    def _open(self, write: bool = False, create: bool = False) -> Iterator[DuckDBPyConnection]:
+    def _open(self, write: bool = False, create: bool = False, **config: Any) -> Iterator[DuckDBPyConnection]:
         """A connection. With `write`, all that is done through it commits together or not at all."""
         connection = None
         try:
-            connection = self._given or self._connect(write, create)
+            connection = self._given or self._connect(write, create, config)
             if not self._given:
                 connection.execute("SET enable_progress_bar = false")
             if not write:
@@ -105,12 +105,18 @@ class DuckDB(Database):
         with self._open() as connection:
             return reading.resolve(connection, options)
 
+    def _scanning(self) -> AbstractContextManager[DuckDBPyConnection]:
+        """A connection for a pass over the edges, whose cache leaves most of the memory to the graph."""
+        from gdbembed.spill import room
+
+        return self._open(memory_limit=f"{max(room() // 4, 2**28)} bytes")
+
     def _read(self, source: Source) -> "Graph":
-        with self._open() as connection:
+        with self._scanning() as connection:
             return reading.read(connection, source)
 
     def size(self, source: Source) -> tuple[int, int]:
-        with self._open() as connection:
+        with self._scanning() as connection:
             return reading.size(connection, source)
 
     def _surely_same(self, source: Source) -> bool:

@@ -39,5 +39,5 @@ class Hyperbolic(Space):
         return {"point": in_shell(x.point, norm2, 0, EDGE)}
 
     def start(self, seed: Seed) -> Mapping[str, Any]:
-        out = 2.0 * seed.out_degree**-0.2  # hubs begin nearer the origin
+        out = 2.0 * seed.out_degree.clip(min=1) ** -0.2  # hubs begin nearer the origin
         return {"point": np.tanh(out / 2)[:, None] * seed.position, "gamma": 6.0, "radius": 3.0}

@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from functools import cache
+from itertools import chain
 
 import numpy as np
 import torch
@@ -31,10 +32,10 @@ class EdgeCode:
 
 
 def edge_code(pairs: AllPairs, tangent: Tensor, curvature: float) -> EdgeCode:
-    edges, *samples = pairs.distances(tangent, curvature, SAMPLES)
+    edges, samples = pairs.distances(tangent, curvature, SAMPLES)
     # γ and the Fisher information need the distances many times over, so they use narrow bins, each at its own mean.
     sums = torch.zeros(2, 60 * BINS_A_UNIT + 1, dtype=torch.float64, device=edges.device)
-    for values, weight in [(edges, 1.0), *((sample, pairs.weight / len(samples)) for sample in samples)]:
+    for values, weight in chain([(edges, 1.0)], ((sample(), pairs.weight / len(samples)) for sample in samples)):
         bins = (values.clamp(max=60) * BINS_A_UNIT).long()
         sums += weight / 2 * torch.stack([bins.bincount(minlength=sums.shape[1]), bins.bincount(values, sums.shape[1])])
     counts, totals = sums[:, sums[0] > 0].cpu().numpy()
@@ -49,7 +50,7 @@ def edge_code(pairs: AllPairs, tangent: Tensor, curvature: float) -> EdgeCode:
     places, weights = np.polynomial.legendre.leggauss(32)
     half = (GAMMA[1] - GAMMA[0]) / 2
     information = [counts @ ((p := chances(GAMMA[0] + half * (1 + place))) * (1 - p)) / pairs.count for place in places]
-    estimates = [negative_log_likelihood(edges, sample, pairs.weight, gamma) for sample in samples]
+    estimates = [negative_log_likelihood(edges, sample(), pairs.weight, gamma) for sample in samples]
     error = float(np.std(estimates) / math.sqrt(max(len(samples) - 1, 1)))
     normaliser = math.log(pairs.count / (2 * math.pi)) / 2 + math.log(half * weights @ np.sqrt(information) + 1e-300)
     return EdgeCode(gamma, float(np.mean(estimates)), error, normaliser)

@@ -5,7 +5,8 @@ blocks, and the pairs within blocks stand for all: an unbiased estimate whose co
 """
 
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -59,13 +60,19 @@ class AllPairs:
             self.sparse(left.new_zeros(self.ends.shape[1])), left, right.T, beta=0
         ).values()
 
-    def distances(self, tangent: Tensor, curvature: float, samples: int) -> Iterator[Tensor]:
-        """Those of the edges, and then of the other pairs in each sample; every pair comes in both directions."""
+    def distances(
+        self, tangent: Tensor, curvature: float, samples: int
+    ) -> tuple[Tensor, Sequence[Callable[[], Tensor]]]:
+        """Those of the edges, and a function for those of each sample of the other pairs, which are too many to keep.
+        Every pair comes in both directions.
+        """
         left, right = factors(tangent, tangent.new_tensor(curvature))
-        yield distance(self.edge_gaps(left, right), curvature)[0]
-        for _ in range(samples if self.blocks > 1 else 1):
-            members, skipped = self.deal()
-            yield distance(left[members] @ right[members].mT, curvature)[0].flatten().index_fill_(0, skipped, FAR)
+
+        def others(members: Tensor, skipped: Tensor) -> Tensor:
+            return distance(left[members] @ right[members].mT, curvature)[0].flatten().index_fill_(0, skipped, FAR)
+
+        dealt = [partial(others, *self.deal()) for _ in range(samples if self.blocks > 1 else 1)]
+        return distance(self.edge_gaps(left, right), curvature)[0], dealt
 
     def turning_stiffness(self, tangent: Tensor, curvature: Tensor) -> Tensor:
         """About how sharply each point's edges resist a change of its direction, as a column."""

@@ -31,7 +31,6 @@ SPACES = ("euclidean", "hyperbolic", "spherical")
 BOXES = ("vbc-box", "gbc-box", "gumbel-box")
 DIMS = (2, 4, 8, 16, 32, 64)
 BUDGETS = (128, 64, 32, 16)  # numbers a node, for boxes
-MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond which points are compared on a sample, of a third of that
 
 
 def select(
@@ -118,7 +117,9 @@ class Selector:
                 "Code lengths compare only within a family. Use the default criterion or heldout, or one family."
             )
         self.drop &= self.criterion in ("default", "dnml")
-        largest = max((self._sized(name)[-1] for name in self.names), key=lambda model: Layout(model).row)
+        largest = max(
+            (self._sized(name)[-1] for name in self.names), key=lambda model: (Layout(model).row, model.symmetric)
+        )
         self.trainer.make_room(largest)
         tried = self.trainer
         if set(self.names) & set(SPACES) and (sample := _sample(self.graph)):
@@ -248,15 +249,15 @@ class Selector:
 
 def _sample(graph: Graph) -> Graph | None:
     """Of a large graph, the nodes that a breadth-first search meets first, with the edges among them."""
-    if graph.num_nodes <= MOST_NODES and graph.num_edges <= MOST_EDGES:
+    if (size := memory.compared(whole := memory.Size.of(graph))) == whole:
         return None
     around = graph.undirected()
     place = forest(around.indptr, around.indices)[1]
     joins = np.zeros(graph.num_nodes, np.int64)  # the edges that each place adds
     for src, dst in graph.blocks():
         np.add.at(joins, np.maximum(place[src], place[dst]), 1)
-    most = MOST_EDGES // 3 * (1 if graph.directed else 2)
-    keep = place < min(MOST_NODES // 3, np.searchsorted(np.cumsum(joins), most))
+    most = size.edges * (1 if graph.directed else 2)
+    keep = place < min(size.nodes, np.searchsorted(np.cumsum(joins), most))
     number = np.cumsum(keep) - 1
     inner = (number[np.stack(ends)[:, keep[ends[0]] & keep[ends[1]]]] for ends in graph.blocks())
     return link_blocks(graph.nodes.take(keep), inner, most, graph.directed)

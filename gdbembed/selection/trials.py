@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gdbembed import recipe
+from gdbembed import memory, recipe, spill
 from gdbembed.evaluation import Exam
 from gdbembed.fitting import Monitor
 from gdbembed.jit import cores, parallel
@@ -69,7 +69,9 @@ class Trials:
         trainer, points = self.trainer, models[0].symmetric
         ranks = trainer.ranks if self.spread or points else None
         threads = ranks.threads(trainer.threads) if ranks else trainer.threads or cores()
-        at_once = (ranks.count if ranks else 1) * (threads if points and trainer.device == "cpu" else 1)
+        side_by_side = points and trainer.device == "cpu"
+        each = memory.fits_at_once(memory.Size.of(trainer.graph), threads) if side_by_side else 1
+        at_once = (ranks.count if ranks else 1) * each
         if points:
             self.position = self.spaces.position(max(model.dim for model in models))
         found: list[Candidate] = []
@@ -83,6 +85,7 @@ class Trials:
                 ahead |= dict(zip(wave, ranks.map(_on_rank, wave, alone) if ranks else self._fit(wave)))
             found.append(Candidate(model, dropped=True) if dropped else ahead[model])
         trainer.progress(Update(stage, len(models), len(models), 0))
+        spill.give_back()
         return found
 
     def _fit(self, models: Sequence[Model]) -> list[Candidate]:

@@ -1,0 +1,113 @@
+"""Sharded training and spread selection, in real processes. Run under torchrun, this file is one of those jobs."""
+
+import json
+import time
+
+import numpy as np
+import psutil
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+import gdbembed
+from gdbembed import generators
+from gdbembed.builder import build_graph
+from gdbembed.kernels.partition import Partition, schedule
+from tests.conftest import flags
+from tests.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
+from tests.launcher import finished, torchrun
+
+
+def typed(edges):
+    src, dst = zip(*edges)
+    columns = {"src": src, "dst": dst, "src_type": ["user"] * len(src), "dst_type": ["product"] * len(src)}
+    return build_graph([pa.record_batch(columns)])
+
+
+@pytest.mark.parametrize("ranks", [2, 3, 4, 7, 16])
+def test_every_two_parts_meet_once_and_a_rank_swaps_one_between_turns(ranks):
+    turns = schedule(ranks)
+    assert all(sorted(turn.ravel()) == list(range(2 * ranks)) for turn in turns)
+    assert len({frozenset(pair) for pair in turns.reshape(-1, 2).tolist()}) == ranks * (2 * ranks - 1)
+    assert ((turns[1:] != turns[:-1]).sum(axis=2) == 1).all()
+
+
+@given(st.lists(st.tuples(*[st.integers(0, 20)] * 2), min_size=1, max_size=90), st.integers(2, 4), st.booleans())
+def test_an_epochs_buckets_hold_each_edge_once_and_know_every_edge_among_their_nodes(edges, ranks, with_types):
+    graph = (typed if with_types else graph_of)([*edges, (0, 1)])
+    partition, trained = Partition.deal(graph, 2 * ranks, 0), []
+    for turn, pairs in enumerate(schedule(ranks)):
+        for pair in pairs:
+            nodes, real = partition.nodes(pair)
+            lesson, known = partition.bucket((graph.indptr, graph.indices), pair, turn)
+            trained += [(nodes[a], nodes[b]) for a, b in edge_set(lesson)]
+            among = {edge for edge in edge_set(graph) if set(edge) <= set(nodes[real])}
+            assert {(nodes[a], nodes[b]) for a, b in edge_set(known)} == among
+            assert (lesson.nodes.type_ids == graph.nodes.type_ids[nodes]).all()
+    assert sorted(trained) == sorted(edge_set(graph))
+
+
+def share_of_rows(ranks, nodes):
+    return len(ranks.held.engine.state.table) / nodes
+
+
+def results(ranks):
+    """What a job gives, with ranks or without."""
+    graph, found = communities(2000, reach=20), {}
+    lean = {"epochs": 6, "suggestions": 0, "reach": False, "ranks": ranks}
+    for model in ("vbc-box", "gbc-box", "hyperbolic"):
+        found[model] = gdbembed.train(graph, model, dim=8, device="cpu", **lean).metrics["auc"]
+    found["shares"] = ranks and ranks.call(share_of_rows, graph.num_nodes)
+    found["in tensors"] = gdbembed.train(graph, "vbc-box", dim=8, device="cpu:0", **lean | {"epochs": 1}).metrics["auc"]
+    shop = gdbembed.train(typed(shopping_edges()), "gumbel-box", dim=4, ranks=ranks, device="cpu")
+    found["typed"] = float(shop.energy(*zip(*shopping_edges()), src_type="user", dst_type="product").mean())
+    found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), device="cpu", **lean).probability([1], [2])[0])
+    for family, small in (("boxes", communities(200)), ("points", generators.latent(120, -1, 5.5, 5))):
+        found[family] = [c.row() for c in gdbembed.select(small, device="cpu", ranks=ranks).candidates]
+    return found
+
+
+def test_four_ranks_hold_a_quarter_of_the_table_each_and_agree_with_one_process():
+    spread, alone = json.loads(finished(torchrun(4, "-m", __name__))[0]), json.loads(json.dumps(results(None)))
+    assert spread["shares"] == [0.25] * 4
+    for case in ("vbc-box", "gbc-box", "hyperbolic", "in tensors"):
+        assert spread[case] == pytest.approx(alone[case], abs=0.015)
+    assert spread["typed"] == pytest.approx(alone["typed"], rel=0.5) and 0 < spread["one edge"] <= 1
+    assert (spread["boxes"], spread["points"]) == (alone["boxes"], alone["points"])
+
+
+def test_a_dead_rank_publishes_nothing_and_the_restart_matches_an_unbroken_job(duckdb_store, tmp_path, monkeypatch):
+    source = duckdb_store.load(community_edges(8000, 8, reach=60))
+    train = "-m", "gdbembed_cli", "train", duckdb_store.address, *flags(source), "--model", "vbc-box", "--dim", 8
+    train += "--epochs", 60, "--device", "cpu", "--json"
+    monkeypatch.setenv("GDBEMBED_CHECKPOINT_SECONDS", "0")
+    with torchrun(2, *train) as job, gdbembed.connect(duckdb_store.address) as db:
+        while not list((tmp_path / "checkpoints").glob("gdbembed-*.npz")):
+            assert job.poll() is None, job.stderr.read()
+            time.sleep(0.01)
+        next(child for child in psutil.Process(job.pid).children() if child.environ().get("RANK") == "1").kill()
+        job.communicate(timeout=60)
+        assert job.returncode and db.embeddings() == []
+
+        output, errors = finished(torchrun(2, *train))
+        assert "of a checkpoint" in errors and json.loads(output)["version"] == 1
+        resumed = db.load()
+        assert json.loads(finished(torchrun(2, *train))[0])["version"] == 2
+        assert np.array_equal(resumed.values["lo"], db.load().values["lo"])
+        assert resumed.metrics == db.load().metrics
+        alone = gdbembed.train(db.read(), "vbc-box", dim=8, epochs=60, device="cpu", suggestions=0)
+        assert resumed.metrics["auc"] == pytest.approx(alone.metrics["auc"], abs=0.003)
+
+
+def test_wrong_input_on_rank_0_ends_the_job_with_its_message(duckdb_store):
+    source = duckdb_store.load(community_edges())
+    with torchrun(2, "-m", "gdbembed_cli", "train", duckdb_store.address, *flags(source), "--target", "reach") as job:
+        assert (
+            job.communicate(timeout=120)[1].count("Error: --target reach trains in one process") == 1 and job.returncode
+        )
+
+
+if __name__ == "__main__":
+    with gdbembed.launched() as launched:
+        print(json.dumps(results(launched)))
