@@ -7,17 +7,19 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from gdbembed.embedding import Embedding
 from gdbembed.errors import InputError
+from gdbembed.formula import Program
 from gdbembed.graph import Graph
+
+FUNCTIONS: dict[str, Any] = {
+    name: getattr(np, name) for name in ("exp", "log", "log1p", "sqrt", "fabs", "fmax", "fmin")
+}
+FUNCTIONS |= {"number": float, "above": lambda a, b, yes, no: np.where(a > b, yes, no)}
 
 
 def explain(
     embedding: Embedding, src: Any, dst: Any, src_type: str | None = None, dst_type: str | None = None
 ) -> list[dict[str, Any]]:
     """For each dimension of a box model: whether the codes select it, and its part of the energy. Largest first."""
-    import torch
-
-    from gdbembed.module import evaluate, native
-
     model, nodes = embedding.model, embedding.graph.nodes
     if not model.formula.bounds:
         raise InputError(f"Only a box model's energy is a sum over dimensions, and this is {model.name}.")
@@ -31,22 +33,22 @@ def explain(
         f"c_{name}": value
         for name, value in (model.constants() | {p.name: embedding.values[p.name] for p in model.shared()}).items()
     }
-    tensors = {name: torch.tensor(value, dtype=torch.float64) for name, value in values.items()}
-    terms = torch.stack(evaluate(native(tuple(model.formula.terms)), tensors))
-    used = int(terms.sum(dim=1).argmin())  # of several global codes, the one that decides
+    numbers = {name: np.asarray(value, np.float64) for name, value in values.items()}
+    terms = np.stack(Program(model.formula.terms, FUNCTIONS)(FUNCTIONS, numbers.__getitem__))
+    used = int(terms.sum(axis=1).argmin())  # of several global codes, the one that decides
     codes = (
         {"src_code": "v_code", "dst_code": "u_code"}
         if embedding.flipped
         else {"src_code": "u_code", "dst_code": "v_code"}
     )
-    codes = {shown: name for shown, name in (codes | {"code": f"c_code{used}"}).items() if name in tensors}
+    codes = {shown: name for shown, name in (codes | {"code": f"c_code{used}"}).items() if name in numbers}
     rows = [
         {
             "dimension": i + 1,
-            **{shown: f"{tensors[name][i]:.3g}" for shown, name in codes.items()},
-            "selected": all(tensors[name][i] > 0 for name in codes.values()),
+            **{shown: f"{numbers[name][i]:.3g}" for shown, name in codes.items()},
+            "selected": all(numbers[name][i] > 0 for name in codes.values()),
             "energy": float(part),
-            "share": float(part / terms[used].sum().clamp(min=1e-12)),
+            "share": float(part / max(terms[used].sum(), 1e-12)),
         }
         for i, part in enumerate(terms[used])
     ]

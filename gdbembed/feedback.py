@@ -2,15 +2,16 @@
 
 import numpy as np
 
+from gdbembed import spill
 from gdbembed.builder import link
 from gdbembed.graph import Graph
-from gdbembed.jit import compiled
+from gdbembed.jit import compiled, parallel
 from gdbembed.traversal import components
 
 PASSES = 30
 
 
-def back_edges(graph: Graph, learned: np.ndarray | None) -> np.ndarray:
+def back_edges(graph: Graph, learned: np.ndarray | None, threads: int | None = None) -> np.ndarray:
     """Pairs without which the graph is acyclic. `learned` is each node's place in the model's order, if it has one.
 
     Nodes then move to wherever fewest of their edges run backward. The order by degrees gets the same polish, and the
@@ -20,18 +21,22 @@ def back_edges(graph: Graph, learned: np.ndarray | None) -> np.ndarray:
     cyclic = component[src] == component[dst]
     src, dst = src[cyclic], dst[cyclic]
     inner = link(graph.nodes, src, dst)
-    back, results = inner.reversed(), []
-    for first in (learned, (inner.in_degree + 1) / (inner.out_degree + 1)):
-        if first is not None:
-            place, wrong = first, np.ones(len(src), bool)
-            for _ in range(PASSES):
-                place, before = np.argsort(np.argsort(place, kind="stable")).astype(np.float64), wrong.sum()
-                wrong = place[src] > place[dst]
-                if wrong.sum() > 0.9995 * before or not wrong.any():
-                    break
-                _sift(inner.indptr, inner.indices, back.indptr, back.indices, place)
-            results.append(wrong)
-    wrong = min(results, key=np.count_nonzero)
+    back = inner.reversed()
+
+    def polished(place: np.ndarray) -> np.ndarray:
+        wrong = np.ones(len(src), bool)
+        for _ in range(PASSES):
+            order, before, place = np.argsort(place, kind="stable"), np.count_nonzero(wrong), np.empty(len(place))
+            place[order] = np.arange(len(order))
+            for span in spill.spans(len(src)):
+                wrong[span] = place[src[span]] > place[dst[span]]
+            if not 0 < np.count_nonzero(wrong) <= 0.9995 * before:
+                break
+            _sift(inner.indptr, inner.indices, back.indptr, back.indices, place)
+        return wrong
+
+    orders = [first for first in (learned, (inner.in_degree + 1) / (inner.out_degree + 1)) if first is not None]
+    wrong = min(parallel(polished, orders, threads), key=np.count_nonzero)
     return np.stack([src[wrong], dst[wrong]])
 
 

@@ -9,6 +9,7 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
+from gdbembed import spill
 from gdbembed.builder import link
 from gdbembed.graph import Graph
 from gdbembed.jit import compiled
@@ -18,6 +19,7 @@ from gdbembed.traversal import condense, topological_order
 
 MOST_HUBS = 200  # a node, on average over both lists
 MOST_WORK = 5000  # steps of search for each node and edge
+BYTES_A_HUB = 100  # so that the search, at up to 32 bytes a hub, stops at a third of the memory
 WALK_STEPS = 40
 
 
@@ -43,68 +45,73 @@ def label(graph: Graph) -> Labels | None:
     count = len(indptr) - 1
     back = scipy.sparse.csr_array((np.ones(len(indices), bool), indices, indptr), (count, count)).T.tocsr()
     importance = (np.diff(indptr) + 1.0) * (np.diff(back.indptr) + 1.0) + np.random.default_rng(0).random(count)
-    limits = MOST_HUBS * max(count, 10_000), MOST_WORK * max(count + len(indices), 10_000)
+    most_hubs = min(MOST_HUBS * max(count, 10_000), spill.room() // BYTES_A_HUB, 2**30)
     ways = (back.indptr.astype(np.int64), back.indices.astype(np.int32)), (indptr, indices)
-    found, whole = _prune_landmarks(ways, np.argsort(-importance), *limits)
-    if not whole:
+    pool, spans = _prune_landmarks(
+        ways, np.argsort(-importance), most_hubs, MOST_WORK * max(count + len(indices), 10_000)
+    )
+    if not len(pool):
         return None
-    lists = []
-    for side in (0, 1):
-        node, hub = found[1:, found[0] == side]
-        matrix = scipy.sparse.csr_array((np.ones(len(hub), bool), (node, hub)), (count, count))[component]
-        matrix.sort_indices()
-        lists += [matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)]
+    lists = [part for side in spans for part in _gather(pool, side[component])]
     return Labels(np.argsort(topological_order(indptr, indices, 0)).astype(np.int32)[component], Known(*lists))
 
 
 @compiled
 def _prune_landmarks(
     ways: tuple[tuple[np.ndarray, np.ndarray], ...], order: np.ndarray, most_hubs: int, most_work: int
-) -> tuple[np.ndarray, bool]:
+) -> tuple[np.ndarray, np.ndarray]:
     """Search from each hub in turn, backward (side 0) and forward (side 1), but not past what earlier hubs cover.
 
-    Return columns of (side, node, hub's rank), and whether the search finished within its limits.
+    Return a pool of hubs' ranks, which is empty past a limit, and each list's start and length there, at [side, node].
+    A list moves to the end of the pool, with twice the room, whenever it is full.
     """
     count = len(order)
-    entries, size, work = np.empty((4 * count, 4), np.int32), 0, 0  # each with the place of its list's entry before
-    last, marked, seen = np.full((2, count), -1, np.int32), np.full(count, -1), np.full(count, -1)
-    queue = np.empty(count, np.int64)
+    pool, spans = np.empty(4 * count, np.int32), np.zeros((2, count, 2), np.int64)
+    marked, seen, queue = np.full(count, -1, np.int32), np.full(count, -1), np.empty(count, np.int32)
+    used, hubs, work = 0, 0, 0
     for turn in range(2 * count):
         rank, side = turn // 2, turn % 2
         indptr, indices = ways[side]
-        at = last[1 - side, order[rank]]
-        while at >= 0:
-            marked[entries[at, 2]] = turn
-            at = entries[at, 3]
+        first, size = spans[1 - side, order[rank]]
+        for hub in pool[first : first + size]:
+            marked[hub] = turn
         marked[rank] = -1
-        if size + count > len(entries):
-            entries = np.concatenate((entries, np.empty_like(entries)))
         queue[0], head, tail = order[rank], 0, 1
         while head < tail:
             node = queue[head]
             head += 1
-            at = last[side, node]
-            while at >= 0 and marked[entries[at, 2]] != turn:
-                at = entries[at, 3]
-                work += 1
-            if at < 0:
-                entries[size, 0], entries[size, 1], entries[size, 2], entries[size, 3] = (
-                    side,
-                    node,
-                    rank,
-                    last[side, node],
-                )
-                last[side, node] = size
-                size += 1
-                work += indptr[node + 1] - indptr[node]
-                for other in indices[indptr[node] : indptr[node + 1]]:
-                    if seen[other] != turn:
-                        seen[other] = turn
-                        queue[tail] = other
-                        tail += 1
-        if size > min(most_hubs, 2**30) or work > most_work:
-            return entries[:0, :3].T, False
-    return entries[:size, :3].T, True
+            first, size, at = spans[side, node, 0], spans[side, node, 1], 0
+            while at < size and marked[pool[first + at]] != turn:
+                at += 1
+            work += at
+            if at < size:
+                continue
+            if size & (size - 1) == 0:
+                if used + 2 * size + 1 > len(pool):
+                    pool = np.concatenate((pool, np.empty_like(pool)))
+                pool[used : used + size] = pool[first : first + size]
+                first, used = used, used + max(2 * size, 1)
+            pool[first + size], spans[side, node, 0], spans[side, node, 1] = rank, first, size + 1
+            hubs += 1
+            work += indptr[node + 1] - indptr[node]
+            for other in indices[indptr[node] : indptr[node + 1]]:
+                if seen[other] != turn:
+                    seen[other] = turn
+                    queue[tail] = other
+                    tail += 1
+        if hubs > most_hubs or work > most_work:
+            return pool[:0], spans
+    return pool, spans
+
+
+@compiled
+def _gather(pool: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    indptr = np.zeros(len(spans) + 1, np.int64)
+    indptr[1:] = np.cumsum(spans[:, 1])
+    indices = np.empty(indptr[-1], np.int32)
+    for node, (first, size) in enumerate(spans):
+        indices[indptr[node] : indptr[node + 1]] = pool[first : first + size]
+    return indptr, indices
 
 
 @compiled

@@ -226,12 +226,12 @@ class Trainer:
                     columns |= labels.columns()
                 else:
                     log.warning(
-                        f"Reachability labels would pass {reach.MOST_HUBS} numbers a node, so `reaches` is left out"
+                        f"Reachability labels would pass {reach.MOST_HUBS} numbers a node or the memory, so `reaches` is left out"
                     )
                 if graph.directed:
                     size = model.generality(values)
                     columns["back"] = pack_pairs(
-                        graph.num_nodes, back_edges(graph, size if size is None or flipped else -size)
+                        graph.num_nodes, back_edges(graph, size if size is None or flipped else -size, self.threads)
                     )
         record = {
             **record,

@@ -3,12 +3,14 @@
 import re
 from pathlib import Path
 
+import torch
 import typer.main
 from gdbembed_cli.app import app
 from gdbembed_cli.main import run  # noqa: F401 (registers the commands)
 
 import gdbembed
 from gdbembed import models
+from gdbembed.metrics import auc
 from gdbembed.queries import QUERIES
 
 ROOT = Path(__file__).parents[1]
@@ -61,9 +63,12 @@ def test_the_python_page_runs(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     cli("demo")
     names = {}
+    torch.manual_seed(0)
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/python.md").read_text(), re.DOTALL):
         exec(block, names)
     assert names["loss"].isfinite() and names["version"] == 2
+    guess, private = (names[name].detach()[~names["seen"]].numpy() for name in ("guess", "private"))
+    assert auc(-guess[private == 1], -guess[private == 0]) > 0.7
 
 
 if __name__ == "__main__":

@@ -137,7 +137,8 @@ def test_a_refresh_that_cannot_hold_two_versions_is_refused(duckdb_store, monkey
     with gdbembed.connect(duckdb_store.address) as db:
         graph, given = db.read(**duckdb_store.load(community_edges())), {"model": "vbc-box", "dim": 4, "epochs": 1}
         db.publish(gdbembed.train(graph, **given))
-        monkeypatch.setattr(spill, "room", lambda needed=gdbembed.inspect(graph, **given)["memory_bytes"]: needed)
+        needed = gdbembed.inspect(graph, **given)["memory_bytes"]
+        monkeypatch.setattr(spill, "room", lambda: needed)
         with pytest.raises(InputError, match="`gdbembed train` takes the same stored settings"):
             gdbembed.refresh(db, force=True)
         assert db.published()["version"] == 1

@@ -219,12 +219,18 @@ class Cypher(Stored):
             f"RETURN {self.checked('value')} AS {column}",
         ]
 
+    def linked(self, node: str, directed: bool, incoming: bool = False) -> str:
+        """The list of a node's targets or sources, right now, in a graph that relationship types define."""
+        edge = (
+            f"{'<' * (directed and incoming)}-[{relationship(self.source['rel'])}]-{'>' * (directed and not incoming)}"
+        )
+        return f"[({node}){edge}(far) WHERE {self.in_graph('far')} | far]"
+
     def neighbours(self, node: str, name: str, incoming: bool = False) -> str:
-        """A clause that adds the list of nodes that a node has an edge to, or from, right now."""
+        """A clause that adds the same list for any graph, without holding all of a query's edges."""
         directed = self.manifest["directed"]
         if "rel" in self.source:
-            edge = f"{'<' * (directed and incoming)}-[{relationship(self.source['rel'])}]-{'>' * (directed and not incoming)}"
-            return f"WITH *, [({node}){edge}(far) | far] AS {name}"
+            return f"WITH *, {self.linked(node, directed, incoming)} AS {name}"
         ways = ["[src, dst]", "[dst, src]"][:: -1 if incoming else 1][: 1 if directed else 2]
         edges = f"CALL () {{ {user_edges(self.source)} UNWIND [{', '.join(ways)}] AS edge RETURN edge }}"
         return f"CALL ({node}) {{ {edges} WITH edge WHERE edge[0] = {node} RETURN collect(edge[1]) AS {name} }}"

@@ -14,7 +14,7 @@ import neo4j
 
 from gdbembed.errors import GdbembedError, LockedError
 from gdbembed_neo4j.names import LOCK
-from gdbembed_neo4j.server import Result, Server
+from gdbembed_neo4j.server import Result, Server, rows
 
 STALE_AFTER = 10.0  # seconds without a beat
 BEAT_EVERY = 0.5
@@ -87,4 +87,4 @@ class Lease:
         return self.server.write(run)
 
     def write(self, text: str, /, **parameters: Any) -> list[dict[str, Any]]:
-        return self.fenced(lambda transaction: transaction.run(text, parameters).data())
+        return self.fenced(lambda transaction: rows(transaction, text, parameters))

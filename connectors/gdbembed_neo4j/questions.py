@@ -2,7 +2,7 @@
 
 from gdbembed.queries import BEAM
 from gdbembed_neo4j import state
-from gdbembed_neo4j.cypher import Body, Cypher, failure, let
+from gdbembed_neo4j.cypher import Body, Cypher, failure, indented, let
 from gdbembed_neo4j.names import MARKER, relationship, string, user_edges
 
 HOPS = 100_000  # that `cycles` follows in one step, over all its paths
@@ -11,13 +11,11 @@ HOPS = 100_000  # that `cycles` follows in one step, over all its paths
 class Questions(Cypher):
     def bodies(self) -> dict[str, Body]:
         one, pair = {"src": "node"}, {"src": "src", "dst": "dst"}
-        everywhere = [f"{self.every_node('a')} WHERE {self.property('a', 'suggestions')} IS NOT NULL"]
+        everywhere = f"{self.every_node('a')} WHERE {self.property('a', 'confidence')}[0] IS NOT NULL"
         return super().bodies() | {
-            "suggestions": Body({}, self.suggestions(everywhere, "")),
-            "suggestions_for": Body(one, self.suggestions([], "ORDER BY i LIMIT $k")),
-            "best_suggestions": Body(
-                {}, self.suggestions(everywhere, f"ORDER BY confidence DESC, {self.key('a')}, i LIMIT $k")
-            ),
+            "suggestions": Body({}, self.suggestions(self.guesses([everywhere]))),
+            "suggestions_for": Body(one, self.suggestions(self.guesses([], "ORDER BY i LIMIT $k"))),
+            "best_suggestions": Body({}, self.suggestions(self.best_guesses(everywhere))),
             "shortcuts": Body(one, self.shortcuts()),
             "reaches": Body(pair, self.reaches()),
             "closes_cycle": Body(pair, self.closes_cycle(), embedded=False),
@@ -56,25 +54,37 @@ class Questions(Cypher):
     def next_to(self, node: str, directed: bool) -> str:
         """The list of a node's targets, right now. It needs `all_edges`."""
         if "rel" in self.source:
-            return f"[({node})-[{relationship(self.source['rel'])}]-{'>' * directed}(far) WHERE {self.in_graph('far')} | far]"
+            return self.linked(node, directed)
         return f"[edge IN edges WHERE edge[0] = {node} AND {self.in_graph('edge[1]')} | edge[1]]"
 
     def names_of(self, nodes: str) -> str:
         return f"[near IN {nodes} | [{self.key('near')}, {self.type('near')}]]"
 
-    def suggestions(self, sources: list[str], order: str) -> list[str]:
-        directed = self.manifest["directed"]
-        clauses = [
+    def guesses(self, sources: list[str], order: str = "") -> list[str]:
+        """Clauses that bind `a`, `i` and `confidence` for each stored guess that is still no edge."""
+        return [
             *sources,
-            f"WITH state, names, a, {self.names_of(self.next_to('a', directed))} AS taken",
+            f"WITH state, names, a, {self.names_of(self.next_to('a', self.manifest['directed']))} AS taken",
             f"UNWIND {self.places('a', 'suggestions')} AS i",
             f"WITH state, names, a, i, taken WHERE NOT [{', '.join(self.stored('a', 'suggestions'))}] IN taken",
             f"WITH state, names, a, i, {self.property('a', 'confidence')}[i] AS confidence {order}",
         ]
-        return [
-            *self.all_edges(directed),
-            *self.listed(clauses, self.listed_ends("suggestions") | {"rank": "i + 1", "confidence": "confidence"}),
+
+    def best_guesses(self, everywhere: str) -> list[str]:
+        """A node's first guess is its surest, so a few nodes set a threshold that spares reading the others' edges."""
+        first = f"{self.property('a', 'confidence')}[0]"
+        sample = [
+            *self.guesses(
+                [everywhere, f"WITH * ORDER BY {first} DESC LIMIT $k + 50"], "ORDER BY confidence DESC LIMIT $k"
+            ),
+            "RETURN CASE WHEN count(*) = $k THEN min(confidence) ELSE 0.0 END AS least",
         ]
+        sources = [f"CALL (*) {{\n{indented(sample)}\n}}", f"{everywhere} AND {first} >= least"]
+        return self.guesses(sources, f"ORDER BY confidence DESC, {self.key('a')}, i LIMIT $k")
+
+    def suggestions(self, guesses: list[str]) -> list[str]:
+        columns = self.listed_ends("suggestions") | {"rank": "i + 1", "confidence": "confidence"}
+        return [*self.all_edges(self.manifest["directed"]), *self.listed(guesses, columns)]
 
     def back_edges(self) -> list[str]:
         missing = failure(f"{self.name} was published without back edges")

@@ -51,7 +51,7 @@ class Server:
 
     def read(self, text: str, /, **parameters: Any) -> list[dict[str, Any]]:
         with self.transaction() as transaction:
-            return transaction.run(text, parameters).data()
+            return rows(transaction, text, parameters)
 
     def value(self, text: str, /, **parameters: Any) -> Any:
         """The first value of the first row, or None."""
@@ -73,7 +73,7 @@ class Server:
                 time.sleep(0.1)
 
     def run(self, text: str, /, **parameters: Any) -> list[dict[str, Any]]:
-        return self.write(lambda transaction: transaction.run(text, parameters).data())
+        return self.write(lambda transaction: rows(transaction, text, parameters))
 
     @contextmanager
     def _explained(self) -> Iterator[None]:
@@ -99,6 +99,13 @@ class Server:
         if re.search("ReadOnly|Forbidden", code) or "read-only" in message or "read only" in message:
             return InputError(f"This Neo4j database is read-only, or this user may not write to it: {message}")
         return (InputError if code.startswith("Neo.ClientError") else GdbembedError)(f"Neo4j: {message}")
+
+
+def rows(transaction: neo4j.Transaction, text: str, parameters: dict[str, Any]) -> list[dict[str, Any]]:
+    """The driver's own `data()` visits every item of every value, even each byte of an archive."""
+    result = transaction.run(text, parameters)
+    names = result.keys()
+    return [dict(zip(names, record)) for record in result]
 
 
 def _open(uri: str) -> neo4j.Driver:

@@ -26,7 +26,7 @@ from gdbembed.training import Trainer
 if TYPE_CHECKING:
     from gdbembed.selection.spaces import Spaces
 
-PILOT_EPOCHS = 10
+PILOT_EDGES, PILOT_EPOCHS = 150, (5, 10)  # a short run trains on this many edges a node, within this many epochs
 Hopeless = Callable[[Model, list[Candidate]], bool]  # whether the candidates so far show that a model cannot win
 
 
@@ -105,7 +105,8 @@ class Trials:
         trainer, settings = self.trainer, self.trainer.settings
         graph = self.split.training if self.split else trainer.graph
         run = trainer.beginning(model, recipe.choose(model, graph, settings), graph)(None)
-        for _ in range(epochs := min(settings.epochs or PILOT_EPOCHS, PILOT_EPOCHS)):
+        epochs = int(np.clip(round(PILOT_EDGES * graph.num_nodes / len(graph.indices)), *PILOT_EPOCHS))
+        for _ in range(epochs := min(settings.epochs or epochs, epochs)):
             run.epoch(epochs)
         code = boxes.parameter_code(model, run.layout.unpack(run.engine.host_state()))
         code |= boxes.edge_code(run.scorer(graph), settings.seed)
