@@ -39,12 +39,12 @@ def command(*arguments, cap=None):
 
 def train(folder, edges, options, cap_gb=None):
     path = shutil.copy(power_law_file(folder, edges), folder / "trained.duckdb")
-    predicted = command("inspect", path, *options)[1]["memory_bytes_spilled" if cap_gb else "memory_bytes"]
     run, result = command("train", path, *options, "--epochs", "2", cap=cap_gb and int(cap_gb * 1e9))
     row = {"edges": edges, "options": " ".join(options), "cap GB": cap_gb or "", "seconds": run.seconds}
     if "error" in result:
         return row | {"refusal": result["error"]}
     stages = result["stages"] | {"write": result["seconds"] - sum(result["stages"].values())}
+    predicted = command("inspect", path, *options)[1]["memory_bytes_spilled" if cap_gb else "memory_bytes"]
     peak = run.private if cap_gb else run.resident
     return (
         row
@@ -64,7 +64,7 @@ PARTS = {
             ["--model", "gumbel-box", "--dim", "64"],
         )
     ],
-    "caps": [(100 * MILLION, MODEL + LEAN, 2), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 4)],
+    "caps": [(100 * MILLION, MODEL + LEAN, 3), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 5)],
 }
 
 if __name__ == "__main__":

@@ -20,7 +20,7 @@ from gdbembed.settings import Settings
 
 PROGRAM, TORCH = 410 * 2**20, 450 * 2**20
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000
-MARGIN = 0.85  # of the free memory, which a remedy aims at
+MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
 
 
 class Size(NamedTuple):
@@ -103,7 +103,7 @@ def check_refresh(size: Size, model: Model, settings: Settings) -> None:
 
 def _remedy(size: Size, model: Model, settings: Settings, have: int, ranks: int) -> str:
     def fits(model: Model, settings: Settings, ranks: int = ranks) -> bool:
-        return training_bytes(size, model, settings, True, ranks) <= MARGIN * have
+        return training_bytes(size, model, settings, True, ranks) <= MARGIN * have - RESERVE
 
     named = replace(settings, model=model.name)
     bare = replace(settings, reach=False, suggestions=0)

@@ -114,12 +114,12 @@ def test_under_a_real_cap_a_job_is_refused_before_the_read_and_its_advice_works(
     def train(*options):
         command = [sys.executable, "-m", "gdbembed_cli", "train", duckdb_store.address, "--json", "--device", "cpu"]
         command += ["--epochs", "1", "--holdout", "0", "--no-suggestions", "--no-reach", "--threads", "2", *options]
-        cap = f"ulimit -d {(900 + 100 * psutil.cpu_count()) * 1000}"  # each thread's stack counts
+        cap = f"ulimit -d {(1300 + 100 * psutil.cpu_count()) * 1000}"  # each thread's stack counts
         return subprocess.run(["sh", "-c", f'{cap}; exec "$@"', "sh", *command], capture_output=True, text=True)
 
     refused = train("--model", "vbc-box", "--dim", "1024")
     assert refused.returncode == 2 and "nodes and" not in refused.stderr
-    advice = re.search(r"It would fit with (--model vbc-box --dim \d+), or with torchrun on \d+ such", refused.stderr)
+    advice = re.search(r"It would fit with (--model vbc-box --dim \d+)", refused.stderr)
     assert json.loads(train(*advice[1].split()).stdout).get("outcome") == "published"
 
 
@@ -129,6 +129,9 @@ def test_duplicate_rows_are_no_reason_to_refuse_a_job_before_the_read(monkeypatc
     memory.check_ahead(memory.Size(1000, 10**9), *job)
     with pytest.raises(InputError, match="fit with --no-suggestions --no-reach"):
         memory.must_spill(memory.Size(10**5, 10**9), *job)
+    monkeypatch.setattr(spill, "room", lambda: 2**33)
+    with pytest.raises(InputError, match=r"--dim \d+, or with torchrun on \d+ such machines\."):
+        memory.must_spill(memory.Size(10**6, 10**7), models.create("vbc-box", 1024), Settings())
     with pytest.raises(InputError, match="2,147,483,647 edges"):
         memory.check_ahead(memory.Size(1000, 2**31), *job)
 
