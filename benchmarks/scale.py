@@ -62,9 +62,10 @@ PARTS = {
             ["--params", "32"],
             ["--model", "hyperbolic", "--dim", "32"],
             ["--model", "gumbel-box", "--dim", "64"],
+            ["--undirected", "--dim", "32"],
         )
     ],
-    "caps": [(100 * MILLION, MODEL + LEAN, 3), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 5)],
+    "caps": [(100 * MILLION, MODEL + LEAN, 3), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 4.4)],
 }
 
 if __name__ == "__main__":

@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed import calibration, models
+from gdbembed import calibration, models, spill
 from gdbembed.database import Row, Version
 from gdbembed.errors import InputError
 from gdbembed.graph import Graph, Nodes, key_array
@@ -127,9 +127,10 @@ class Embedding:
 
     def _arrays(self) -> dict[str, pa.Array]:
         hard = [f.name for f in self.model.fields() if f.binary and not self.settings.soft_codes]
+        vectors = {f.name: self.values[f.name] for f in self.model.fields()}
+        mapped = self.graph.mapped or any(map(spill.is_mapped, vectors.values()))
         return {
-            f.name: pack_rows(self.values[f.name], np.uint8 if f.name in hard else np.float32)
-            for f in self.model.fields()
+            name: pack_rows(rows, np.uint8 if name in hard else np.float32, mapped) for name, rows in vectors.items()
         }
 
     def to_arrow(self) -> pa.Table:

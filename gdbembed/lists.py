@@ -18,10 +18,8 @@ def unpack(lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     return np.append(0, np.cumsum(pc.list_value_length(lists).to_numpy(), dtype=np.int64)), np.array(lists.flatten())
 
 
-def pack_rows(matrix: np.ndarray, dtype: Any) -> pa.Array:
-    return pa.FixedSizeListArray.from_arrays(
-        spill.copy(matrix, spill.is_mapped(matrix), dtype).ravel(), matrix.shape[1]
-    )
+def pack_rows(matrix: np.ndarray, dtype: Any, mapped: bool = False) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(spill.copy(matrix, mapped, dtype).ravel(), matrix.shape[1])
 
 
 def unpack_rows(lists: pa.Array) -> np.ndarray:

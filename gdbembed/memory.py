@@ -19,6 +19,7 @@ from gdbembed.ranks import Ranks
 from gdbembed.settings import Settings
 
 PROGRAM, TORCH = 410 * 2**20, 450 * 2**20
+ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
 
@@ -56,7 +57,8 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
     nodes, given = size.nodes, size.edges * (1 if size.directed else 2)
     seen = 2 * size.edges if model.symmetric else given
     row, width = 4 * Layout(model).row, 4 * model.width
-    table, whole, kept = row * nodes / ranks, nodes * (ranks == 1), not spilled
+    table, whole, kept = row * nodes / ranks, nodes * (ranks == 1 and not spilled), not spilled
+    vectors, buffered = width * len(model.fields()), min(nodes, ROW_GROUP * (cores() + 1))
     graphs = 3 * (4 * seen * kept + 16 * nodes)  # as given, less the held-out edges, and reversed
     stages = {
         "read": 190 * nodes + 10 * given * kept,
@@ -64,7 +66,7 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
         "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, width * whole, 50 * nodes),
         "suggest": (graphs + table + 12 * seen + (60 + 16 * settings.suggestions) * nodes) * bool(settings.suggestions),
         "reach": (table + 50 * given + 150 * nodes) * settings.reach,
-        "write": 4 * given * kept + table + width * len(model.fields()) * whole + 80 * nodes,
+        "write": 4 * given * kept + table + vectors * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
     }
     if choosing := settings.model == "auto" and model.symmetric:
         stages["select"] = graphs + (fits_at_once(size, cores()) + 1) * _fit_bytes(size)

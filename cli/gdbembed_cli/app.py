@@ -4,6 +4,7 @@ import inspect
 import json
 import logging
 import math
+import os
 import signal
 import sys
 from collections.abc import Callable
@@ -85,6 +86,7 @@ def to_json(document: Any) -> str:
 
 
 def start() -> None:
+    os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte, which `ulimit` counts
     log = logging.getLogger("gdbembed")
     log.setLevel(logging.INFO)
     log.addHandler(Notes())

@@ -4,7 +4,7 @@ import json
 import os
 import time
 from collections.abc import Iterator, Mapping
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -15,7 +15,7 @@ from gdbembed.database import Database, Manifest, Row, Source, Version, parse_ma
 from gdbembed.errors import ExistsError, GdbembedError, InputError, LockedError, listing
 from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
 from gdbembed_duckdb import reading
-from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, MARK, Entry, columns, entries, literal, quote
+from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, MARK, Entry, columns, entries, find_table, literal, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,7 +40,7 @@ class DuckDB(Database):
         self._given = target if isinstance(target, DuckDBPyConnection) else None
         self._path, self._wait = Path("" if self._given else target).expanduser().absolute(), wait
 
-    def _connect(self, write: bool, create: bool, config: dict[str, Any]) -> DuckDBPyConnection:
+    def _connect(self, write: bool, create: bool) -> DuckDBPyConnection:
         path = self._path
         if path.is_file():
             with path.open("rb") as file:
@@ -59,11 +59,11 @@ class DuckDB(Database):
         deadline = time.monotonic() + self._wait
         while True:
             try:
-                return duckdb.connect(path, read_only=not write, config=config)
+                return duckdb.connect(path, read_only=not write)
             except duckdb.ConnectionException:
                 if write:
                     raise
-                write, config = not config, {}  # this process has the file open already, in another way
+                write = True  # this process has the file open for writing already
             except duckdb.IOException as error:
                 if "lock" not in str(error).lower():
                     raise
@@ -74,11 +74,11 @@ class DuckDB(Database):
                 time.sleep(0.05)
 
     @contextmanager
-    def _open(self, write: bool = False, create: bool = False, **config: Any) -> Iterator[DuckDBPyConnection]:
+    def _open(self, write: bool = False, create: bool = False) -> Iterator[DuckDBPyConnection]:
         """A connection. With `write`, all that is done through it commits together or not at all."""
         connection = None
         try:
-            connection = self._given or self._connect(write, create, config)
+            connection = self._given or self._connect(write, create)
             if not self._given:
                 connection.execute("SET enable_progress_bar = false")
             if not write:
@@ -105,18 +105,31 @@ class DuckDB(Database):
         with self._open() as connection:
             return reading.resolve(connection, options)
 
-    def _scanning(self) -> AbstractContextManager[DuckDBPyConnection]:
-        """A connection for a pass over the edges, whose cache leaves most of the memory to the graph."""
-        from gdbembed.spill import room
-
-        return self._open(memory_limit=f"{max(room() // 4, 2**28)} bytes")
+    @contextmanager
+    def _scanning(self, source: Source) -> Iterator[DuckDBPyConnection]:
+        """A connection for passes over the edges. A plain table needs little memory, so DuckDB is kept from caching it."""
+        with self._open() as connection:
+            plain = (
+                "edges" in source and "nodes" not in source and find_table(connection, source["edges"]).kind == "TABLE"
+            )
+            if self._given or not plain:
+                yield connection
+                return
+            limit, threads = connection.execute(
+                "SELECT current_setting('memory_limit'), current_setting('threads')"
+            ).fetchall()[0]
+            connection.execute(f"SET memory_limit = '{128 + 64 * threads}MiB'")
+            try:
+                yield connection
+            finally:  # other connections of this process share the setting, and this one may have a result open
+                connection.cursor().execute(f"SET memory_limit = {literal(limit)}")
 
     def _read(self, source: Source) -> "Graph":
-        with self._scanning() as connection:
+        with self._scanning(source) as connection:
             return reading.read(connection, source)
 
     def size(self, source: Source) -> tuple[int, int]:
-        with self._scanning() as connection:
+        with self._scanning(source) as connection:
             return reading.size(connection, source)
 
     def _surely_same(self, source: Source) -> bool:

@@ -66,9 +66,9 @@ class Layout:
         self._fill(state := self.blank(nodes), slice(None), values)
         return state
 
-    def start(self, seed: "Seed") -> "State":
+    def start(self, seed: "Seed", mapped: bool = False) -> "State":
         """The model's cold start."""
-        state = self.blank(seed.graph.num_nodes, seed.mapped)
+        state = self.blank(seed.graph.num_nodes, mapped)
         for rows in self.blocks(seed.graph.num_nodes):
             seed.rows = rows
             self._fill(state, rows, self.model.start(seed))
