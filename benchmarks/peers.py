@@ -19,7 +19,7 @@ from gdbembed.metrics import auc, rank_among
 NUMBERS, THREADS = 128, 2
 BUDGET = 100  # seconds of training, after which a contender is stopped
 RANKED = 300
-CLOSE = 0.1  # AUC points within which a contender has reached its best
+CLOSE = {"auc": 0.1, "mrr": 0.01}  # within which a peer has reached its best
 GRAPHS = ("cora", "google")
 
 
@@ -154,7 +154,7 @@ def split(data, graph):
 
 
 def curve(contender, edges, positive, negative):
-    """AUC at every step. Filtered MRR is dearer, so it is taken whenever the time has grown by half, and at the end."""
+    """AUC at every step. A peer's filtered MRR is dear, so it is taken whenever the time has grown by half, and at the end."""
     nodes, every = max(part.max() for part in (edges, positive, negative)) + 1, np.hstack([edges, positive])
     ranked, points, last = np.random.default_rng(0).permutation(positive, axis=1)[:, :RANKED].T, [], 0.0
 
@@ -171,7 +171,7 @@ def curve(contender, edges, positive, negative):
 
     for seconds, energy in contender(edges, int(nodes)):
         points.append({"seconds": seconds, "auc": 100 * auc(energies(energy, positive), energies(energy, negative))})
-        if seconds == last or seconds > max(1.5 * last, BUDGET / 20):
+        if contender is ours or seconds == last or seconds > max(1.5 * last, BUDGET / 20):
             points[-1]["mrr"], last = mrr(energy), seconds
     points[-1]["mrr"] = points[-1].get("mrr") or mrr(energy)
     return points
@@ -182,17 +182,25 @@ def contest(data, graph, name):
     return {"points": json.loads(run.output.splitlines()[-1]), "bytes": run.resident}
 
 
+def first_at(result, measure, least):
+    return min((point["seconds"] for point in result["points"] if point.get(measure, 0) >= least), default=np.inf)
+
+
 def summary(name, result, own):
-    points = result["points"]
-    best = max(point["auc"] for point in points)
-    theirs = min(point["seconds"] for point in points if point["auc"] >= best - CLOSE)
-    row = {"": name, "best AUC": best, "best MRR": max(point.get("mrr", 0) for point in points), "seconds": theirs}
-    if result is own:
-        row |= {"best AUC": points[-1]["auc"], "best MRR": points[-1]["mrr"], "seconds": points[-1]["seconds"]}
-    else:
-        equal = min((point["seconds"] for point in own["points"] if point["auc"] >= best), default=np.inf)
-        row |= {"gdbembed to that AUC": equal, "ratio": theirs / equal}
-    return row | {"peak MB": result["bytes"] / 1e6}
+    """A peer's best at any time, and ours at the end."""
+    row = {"": name, "peak MB": result["bytes"] / 1e6}
+    for measure, close in CLOSE.items():
+        if result is own:
+            row |= {measure: own["points"][-1][measure], f"seconds to {measure}": own["points"][-1]["seconds"]}
+        else:
+            best = max(point.get(measure, 0) for point in result["points"])
+            theirs = first_at(result, measure, best - close)
+            row |= {
+                measure: best,
+                f"seconds to {measure}": theirs,
+                f"{measure} ratio": theirs / first_at(own, measure, best),
+            }
+    return row
 
 
 if __name__ == "__main__":

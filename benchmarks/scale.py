@@ -65,7 +65,7 @@ PARTS = {
             ["--undirected", "--dim", "32"],
         )
     ],
-    "caps": [(100 * MILLION, MODEL + LEAN, 3), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 4.4)],
+    "caps": [(100 * MILLION, MODEL + LEAN, 3), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 4.8)],
 }
 
 if __name__ == "__main__":

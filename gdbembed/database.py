@@ -119,7 +119,7 @@ class Database(Asking):
         return False
 
     def size(self, source: Source) -> tuple[int, int] | None:
-        """About how many nodes have an edge, and how many rows the edges take, if that is quicker than reading them."""
+        """About how many nodes have an edge, and how many distinct edges there are, if that is quicker than reading them."""
         return None
 
     def close(self) -> None:

@@ -44,8 +44,8 @@ def train(
     chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
     training.model_for(chosen), devices.resolve(device)  # refuse these before the read
 
-    def check(nodes: int, rows: int, directed: bool) -> None:
-        memory.check_ahead(memory.Size(nodes, rows, directed), training.model_for(chosen, directed), chosen, ranks)
+    def check(nodes: int, edges: int, directed: bool) -> None:
+        memory.must_spill(memory.Size(nodes, edges, directed), training.model_for(chosen, directed), chosen, ranks)
 
     with db.lock(name):
         with seconds("read"):

@@ -3,13 +3,13 @@
 The figures follow the arrays that each stage holds; `python -m benchmarks.scale` compares them with real peaks.
 """
 
+from collections.abc import Iterator
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from gdbembed import models, spill
-from gdbembed.builder import check_size
 from gdbembed.errors import InputError, amount
 from gdbembed.graph import Graph
 from gdbembed.jit import cores
@@ -65,11 +65,11 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
         "start": graphs + max(24 * size.edges * kept, 8 * size.edges * kept + 2 * width * whole),
         "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, width * whole, 50 * nodes),
         "suggest": (graphs + table + 12 * seen + (60 + 16 * settings.suggestions) * nodes) * bool(settings.suggestions),
-        "reach": (table + 50 * given + 150 * nodes) * settings.reach,
+        "reach": (table + 38 * given + 150 * nodes) * settings.reach,
         "write": 4 * given * kept + table + vectors * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
     }
     if choosing := settings.model == "auto" and model.symmetric:
-        stages["select"] = graphs + (fits_at_once(size, cores()) + 1) * _fit_bytes(size)
+        stages["select"] = graphs + fits_at_once(size, cores()) * _fit_bytes(size)
     return int(PROGRAM + TORCH * (ranks > 1 or choosing) + size.key_bytes * nodes + max(stages.values()))
 
 
@@ -82,15 +82,6 @@ def must_spill(size: Size, model: Model, settings: Settings, ranks: Ranks | None
         f"This job needs about {amount(needed)} of memory even with its edges on disk, and {amount(have)} is free. "
         f"{_remedy(size, model, settings, have, count)}."
     )
-
-
-def check_ahead(size: Size, model: Model, settings: Settings, ranks: Ranks | None = None) -> None:
-    """Before the read, when `edges` counts rows: refuse what is too large however many of those are duplicates."""
-    check_size(size.edges * (1 if size.directed else 2), "edges")
-    try:
-        must_spill(size._replace(edges=min(size.edges, size.nodes // 2)), model, settings, ranks)
-    except InputError:
-        must_spill(size, model, settings, ranks)  # whose advice holds even if none are
 
 
 def check_refresh(size: Size, model: Model, settings: Settings) -> None:
@@ -107,20 +98,20 @@ def _remedy(size: Size, model: Model, settings: Settings, have: int, ranks: int)
     def fits(model: Model, settings: Settings, ranks: int = ranks) -> bool:
         return training_bytes(size, model, settings, True, ranks) <= MARGIN * have - RESERVE
 
-    named = replace(settings, model=model.name)
-    bare = replace(settings, reach=False, suggestions=0)
-    flags = ["--no-suggestions"] * bool(settings.suggestions) + ["--no-reach"] * settings.reach
-    ways = [" ".join(flags)] if flags and fits(model, bare) else []
-    lesser: Any = (named, []), (replace(bare, model=model.name), flags)
-    for less, words in lesser:
+    def remedies(less: Settings, flags: list[str]) -> Iterator[str]:
+        named = replace(less, model=model.name)
         smaller = (models.create(model.name, dim) for dim in range(model.dim, 1, -1))
-        if found := next((one for one in smaller if fits(one, less)), None):
-            ways.append(" ".join([f"--model {model.name} --dim {found.dim}", *words]))
-            break
-    for less, words in lesser:
-        if count := next((count for count in range(ranks + 1, 65) if fits(model, less, count)), None):
-            ways.append(" ".join([f"torchrun on {count} such machines", *(["and", *words] if words else [])]))
-            break
+        if flags and fits(model, less):
+            yield " ".join(flags)
+        elif found := next((one for one in smaller if fits(one, named)), None):
+            yield " ".join([f"--model {model.name} --dim {found.dim}", *flags])
+        if not fits(model, less) and (count := next((n for n in range(ranks + 1, 65) if fits(model, named, n)), None)):
+            yield " ".join([f"torchrun on {count} such machines", *["and"] * bool(flags), *flags])
+
+    flags = ["--no-suggestions"] * bool(settings.suggestions) + ["--no-reach"] * settings.reach
+    ways = list(remedies(settings, []))
+    if flags:
+        ways += remedies(replace(settings, reach=False, suggestions=0), flags)
     return (
-        f"It would fit with {', or with '.join(ways)}" if ways else "Embed a part of the graph, or use a larger machine"
+        f"It would fit with {', or with '.join(ways[:3])}" if ways else "Free that much, or embed a part of the graph"
     )

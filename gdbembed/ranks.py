@@ -20,13 +20,14 @@ class Ranks:
         from torch import distributed
 
         self.rank, self.count = distributed.get_rank(), distributed.get_world_size()
-        self.local_rank = int(os.environ.get("LOCAL_RANK", 0))
         self.local_count = int(os.environ.get("LOCAL_WORLD_SIZE", 1))  # on this machine
         self.held: Any = None  # what this rank keeps from one call to the next
         self.in_step = True  # false within a call, and so after one that failed
 
     def device(self, device: str) -> str:
-        return f"cuda:{self.local_rank}" if device == "cuda" else device
+        import torch
+
+        return f"cuda:{torch.cuda.current_device()}" if device == "cuda" else device
 
     def threads(self, threads: int | None) -> int:
         from gdbembed.jit import cores

@@ -123,17 +123,12 @@ def test_under_a_real_cap_a_job_is_refused_before_the_read_and_its_advice_works(
     assert json.loads(train(*advice[1].split()).stdout).get("outcome") == "published"
 
 
-def test_duplicate_rows_are_no_reason_to_refuse_a_job_before_the_read(monkeypatch):
-    monkeypatch.setattr(spill, "room", lambda: 2**30)
-    job = models.create("vbc-box", 8), Settings(), None
-    memory.check_ahead(memory.Size(1000, 10**9), *job)
-    with pytest.raises(InputError, match="fit with --no-suggestions --no-reach"):
-        memory.must_spill(memory.Size(10**5, 10**9), *job)
+def test_a_refusal_names_each_kind_of_remedy(monkeypatch):
     monkeypatch.setattr(spill, "room", lambda: 2**33)
-    with pytest.raises(InputError, match=r"--dim \d+, or with torchrun on \d+ such machines\."):
-        memory.must_spill(memory.Size(10**6, 10**7), models.create("vbc-box", 1024), Settings())
-    with pytest.raises(InputError, match="2,147,483,647 edges"):
-        memory.check_ahead(memory.Size(1000, 2**31), *job)
+    with pytest.raises(InputError, match=r"It would fit with --no-suggestions --no-reach\.$"):
+        memory.must_spill(memory.Size(10**5, 10**9), models.create("vbc-box", 8), Settings())
+    with pytest.raises(InputError, match=r"--dim \d+, or with torchrun on \d+ such machines\.$"):
+        memory.must_spill(memory.Size(10**7, 10**8), models.create("vbc-box", 96), Settings(suggestions=0, reach=False))
 
 
 def test_a_refresh_that_cannot_hold_two_versions_is_refused(duckdb_store, monkeypatch):
@@ -149,8 +144,13 @@ def test_a_refresh_that_cannot_hold_two_versions_is_refused(duckdb_store, monkey
 
 def test_a_database_tells_about_how_large_a_graph_is(store, db, monkeypatch):
     monkeypatch.setattr("gdbembed_neo4j.reading.INTEGERS_A_PAGE", 100)
-    nodes, edges = db.size(db.source(**store.load([(n, n + 1) for n in range(4000)], isolated=[-1])))
-    assert (nodes, edges) == (pytest.approx(4001, rel=0.15), 4000)
+    edges = [(n, (n + step) % 3000) for n in range(3000) for step in range(1, 6)]
+    options = store.load([*edges, *edges, *(edge[::-1] for edge in edges)], isolated=[-1])
+    assert db.size(db.source(**options)) == pytest.approx((3000, 30_000), rel=0.3)
+    assert db.size(db.source(**options, undirected=True)) == pytest.approx((3000, 15_000), rel=0.3)
+    monkeypatch.setattr(builder, "MAX_COUNT", 44_999)
+    with pytest.raises(InputError, match="more than 44,999 edges"):
+        db.size(db.source(**options))
 
 
 def test_points_on_a_large_graph_are_compared_on_a_sample_and_trained_on_all_of_it(monkeypatch):

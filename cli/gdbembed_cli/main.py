@@ -80,6 +80,8 @@ def train(
     """Read the graph, train from a cold start, and write the embedding back. Stored options fill in those not given.
 
     Example: gdbembed train shop.duckdb --edges orders --src user_id --dst product_id --src-type user --dst-type product
+
+    Example: torchrun --nproc-per-node 4 --no-python gdbembed train web.duckdb --model vbc-box --params 32
     """
     with launched() as ranks, progress.shown() as show:
         chosen = size | settings | extras

@@ -18,7 +18,6 @@ if TYPE_CHECKING:
     from gdbembed.graph import Graph
 
 BATCH = 1_000_000
-KEY_SHARES = 16
 
 
 def resolve(connection: DuckDBPyConnection, options: Source) -> Source:
@@ -173,14 +172,18 @@ def checksum(connection: DuckDBPyConnection, source: Source) -> str:
 
 
 def size(connection: DuckDBPyConnection, source: Source) -> tuple[int, int]:
-    """The nodes are counted in one share of the keys, which takes little memory."""
-    shared = f"hash(src) % {KEY_SHARES} = 0 AS s, hash(dst) % {KEY_SHARES} = 0 AS d"
-    some = "if(s, hash(src, src_type), NULL) AS src, if(d, hash(dst, dst_type), NULL) AS dst"
-    ends = (
-        f"SELECT unnest([src, dst]) AS node FROM (SELECT {some} FROM (SELECT *, {shared} FROM ({live_edges(source)})))"
+    """Distinct nodes and edges are counted in one share of their hashes, which takes little memory."""
+    from gdbembed.builder import check_size
+
+    edge = "hash(xor(s, d))" if source["undirected"] else "hash(xor(s, d >> 1))"
+    hashed = f"SELECT hash(src, src_type) AS s, hash(dst, dst_type) AS d FROM ({live_edges(source)})"
+    shares = f"SELECT unnest([if(s % 16 = 0, s, NULL), if(d % 16 = 0, d, NULL)]) AS node, if({edge} % 256 = 0, {edge}, NULL) AS edge"
+    counts = (
+        f"SELECT count(DISTINCT node) * 16, count(DISTINCT edge) * 256, count(*) // 2 FROM ({shares} FROM ({hashed}))"
     )
-    nodes, count = connection.execute(f"SELECT count(DISTINCT node), count(*) FROM ({ends})").fetchall()[0]
-    return nodes * KEY_SHARES, count // 2
+    nodes, edges, rows = connection.execute(counts).fetchall()[0]
+    check_size(rows * (1 + source["undirected"]), "edges")
+    return nodes, edges
 
 
 def read(connection: DuckDBPyConnection, source: Source) -> "Graph":

@@ -106,7 +106,7 @@ def _count_edges(transaction: neo4j.Transaction, source: Source) -> int:
 
 
 def size(server: Server, source: Source) -> tuple[int, int] | None:
-    """Nothing for a query, or for a graph that is read in one page."""
+    """Distinct edges are counted at one node in 64. Nothing for a query, or for a graph that is read in one page."""
     with server.transaction() as transaction:
         if "query" in source or (edges := _count_edges(transaction, source)) <= INTEGERS_A_PAGE:
             return None
@@ -115,7 +115,10 @@ def size(server: Server, source: Source) -> tuple[int, int] | None:
             f"MATCH (n{label(name)}) WHERE {has_type('n', source, name)} AND {linked} RETURN count(n)"
             for name in source["label"]
         )
-        return sum(transaction.run(count).value()[0] for count in counts), edges
+        targets = f"COUNT {{ MATCH (n)-[{relationship(source['rel'])}]-{'>' * (not source['undirected'])}(far) RETURN DISTINCT far }}"
+        (some,) = transaction.run(f"MATCH (n) WHERE id(n) % 64 = 0 RETURN sum({targets})").value()
+        distinct = min(64 * some // (1 + source["undirected"]), edges)
+        return sum(transaction.run(count).value()[0] for count in counts), distinct
 
 
 def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
