@@ -24,7 +24,9 @@ GRAPHS = ("cora", "google")
 
 
 def ours(edges, nodes, lengths=(1, 2, 3, 4, 6, 8, 12, 16, 24)):
-    """Each length is a whole `train` call from nothing, which trains twice and measures."""
+    """Each length is a whole `train` call from nothing, which trains twice and measures. The third value is the time
+    of the published model's own training, start included, which is all that a peer's clock counts.
+    """
     import gdbembed
 
     def train(**options):
@@ -33,7 +35,7 @@ def ours(edges, nodes, lengths=(1, 2, 3, 4, 6, 8, 12, 16, 24)):
     train(model="vbc-box", epochs=1)  # loads the kernels
     for epochs in lengths:
         seconds, embedding = timed(partial(train, model="vbc-box", params=NUMBERS, epochs=epochs))
-        yield seconds, embedding.energy
+        yield seconds, embedding.energy, embedding.record["seconds"]["train"]
     seconds, embedding = timed(train)
     yield seconds, embedding.energy
 
@@ -169,9 +171,10 @@ def curve(contender, edges, positive, negative):
             ranks.append(np.inf if np.isnan(own) else rank_among(own, row))
         return float(np.mean(1 / np.array(ranks)))
 
-    for seconds, energy in contender(edges, int(nodes)):
+    for seconds, energy, *alone in contender(edges, int(nodes)):
         points.append({"seconds": seconds, "auc": 100 * auc(energies(energy, positive), energies(energy, negative))})
-        if contender is ours or seconds == last or seconds > max(1.5 * last, BUDGET / 20):
+        points[-1]["training"] = alone[0] if alone else seconds
+        if contender is ours or seconds == last or seconds > 1.5 * last:
             points[-1]["mrr"], last = mrr(energy), seconds
     points[-1]["mrr"] = points[-1].get("mrr") or mrr(energy)
     return points
@@ -182,8 +185,8 @@ def contest(data, graph, name):
     return {"points": json.loads(run.output.splitlines()[-1]), "bytes": run.resident}
 
 
-def first_at(result, measure, least):
-    return min((point["seconds"] for point in result["points"] if point.get(measure, 0) >= least), default=np.inf)
+def first_at(result, measure, least, clock="seconds"):
+    return min((point[clock] for point in result["points"] if point.get(measure, 0) >= least), default=np.inf)
 
 
 def summary(name, result, own):
@@ -195,11 +198,9 @@ def summary(name, result, own):
         else:
             best = max(point.get(measure, 0) for point in result["points"])
             theirs = first_at(result, measure, best - close)
-            row |= {
-                measure: best,
-                f"seconds to {measure}": theirs,
-                f"{measure} ratio": theirs / first_at(own, measure, best),
-            }
+            ratios = (theirs / first_at(own, measure, best, clock) for clock in ("seconds", "training"))
+            row |= {measure: best, f"seconds to {measure}": theirs}
+            row[f"{measure} ratio: whole call, training alone"] = "{:.1f}, {:.1f}".format(*ratios)
     return row
 
 
