@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from gdbembed.graph import Graph
 from gdbembed.models._base import Model
 from gdbembed.settings import Settings
-from gdbembed.statistics import reciprocity
+from gdbembed.statistics import is_closed, reciprocity
 
 MOST_REVERSE_WEIGHT = 4.0
 
@@ -22,6 +22,7 @@ class Recipe:
     saturation: float  # the loss on a negative is −log(1 + saturation − e^(−E))
     nearby: int
     memory: float  # the share of Adagrad's history that outlives an epoch
+    closed: bool = False  # boxes start nested, each around all that its node reaches
 
 
 def choose(model: Model, graph: Graph, settings: Settings) -> Recipe:
@@ -34,6 +35,7 @@ def choose(model: Model, graph: Graph, settings: Settings) -> Recipe:
         recipe = Recipe(
             "reconstruct", flipped, rate, 4.0, 0.0, 0.5 * graph.directed, 0.01 if model.symmetric else 0.1, 2, 0.9
         )
+    recipe = replace(recipe, closed=settings.target == "reach" or is_closed(graph))
     given = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight")
     return replace(recipe, **{name: value for name in given if (value := getattr(settings, name)) is not None})
 

@@ -66,6 +66,7 @@ class Run:
     def _cold(self, threads: int | None, mapped: bool) -> State:
         one_way = self.recipe.reverse_weight / MOST_REVERSE_WEIGHT
         seed = Seed(self.graph, self.model.width, self.recipe.goal, self.settings.seed, threads, one_way)
+        seed.closed = self.recipe.closed
         seed.mapped = mapped or self.graph.mapped
         state = self.layout.start(seed, mapped)
         self.settled = seed.built

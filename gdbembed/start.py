@@ -31,6 +31,7 @@ class Seed:
     number: int = 0
     threads: int | None = None
     one_way: float = 0.0  # from 0 to 1: how sure it is that an edge's reverse is no edge
+    closed: bool = False  # paths are to be embedded, or nearly every path is an edge already
     mapped: bool = False  # keep what has a row for every node in files
     built: bool = False  # set by a model whose start holds the graph already, so that training only touches it up
     rows: slice = field(default_factory=lambda: slice(None))

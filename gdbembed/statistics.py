@@ -11,6 +11,10 @@ from gdbembed.sampler import are_negatives, below, has_edge
 from gdbembed.split import sample_edges
 from gdbembed.traversal import components
 
+CLOSED_TWO_STEPS = 0.8  # a closure with a tenth of its edges held out has 0.9
+CLOSED_ANY_LENGTH = 0.7  # the same share over all paths, with room for the noise of a small sample
+CLOSED_SOURCES = 32  # each costs a search of the graph
+
 
 def reciprocity(graph: Graph, most: int | None = None) -> float:
     """The share of edges whose reverse is an edge too; of a sample, if `most` is given."""
@@ -42,6 +46,21 @@ def transitivity(graph: Graph, sample: int = 2_000_000) -> tuple[float, bool]:
     else:
         closed, paths = _sample_paths(graph.indptr, graph.indices, total, sample)
     return closed / max(paths, 1), exact
+
+
+def is_closed(graph: Graph) -> bool:
+    """Whether nearly every path of a directed graph is an edge already, however long the path is.
+
+    Paths of two steps are a quick first test, and not enough: a chain of cliques passes it.
+    """
+    if not graph.directed or transitivity(graph, 20_000)[0] <= CLOSED_TWO_STEPS:
+        return False
+    from scipy.sparse.csgraph import breadth_first_order
+
+    matrix = graph.adjacency(np.float64)
+    sources = sample_edges(graph, CLOSED_SOURCES, np.random.default_rng(0))[0]
+    reached = [len(breadth_first_order(matrix, source, return_predecessors=False)) - 1 for source in sources]
+    return bool(np.mean(graph.out_degree[sources] / reached) > CLOSED_ANY_LENGTH)
 
 
 @compiled

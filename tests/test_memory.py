@@ -63,7 +63,10 @@ def test_a_start_is_the_same_in_any_blocks(name, monkeypatch):
     def starts():
         cases = (communities(), "predict"), (generators.tree(90, 3), "reconstruct"), (communities(), "reach")
         layout = Layout(models.create(name, 6))
-        return [layout.start(Seed(graph, layout.width, goal, one_way=1)).table for graph, goal in cases]
+        return [
+            layout.start(Seed(graph, layout.width, goal, one_way=1, closed=goal == "reach")).table
+            for graph, goal in cases
+        ]
 
     whole = starts()
     in_small_blocks(monkeypatch)

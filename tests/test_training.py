@@ -7,8 +7,10 @@ import torch
 import gdbembed
 from gdbembed import Graph, InputError, generators, training
 from gdbembed.kernels.eager import EagerEngine
+from gdbembed.kernels.layout import Layout
 from gdbembed.reconstruction import reconstruction
 from gdbembed.split import Split, hold_out
+from gdbembed.statistics import transitivity
 from tests.graphs import communities, community_edges, edge_set, graph_of
 
 
@@ -54,6 +56,30 @@ def test_a_graph_with_nothing_to_learn_scores_as_chance():
         Graph.from_edges(*np.random.default_rng(0).integers(1000, size=(2, 12_000))), "vbc-box", dim=16
     )
     assert abs(embedding.metrics["auc"] - 0.5) < 4 * embedding.metrics["auc_error"]
+
+
+@pytest.mark.parametrize("acyclic", [False, True])
+def test_a_chain_of_cliques_is_learned_although_most_of_its_short_paths_are_edges(acyclic):
+    pairs = itertools.combinations if acyclic else itertools.permutations
+    edges = [(a + first, b + first) for first in range(0, 900, 30) for a, b in pairs(range(30), 2)]
+    edges += [(first - 1, first if acyclic else first % 900) for first in range(30, 901, 30)]
+    graph = graph_of(edges)
+    assert transitivity(graph)[0] > 0.9
+    assert gdbembed.train(graph, "vbc-box", dim=8).metrics["auc"] > 0.98
+
+
+def test_the_published_model_starts_as_the_measured_one_did(monkeypatch):
+    starts, start = [], Layout.start
+
+    def watched(layout, seed, mapped):
+        state = start(layout, seed, mapped)
+        starts.append((seed.closed, seed.built))
+        return state
+
+    monkeypatch.setattr(Layout, "start", watched)
+    for holdout in (0.1, 0.4):
+        gdbembed.train(generators.tree(300, 3, closure=True), "vbc-box", dim=4, epochs=2, holdout=holdout)
+    assert starts == [(True, False)] * 2 + [(False, False)] * 2
 
 
 def test_holding_out_leaves_every_node_an_edge():

@@ -3,17 +3,10 @@
 import numpy as np
 
 from gdbembed.start import Seed, once
-from gdbembed.statistics import transitivity
 from gdbembed.traversal import condense, forest, intervals
 
 Boxes = tuple[np.ndarray, np.ndarray]  # lo and hi, in units of the volume temperature
 GAP, LOOSE_SPAN = 8.0, 60.0
-
-
-@once
-def is_closed(seed: Seed) -> bool:
-    """Whether paths are to be embedded, or nearly every path is an edge already."""
-    return seed.goal == "reach" or (seed.graph.directed and transitivity(seed.graph, 20_000)[0] > 0.8)
 
 
 @once
@@ -38,7 +31,8 @@ def _intervals(seed: Seed) -> Boxes:
     for i, number in enumerate(seed.random.integers(2**31, size=seed.width)):
         low[:, i], high[:, i] = (end[component] for end in intervals(indptr, indices, int(number)))
         alike &= np.array_equal(high[:, i] - low[:, i], high[:, 0] - low[:, 0])
-    seed.built = alike or is_forest(seed)
+    # Holding edges out spoils an exact layout, and the published model must start as the measured one did.
+    seed.built = seed.goal != "predict" and (alike or is_forest(seed))
     return low, high
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from gdbembed.errors import InputError
 from gdbembed.formula import Expr, fabs, fmax, fmin, log_softplus, smooth_max
 from gdbembed.models._base import Model, Parameter, Symbols
-from gdbembed.models._hierarchies import is_closed, is_forest, layered, nested
+from gdbembed.models._hierarchies import is_forest, layered, nested
 from gdbembed.start import Seed
 
 
@@ -64,7 +64,7 @@ class GumbelBox(Model):
         return {"lo": fmin(x.lo, middle), "hi": fmax(x.hi, middle)}
 
     def start(self, seed: Seed) -> Mapping[str, Any]:
-        if is_closed(seed):
+        if seed.closed:
             lo, hi = nested(seed)
         elif is_forest(seed):
             lo, hi = layered(seed)

@@ -12,7 +12,6 @@ from typing import Any, Self
 from gdbembed.formula import Expr
 from gdbembed.models._base import Parameter, Symbols
 from gdbembed.models._codes import CodedBox
-from gdbembed.models._hierarchies import is_closed
 from gdbembed.start import Seed
 
 
@@ -25,7 +24,7 @@ class VbcBox(CodedBox):
         return [u.code * v.code]
 
     def start(self, seed: Seed) -> Mapping[str, Any]:
-        return self.forest_start(seed, "code") or {**super().start(seed), "code": 1 if is_closed(seed) else 0.8}
+        return self.forest_start(seed, "code") or {**super().start(seed), "code": 1 if seed.closed else 0.8}
 
     def fillers(self) -> Mapping[str, int]:
         return {}
