@@ -5,7 +5,6 @@ import json
 import logging
 import os
 import time
-import zipfile
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -32,7 +31,8 @@ class Checkpoints:
         return self.folder / f"gdbembed-{self.job}-{_digest(stage)}.npz"
 
     def load(self, stage: object) -> tuple[State, dict[str, Any]] | None:
-        with suppress(OSError, ValueError, KeyError, EOFError, zipfile.BadZipFile), np.load(self._path(stage)) as saved:
+        # A damaged zip file can raise nearly anything, and every cause calls for a fresh start.
+        with suppress(Exception), np.load(self._path(stage)) as saved:
             history = saved["history"]
             table = aligned(len(history), self.layout.row, mapped=self.mapped)
             for rows in self.layout.blocks(len(table)):

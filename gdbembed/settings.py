@@ -54,6 +54,7 @@ class Settings:
     def __post_init__(self) -> None:
         if isinstance(self.suggestions, bool):
             object.__setattr__(self, "suggestions", 10 * self.suggestions)
+        object.__setattr__(self, "options", dict(sorted(self.options.items())))  # a checkpoint is named by their text
         for name, (low, high) in RANGES.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {value}.")
