@@ -24,6 +24,8 @@ def explain(
     if not model.formula.bounds:
         raise InputError(f"Only a box model's energy is a sum over dimensions, and this is {model.name}.")
     ends = nodes.find([src], src_type)[0], nodes.find([dst], dst_type)[0]
+    if unknown := [key for key, number in zip((src, dst), ends) if number < 0]:
+        raise InputError(f"No node {unknown[0]!r} in the embedding.")
     values = {
         f"{end}_{f.name}": embedding.values[f.name][node]
         for end, node in zip("vu" if embedding.flipped else "uv", ends)

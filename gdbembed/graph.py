@@ -66,7 +66,7 @@ class Nodes:
 
 
 def key_array(keys: Any) -> pa.Array:
-    """Any sequence of keys as int64 or text."""
+    """Any sequence of keys as int64 or text. NaN, and what pandas has in its place, is NULL."""
     if isinstance(keys, str) or not isinstance(keys, Iterable):
         raise InputError(f"Expected a sequence of keys, such as [{keys!r}].")
     if not isinstance(keys, pa.Array | pa.ChunkedArray):
@@ -75,12 +75,25 @@ def key_array(keys: Any) -> pa.Array:
         else:
             keys = list(keys)
             if not all(type(key) is int and -(2**63) <= key < 2**63 for key in keys):
-                keys = [None if key is None else str(key) for key in keys]
+                keys = [None if _is_missing(key) else str(key) for key in keys]
             keys = pa.array(keys)
     if isinstance(keys, pa.ChunkedArray):
         keys = keys.combine_chunks()
+    if pa.types.is_floating(keys.type):
+        keys = pc.if_else(pc.is_nan(keys), None, keys)
     small = pa.types.is_integer(keys.type) and keys.type != pa.uint64()
     return keys.cast(pa.int64() if small else pa.large_string())
+
+
+def _is_missing(key: Any) -> bool:
+    return key is None or (not isinstance(key, str) and str(key).lower() in ("nan", "nat", "<na>"))
+
+
+def _nulls(keys: Any) -> int:
+    """How many keys are None or Arrow's null, which say on purpose that an end is missing."""
+    if isinstance(keys, pa.Array | pa.ChunkedArray):
+        return int(keys.null_count)
+    return sum(key is None for key in keys)
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -105,6 +118,9 @@ class Graph:
         ends = [key_array(src), key_array(dst)]
         if len(ends[0]) != len(ends[1]):
             raise InputError(f"src has {len(ends[0])} keys and dst has {len(ends[1])}.")
+        for name, given, end in zip(("src", "dst"), (src, dst), ends):
+            if end.null_count and (count := end.null_count - _nulls(given)):
+                raise InputError(f"{name} has NaN in place of {count:,} of its keys. Leave those edges out.")
         if ends[0].type != ends[1].type:
             ends = [end.cast(pa.large_string()) for end in ends]
         return build_graph([pa.record_batch(ends, ["src", "dst"])], directed=directed)

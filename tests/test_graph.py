@@ -105,3 +105,14 @@ def test_generators():
             cyclicity(graph)[0] == pytest.approx(wanted, abs=0.05)
             and graph.in_degree.max() > 8 * graph.in_degree.mean()
         )
+
+
+@pytest.mark.parametrize(
+    "src", [[1.0, float("nan")], np.array([1, np.nan]), pa.array([1.0, np.nan]), np.array(["a", np.nan], object)]
+)
+def test_nan_is_no_key(src):
+    with pytest.raises(InputError, match="src has NaN in place of 1"):
+        Graph.from_edges(src, [2, 3])
+    graph = Graph.from_edges(["nan", None], ["a", "b"])
+    assert (graph.keys.to_pylist(), graph.ignored["null_ends"]) == (["a", "nan"], 1)
+    assert graph.nodes.find(src)[1] == -1

@@ -123,6 +123,11 @@ def test_wrong_settings_are_named():
     for settings, words in [*cases, ({"epocs": 3}, "epocs")]:
         with pytest.raises(InputError, match=words):
             gdbembed.train(communities(), **settings)
+    for settings, words in [({"epocs": 3}, "epocs"), ({"tau": 0.1}, "tau"), ({"model": "box"}, "model")]:
+        with pytest.raises(InputError, match=f"select has no option '{words}'"):
+            gdbembed.select(communities(), **settings)
+    with pytest.raises(InputError, match="No node 500"):
+        gdbembed.explain(gdbembed.train(communities(), "vbc-box", dim=2, epochs=1), 1, 500)
     with pytest.raises(InputError, match="no edges"):
         gdbembed.train(graph_of([(1, 1)]))
 

@@ -11,7 +11,7 @@ import numpy as np
 from gdbembed import memory, models, recipe
 from gdbembed.builder import link_blocks
 from gdbembed.embedding import Embedding
-from gdbembed.errors import InputError, not_found
+from gdbembed.errors import InputError, listing, not_found
 from gdbembed.graph import Graph
 from gdbembed.kernels.layout import Layout
 from gdbembed.models._base import Model
@@ -51,7 +51,12 @@ def select(
 
     `spaces` may name box models too. `information` adds AIC and BIC, and with `drop` off every candidate is fitted.
     """
-    trainer = Trainer(graph, Settings.of(**settings), device, threads, progress, ranks=ranks)
+    chosen = Settings.of(**settings)
+    if unknown := [*chosen.options, *(["model"] if chosen.model != "auto" else [])]:
+        raise InputError(f"select has no option {listing(unknown)}. A model and its own options are for `train`.")
+    if chosen.target != "edges":
+        raise InputError("select compares predictions of edges. The target reach is for `train`.")
+    trainer = Trainer(graph, chosen, device, threads, progress, ranks=ranks)
     return Selector(trainer, spaces, dims, criterion, information, drop, spread=True).choose()
 
 
