@@ -4,8 +4,10 @@ import logging
 import os
 import shutil
 from functools import cache
+from pathlib import Path
 
 from gdbembed.errors import InputError
+from gdbembed.files import can_create, folder
 from gdbembed.kernels.engine import Engine
 from gdbembed.kernels.layout import Layout, State
 from gdbembed.ranks import Ranks
@@ -34,6 +36,8 @@ def resolve(device: str) -> str:
 def _has_triton(device: str) -> bool:
     if not device.startswith("cuda"):
         return False
+    if not can_create(Path(os.environ.get("TRITON_HOME") or os.path.expanduser("~"), ".triton")):
+        os.environ.setdefault("TRITON_CACHE_DIR", str(folder("triton")))
     try:
         import triton
 

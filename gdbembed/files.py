@@ -3,16 +3,31 @@
 import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import BinaryIO
 
 from gdbembed.errors import InputError
 
 
 def folder(purpose: str) -> Path:
-    """The folder that GDBEMBED_PURPOSE names, or else one in the user's cache."""
-    cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
-    return Path(os.environ.get(f"GDBEMBED_{purpose.upper()}") or Path(cache, "gdbembed", purpose))
+    """The folder that GDBEMBED_PURPOSE names, or else one in the user's cache, or else one that goes with this process."""
+    if named := os.environ.get(f"GDBEMBED_{purpose.upper()}"):
+        return Path(named)
+    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gdbembed")
+    return (usual if can_create(usual) else Path(_scratch().name)) / purpose
+
+
+def can_create(path: Path) -> bool:
+    """Whether this folder is writable, or could be made."""
+    nearest = next(above for above in (path, *path.parents) if os.path.exists(above))
+    return os.path.isdir(nearest) and os.access(nearest, os.W_OK)
+
+
+@cache
+def _scratch() -> TemporaryDirectory[str]:
+    return TemporaryDirectory(prefix="gdbembed-")
 
 
 @contextmanager
