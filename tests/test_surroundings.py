@@ -35,3 +35,20 @@ def test_training_needs_no_writable_home_or_package(ring, tmp_path):
     saving = {"GDBEMBED_CHECKPOINTS": "", "GDBEMBED_CHECKPOINT_SECONDS": "0"}
     result = run("train", ring, *options, PYTHONPATH=str(tmp_path), **nowhere, **saving)
     assert json.loads(result.stdout)["outcome"] == "published" and b"No checkpoint" not in result.stderr
+
+
+def test_output_survives_an_encoding_that_lacks_its_characters(ring, cli):
+    cli("train", ring, "--model", "vbc-box", "--dim", 2, "--epochs", 1)
+    result = run("reaches", ring, "é", "c", PYTHONIOENCODING="cp1252")
+    assert result.returncode == 0 and r"é \u2192 \u6771 \u2192 c" in result.stdout.decode("cp1252")
+    assert b"--max-gamma" in run("train", "--help", PYTHONIOENCODING="cp1252").stdout
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs Linux")
+@pytest.mark.parametrize("unbuffered", ["", "1"])
+def test_output_to_a_full_disk_gets_one_line(ring, cli, unbuffered):
+    cli("train", ring, "--model", "vbc-box", "--dim", 2, "--epochs", 1)
+    for arguments in (["--help"], ["status", ring], ["queries", ring, "--json"]):
+        with open("/dev/full", "w") as full:
+            result = run(*arguments, stdout=full, PYTHONUNBUFFERED=unbuffered)
+        assert (result.returncode, result.stderr) == (1, b"Error: Cannot write the output: No space left on device.\n")

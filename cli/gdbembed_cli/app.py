@@ -1,6 +1,7 @@
 """What every command has in common: option groups, `--json`, and errors without a traceback."""
 
 import inspect
+import io
 import json
 import logging
 import math
@@ -91,7 +92,16 @@ def start() -> None:
     log.setLevel(logging.INFO)
     log.addHandler(Notes())
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    app(_with_lists_joined(sys.argv[1:]), prog_name="gdbembed")
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # as standard error does, for what its encoding lacks
+    try:
+        try:
+            app(_with_lists_joined(sys.argv[1:]), prog_name="gdbembed")
+        finally:
+            sys.stdout.flush()
+    except OSError as error:  # the commands report their own, so this one is from printing
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python would flush again as it exits
+        sys.exit(1 if isinstance(error, BrokenPipeError) else f"Error: Cannot write the output: {error.strerror}.")
 
 
 def _with_lists_joined(words: list[str]) -> list[str]:
