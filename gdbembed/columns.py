@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 
 USUAL = (("src", "dst"), ("source", "target"), ("from", "to"))
+ORIGINAL_NAME = b"original_name"  # in the metadata of an imported column: what its file called it
 
 
 def usual_ends(columns: Iterable[str]) -> tuple[str, str] | None:

@@ -1,8 +1,11 @@
 import gzip
+from contextlib import suppress
 
 import pyarrow as pa
 import pyarrow.parquet
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from gdbembed import InputError
 from gdbembed.edgelist import read_edges
@@ -25,6 +28,18 @@ def read(tmp_path, content, *args, name="edges.txt", **options):
         'My edges\n\n"parent","child"\n"1","2"\n"2","30"\n,\n',
         "sep=;\nsrc;dst;\n1;2;\n2;30;\n",
         "1|2|x\n2|30|y\n",
+        "1,2\r\n2,30\n",
+        "1 2\n2\t30\n",
+        "src,dst\n1,2.0\n2,30.0\n",
+        "1\t2\n# the rest\tfollows\n2\t30\n",
+        "from;to;share\n1;2;0,5\n2;30;1,25\n",
+        ",0,1\n0,1,2\n1,2,30\n",
+        '"","a","b"\n"1",1,2\n"2",2,30\n',
+        "1 2 {}\n2 30 {'weight': 3, 'colour': 'red'}\n",
+        "1,2,{'w': 1, 'c': 2}\n2,30,{}\n",
+        "%%MatrixMarket matrix coordinate real general\n%made up\n30 30 2\n1 2 1.5\n2 30 0.5\n",
+        "Edges,of 2024,\nsrc,dst,note\n1,2,\nsrc,dst,note\n2,30,\n",
+        'src,dst,note\n1,2,"two\n\nlines, ""quoted"""\n2,30,one\n',
     ],
 )
 def test_the_same_edges_however_they_are_saved(tmp_path, content):
@@ -39,6 +54,45 @@ def test_keys_keep_their_spelling(tmp_path):
     assert read(tmp_path, f"{2**63},1\n") == [(str(2**63), "1")]
 
 
+@pytest.mark.parametrize("separator", ["\t", ",", ";"])
+@pytest.mark.parametrize(
+    "odd", [{40: '"Big bolt'}, {40: '"Big', 45: 'pipe 12"'}, {2500: '"Blue" Cafe', 9: "Blue Cafe"}]
+)
+def test_a_stray_quote_swallows_no_row_and_merges_no_key(tmp_path, separator, odd):
+    edges = [(f"s{i}", odd.get(i, f"p{i}")) for i in range(3000)]
+    assert read(tmp_path, "".join(f"{a}{separator}{b}\n" for a, b in [("src", "dst"), *edges])) == edges
+
+
+def test_quotes_are_read_wherever_they_first_appear(tmp_path):
+    assert read(tmp_path, "src,dst\n" + "a,b\n" * 30_000 + '"a","b, c"\n')[-1] == ("a", "b, c")
+    assert read(tmp_path, "src,dst\n'a',a\n'b c',d\n") == [("'a'", "a"), ("'b c'", "d")]
+    assert read(tmp_path, '"New  York"   Reno\nReno\t"New  York"\n') == [("New  York", "Reno"), ("Reno", "New  York")]
+
+
+def test_commas_within_keys_that_spaces_separate(tmp_path):
+    assert read(tmp_path, "(0,0) (0,1)\n(0,1) (0,0)\n") == [("(0,0)", "(0,1)"), ("(0,1)", "(0,0)")]
+    assert read(tmp_path, "a b 0,5\nb a 1,5\n", delimiter=" ") == [("a", "b"), ("b", "a")]
+    assert read(tmp_path, "New York,Los Angeles\nLos Angeles,New York\n")[0] == ("New York", "Los Angeles")
+
+
+def test_commas_within_keys_that_tabs_or_commas_separate(tmp_path):
+    edges = [("Doe, J", "Poe, E"), ("Poe, E", "Doe, J")]
+    assert read(tmp_path, "Doe, J\tPoe, E\nPoe, E\tDoe, J\n") == edges
+    assert read(tmp_path, 'src, dst\n"Doe, J", Al\nAl, "Doe, J"\nAl, Bo\n')[:2] == [("Doe, J", "Al"), ("Al", "Doe, J")]
+
+
+def test_another_encoding_is_read_once_it_is_named(tmp_path):
+    for encoding in ("cp1252", "utf-16"):
+        assert read(tmp_path, "src,dst\né,€\n".encode(encoding), encoding=encoding) == [("é", "€")]
+
+
+@given(st.lists(st.lists(st.text("ab #%,;|\t\"'{}\\", min_size=1, max_size=5), min_size=2, max_size=2), min_size=1))
+def test_an_import_has_as_many_rows_as_the_file_or_fails(tmp_path_factory, rows):
+    lines = ["x" + "\t".join(row) for row in rows]
+    with suppress(InputError):
+        assert len(read(tmp_path_factory.mktemp("edges"), "\n".join(["src\tdst", *lines]))) == len(lines)
+
+
 def test_columns_by_position_and_nulls(tmp_path):
     assert read(tmp_path, "2B,410,AER,\\N,KZN\n2B,410,KZN,9,\\N\n", "3", "5") == [("AER", "KZN"), ("KZN", None)]
     pyarrow.parquet.write_table(pa.table({"x": [0], "a": [1], "b": [2]}), tmp_path / "e.parquet")
@@ -50,8 +104,17 @@ def test_columns_by_position_and_nulls(tmp_path):
     [
         ("package,needs\ncurl,libc\n", "--header or --no-header"),
         ("a,b,c\n1,2,3\n", "--src and --dst"),
-        ("src,dst\n1,2\n3,4\n5,6,7\n", "5,6,7"),
+        ("src,dst\n1,2\n3,4\n5,6,7\n", "5.*6.*7"),
+        ("src,dst\n1,2\n3,4,9\n5,6\n7,8\n8,9\n", "3,4,9"),
         ("1 2\n3 4\n5\n", "'5'"),
+        ("1,2\n3,4,5\n6,7,8\n9,10,11\n", "'1,2'"),
+        ("ann\tknows\tbob\nbob\tlikes\tcat\nann\tlikes\tcat\n", "--src 1 --dst 3"),
+        ("5 0 6\n6 0 7\n7 1 8\n8 1 5\n", "--src 1 --dst 3"),
+        ("0,10,20\n1,20,30\n2,30,10\n", "--src 2 --dst 3"),
+        ("0,1\n10,20\n20,30\n", "--header or --no-header"),
+        ("a b 0,5\nb c 1,5\n", "--delimiter"),
+        ('src,dst\na,"b\nc"\n', "several lines"),
+        ("%%MatrixMarket matrix coordinate pattern general\n4 4 3\n1 2\n2 3\n", "2 entries"),
         ("", "no edges"),
         ("src,dst\n", "no edges"),
         ("1\n2\n", "two columns"),

@@ -36,7 +36,9 @@ def demo(db: Db = "demo.duckdb", *, database: DatabaseName = None, hardware: Opt
 
 @command(display.message, "import")
 def import_(
-    file: Annotated[Path, Argument(help="CSV, TSV, SNAP or KONECT text, gzipped or not, or Parquet.")],
+    file: Annotated[
+        Path, Argument(help="CSV, TSV, SNAP, KONECT, NetworkX or Matrix Market text, gzipped or not, or Parquet.")
+    ],
     db: Db,
     edges: Annotated[
         Text, Option("--edges", "--rel", help="The table (edges) or relationship type (EDGE) to load into.")
@@ -44,6 +46,8 @@ def import_(
     src: Annotated[Text, Option(help="The file's column of sources: a name, or a position from 1.")] = None,
     dst: Annotated[Text, Option(help="The file's column of targets.")] = None,
     header: Annotated[bool | None, Option(help="Whether the first row holds names, where that is unclear.")] = None,
+    delimiter: Annotated[Text, Option(help="What separates the columns, where that is unclear.")] = None,
+    encoding: Annotated[str, Option(help="The text's encoding, such as cp1252 or utf-16.")] = "utf-8",
     append: Annotated[bool, Option("--append", help="Add to what is there.")] = False,
     replace: Annotated[bool, Option("--replace", help="Replace what is there.")] = False,
     database: DatabaseName = None,
@@ -55,7 +59,7 @@ def import_(
     """
     from gdbembed.edgelist import read_edges
 
-    table = read_edges(file, src, dst, header=header)
+    table = read_edges(file, src, dst, header=header, delimiter=delimiter, encoding=encoding)
     with options.place(db, NAME, database, wait).db as opened:
         source = opened.import_edges(table, edges, append=append, replace=replace)
     return {"rows": len(table), "source": source, "message": f"Imported {len(table):,} rows."}
