@@ -8,6 +8,7 @@ import json
 import logging
 import os
 import re
+import uuid
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -65,6 +66,10 @@ def parse_manifest(text: str, name: str) -> Manifest:
     return manifest
 
 
+def _id_of(manifest: Manifest, name: str) -> str:
+    return str(manifest.get("id", f"{name} {manifest['version']}"))  # 0.2.0 stored none
+
+
 class Database(Asking):
     """A user's database. Methods that take a `name` work on the embedding of that name."""
 
@@ -72,7 +77,7 @@ class Database(Asking):
     graph_options: ClassVar[tuple[str, ...]]
 
     def __init__(self) -> None:
-        self._versions_read: dict[str, int] | None = None
+        self._written: set[str] = set()  # the ids of the versions that this object wrote
 
     # What a connector supplies.
 
@@ -143,9 +148,9 @@ class Database(Asking):
         return self.read_source(self.source(name=name, **options))
 
     def read_source(self, source: Source) -> "Graph":
-        self._versions_read = {found: json.loads(text)["version"] for found, text in self._manifests().items()}
+        seen = {_id_of(json.loads(text), name) for name, text in self._manifests().items()}
         graph = self._read(source)
-        return replace(graph, source=source | graph.source)
+        return replace(graph, source=source | graph.source, seen=seen)
 
     def source(self, *, name: str = NAME, **options: Any) -> Source:
         """The graph options that `read` would use, checked and complete."""
@@ -189,11 +194,14 @@ class Database(Asking):
         version = embedding.to_version()
         source = version.manifest["source"]
         if not source.keys() & set(self.graph_options):
-            raise InputError("This embedding's graph was not read from a database of this kind. Train on `db.read()`.")
+            raise InputError(
+                "This embedding's graph was not read from a database of this kind, or has been altered since. "
+                "Train on `db.read()`."
+            )
         with self.lock(name):
             self.check_writable(source, name)
-            current = self.manifest(name)
-            if self._versions_read is not None and self._versions_read.get(name) != (current and current["version"]):
+            current, seen = self.manifest(name), embedding.graph.seen
+            if current and seen is not None and _id_of(current, name) not in seen | self._written:
                 raise LockedError(f"Another run changed {name!r} after this one read the graph. Nothing was written.")
             earlier = current["versions"] if current else []
             number = 1 + max((summary["version"] for summary in earlier), default=0)
@@ -211,10 +219,16 @@ class Database(Asking):
                 for key in ("version", "published", "measured", "model", "graph", "metrics", "seconds")
             }
             manifest["versions"] = [*earlier, summary][-KEPT_SUMMARIES:]
+            manifest["id"] = self._new_id()
+            if seen is not None:
+                seen.add(manifest["id"])
             self._write(name, Version(manifest, version.nodes), current, keep=True)
-        if self._versions_read is not None:
-            self._versions_read[name] = number
         return number
+
+    def _new_id(self) -> str:
+        """What tells one write from every other, whatever its version number and database."""
+        self._written.add(new := uuid.uuid4().hex)
+        return new
 
     def load(self, name: str = NAME) -> "Embedding":
         """The published embedding, with the graph as it was then."""
@@ -240,9 +254,8 @@ class Database(Asking):
                 raise InputError(f"{name!r} has no previous version. One is kept, so there is one step back.")
             self.check_writable(previous.manifest["source"], name)
             manifest: Manifest = previous.manifest | {"versions": current["versions"], "previous": None}
+            manifest["id"] = self._new_id()
             self._write(name, Version(manifest, previous.nodes), current, keep=False)
-        if self._versions_read is not None:
-            self._versions_read[name] = manifest["version"]
         return int(manifest["version"])
 
     def changed(self, name: str = NAME) -> bool:
@@ -288,8 +301,6 @@ class Database(Asking):
         with self.lock(name):
             if not self._drop(name):
                 raise self._missing(name)
-        if self._versions_read is not None:
-            self._versions_read.pop(name, None)
 
     def import_edges(
         self, edges: "pa.Table", into: str | None = None, *, append: bool = False, replace: bool = False

@@ -100,7 +100,8 @@ def _nulls(keys: Any) -> int:
 class Graph:
     """Distinct edges without loops. An undirected graph holds each edge in both directions.
 
-    `ignored` counts the rows that reading left out, and `source` is how to read the graph again.
+    `ignored` counts the rows that reading left out, and `source` is how to read the graph again. `seen` has the ids of
+    the versions that were published when it was read, and of those made from it since.
     """
 
     nodes: Nodes
@@ -109,6 +110,7 @@ class Graph:
     directed: bool = True
     ignored: dict[str, int] = field(default_factory=dict)
     source: dict[str, Any] = field(default_factory=dict)
+    seen: set[str] | None = None
 
     @staticmethod
     def from_edges(src: Any, dst: Any, *, directed: bool = True) -> "Graph":
@@ -242,7 +244,8 @@ class Graph:
         return csr_array((ones, self.indices, indptr), (self.num_nodes,) * 2)
 
     def _with(self, rows: csr.Rows, **changes: Any) -> "Graph":
-        return replace(self, indptr=rows[0], indices=rows[1], **changes)
+        """Other edges between the same nodes, which are then no longer the database's graph."""
+        return replace(self, indptr=rows[0], indices=rows[1], source={}, **changes)
 
     def reversed(self) -> "Graph":
         if not self.directed:

@@ -194,9 +194,21 @@ def test_a_run_that_another_overtook_does_not_publish(store, db):
     late = gdbembed.train(db.read(**options), "vbc-box", dim=2, epochs=1)
     with gdbembed.connect(store.address) as other:
         embed(other, options)
-    with pytest.raises(LockedError):
-        db.publish(late)
-    assert db.published()["model"]["dim"] == 6
+    fresh = gdbembed.train(db.read(), "vbc-box", dim=3, epochs=1)  # a second read does not disarm the guard
+    with gdbembed.connect(store.address) as third:
+        for publisher in (db, third):
+            with pytest.raises(LockedError):
+                publisher.publish(late)
+        assert db.published()["model"]["dim"] == 6
+        assert (third.publish(fresh), db.publish(fresh)) == (2, 3)
+
+
+def test_an_altered_graph_is_not_taken_for_the_stored_one(store, db):
+    graph = db.read(**store.load(EDGES))
+    for other in (graph.reversed(), graph.undirected(), graph.without(graph.sources[:1], graph.indices[:1])):
+        with pytest.raises(InputError, match="has been altered"):
+            db.publish(gdbembed.train(other, "vbc-box", dim=2, epochs=1))
+    assert db.embeddings() == []
 
 
 def test_a_newer_stored_format_is_refused_by_name(store, db, monkeypatch):
