@@ -2,9 +2,8 @@
 
 import json
 import os
-import time
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -16,6 +15,7 @@ from gdbembed.errors import ExistsError, GdbembedError, InputError, LockedError,
 from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
 from gdbembed_duckdb import reading
 from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, MARK, Entry, columns, entries, find_table, literal, quote
+from gdbembed_duckdb.opening import file_path, open_file
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -38,47 +38,16 @@ class DuckDB(Database):
         if database is not None:
             raise InputError("--database is for Neo4j. A DuckDB file is one database.")
         self._given = target if isinstance(target, DuckDBPyConnection) else None
-        self._path, self._wait = Path("" if self._given else target).expanduser().absolute(), wait
-
-    def _connect(self, write: bool, create: bool) -> DuckDBPyConnection:
-        path = self._path
-        if path.is_file():
-            with path.open("rb") as file:
-                if file.read(12)[8:] != b"DUCK":
-                    raise InputError(f"{path} is not a DuckDB file. Load an edge list into one with `gdbembed import`.")
-        elif path.exists() or not (create and path.parent.is_dir()):
-            there = sorted(
-                found.name for pattern in ("*.duckdb", "*.db", "*.ddb") for found in path.parent.glob(pattern)
-            )
-            hint = (
-                f"DuckDB files in that folder: {listing(there)}"
-                if path.parent.is_dir()
-                else "Its folder does not exist"
-            )
-            raise InputError(f"No file {path}. {hint}.")
-        deadline = time.monotonic() + self._wait
-        while True:
-            try:
-                return duckdb.connect(path, read_only=not write)
-            except duckdb.ConnectionException:
-                if write:
-                    raise
-                write = True  # this process has the file open for writing already
-            except duckdb.IOException as error:
-                if "lock" not in str(error).lower():
-                    raise
-                if time.monotonic() > deadline:
-                    raise LockedError(
-                        f"Another process has had {path} open for {self._wait:g} s. Close it, and try again."
-                    ) from None
-                time.sleep(0.05)
+        self._path, self._wait = Path() if self._given else file_path(target), wait
 
     @contextmanager
-    def _open(self, write: bool = False, create: bool = False) -> Iterator[DuckDBPyConnection]:
+    def _open(
+        self, write: bool = False, create: bool = False, config: dict[str, str] | None = None
+    ) -> Iterator[DuckDBPyConnection]:
         """A connection. With `write`, all that is done through it commits together or not at all."""
         connection = None
         try:
-            connection = self._given or self._connect(write, create)
+            connection = self._given or open_file(self._path, write, create, self._wait, config or {})
             if not self._given:
                 connection.execute("SET enable_progress_bar = false")
             if not write:
@@ -105,24 +74,14 @@ class DuckDB(Database):
         with self._open() as connection:
             return reading.resolve(connection, options)
 
-    @contextmanager
-    def _scanning(self, source: Source) -> Iterator[DuckDBPyConnection]:
+    def _scanning(self, source: Source) -> AbstractContextManager[DuckDBPyConnection]:
         """A connection for passes over the edges. A plain table needs little memory, so DuckDB is kept from caching it."""
         with self._open() as connection:
             plain = (
                 "edges" in source and "nodes" not in source and find_table(connection, source["edges"]).kind == "TABLE"
             )
-            if self._given or not plain:
-                yield connection
-                return
-            limit, threads = connection.execute(
-                "SELECT current_setting('memory_limit'), current_setting('threads')"
-            ).fetchall()[0]
-            connection.execute(f"SET memory_limit = '{128 + 64 * threads}MiB'")
-            try:
-                yield connection
-            finally:  # other connections of this process share the setting, and this one may have a result open
-                connection.cursor().execute(f"SET memory_limit = {literal(limit)}")
+            (threads,) = connection.execute("SELECT current_setting('threads')").fetchall()[0]
+        return self._open(config={"memory_limit": f"{128 + 64 * threads}MiB"} if plain else None)
 
     def _read(self, source: Source) -> "Graph":
         with self._scanning(source) as connection:

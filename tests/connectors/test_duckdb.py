@@ -2,20 +2,25 @@
 
 import datetime
 import os
+import re
 import resource
+import sqlite3
 import subprocess
 import sys
 import uuid
 from decimal import Decimal
 
 import duckdb
+import pyarrow as pa
 import pytest
+from gdbembed_duckdb import opening
 
 import gdbembed
-from gdbembed import InputError
+from gdbembed import InputError, LockedError
 from tests.connectors.test_contract import EDGES, embed
 from tests.connectors.test_refresh import assert_whole, start
 from tests.graphs import community_edges
+from tests.stores import DuckDBStore
 
 
 @pytest.fixture
@@ -112,6 +117,8 @@ def test_what_is_missing_is_named_with_what_is_there(store, cli, tmp_path):
     assert "does not apply" in cli("train", store.address, "--rel", "X", status=2)
     (tmp_path / "edges.csv").write_text("src,dst\n1,2\n")
     assert "not a DuckDB file" in cli("train", tmp_path / "edges.csv", status=2)
+    sqlite3.connect(tmp_path / "other.db").execute("CREATE TABLE t (a)").connection.close()
+    assert "not a DuckDB file" in cli("train", tmp_path / "other.db", status=2)
     store.load([])
     assert "no edges" in cli("train", store.address, "--src", "a", "--dst", "b", status=2)
 
@@ -145,7 +152,7 @@ def test_the_file_is_free_during_training_and_a_held_one_exits_4(store, db, cli)
     with subprocess.Popen(hold, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as holder:
         assert holder.stdout.readline() == b"\n"
         embedding = gdbembed.train(graph, "vbc-box", dim=2, epochs=1)
-        assert "Another process" in cli("status", store.address, "--wait", 0.2, status=4)
+        assert f"(PID {holder.pid})" in cli("status", store.address, "--wait", 0.2, status=4)
         holder.communicate(b"\n")
     assert db.publish(embedding) == 1
 
@@ -195,3 +202,46 @@ def test_running_out_of_space_leaves_the_old_version(store, db, cli):
     assert db.published()["version"] == 1
     assert_whole(store, db)
     assert cli("refresh", store.address, "--force")["version"] == 2
+
+
+@pytest.mark.parametrize("file", ["graph.duckdb", "graph.db"])
+def test_the_users_connection_keeps_its_lock_and_its_settings(tmp_path, file):
+    store = DuckDBStore(tmp_path / file)
+    options, db = store.load(EDGES), gdbembed.connect(store.address)
+    settings = "SELECT name, value FROM duckdb_settings() ORDER BY name"
+    intrude = [sys.executable, "-c", "import duckdb, sys; duckdb.connect(sys.argv[1])", store.address]
+    with duckdb.connect(store.address) as mine:
+        before = mine.sql(settings).fetchall()
+        for opened in (db, gdbembed.connect(mine)) * 3:
+            opened.read(**options)
+        embed(db, options)
+        assert mine.sql(settings).fetchall() == before
+        assert "Could not set lock" in subprocess.run(intrude, capture_output=True, text=True).stderr
+
+
+def test_a_read_only_connection_of_this_process_is_named_as_the_cause(store, db):
+    options = store.load(EDGES)
+    with duckdb.connect(store.address, read_only=True), pytest.raises(LockedError, match="This process has"):
+        embed(db, options)
+
+
+def test_windows_words_for_a_held_file_are_known():
+    message = (
+        'IO Error: Cannot open file "g.duckdb": The process cannot access the file because it is being used by another '
+        "process.\r\n\nFile is already open in \nC:\\Python\\python.exe (PID 4711)"
+    )
+    assert re.search(opening.HELD, message)
+    assert re.search(opening.HOLDER, message)[1] == "C:\\Python\\python.exe (PID 4711)"
+
+
+@pytest.mark.parametrize("target", ["md:shop", "ducklake:lake.ducklake", ":memory:"])
+def test_what_is_no_file_is_refused_at_once(cli, tmp_path, monkeypatch, target):
+    monkeypatch.chdir(tmp_path)
+    assert "does not name a DuckDB file" in cli("demo", target, status=2)
+    assert not list(tmp_path.iterdir())
+
+
+def test_a_new_file_has_the_oldest_storage_version(store, db):
+    db.import_edges(pa.table({"src": [1], "dst": [2]}))
+    version = "SELECT tags['storage_version'] AS v FROM duckdb_databases() WHERE NOT internal"
+    assert store.run(version) == [{"v": "v1.0.0+"}]
