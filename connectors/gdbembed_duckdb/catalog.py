@@ -7,6 +7,7 @@ from duckdb import DuckDBPyConnection
 from gdbembed.errors import InputError, not_found
 
 MARK = "gdbembed: "  # begins the comment on every object that belongs to an embedding; the name follows
+FAILURE = "gdbembed says: "  # begins the message of an error that our own SQL raises
 IMPORTED = "Loaded by gdbembed import"
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}  # those within int64
 
@@ -26,12 +27,20 @@ def literal(value: Any) -> str:
     return "'" + str(value).replace("'", "''").replace("\0", "' || chr(0) || '") + "'"
 
 
+def failure(*parts: str) -> str:
+    """SQL that raises an error for the user. The parts are text and SQL in turn."""
+    message = " || ".join(part if i % 2 else literal(part) for i, part in enumerate((FAILURE + parts[0], *parts[1:])))
+    return f"error({message})"
+
+
 class Entry(NamedTuple):
     kind: str  # TABLE, VIEW or MACRO
     schema: str
     name: str
     comment: str
+    definition: str
     here: bool  # in the current schema
+    temporary: bool
 
     @property
     def owner(self) -> str | None:
@@ -48,22 +57,44 @@ class Entry(NamedTuple):
 
 def entries(connection: DuckDBPyConnection, macros: bool = False) -> list[Entry]:
     """The tables and views of the current database and the connection's temporary ones; on request, macros too."""
-    listed = [("'TABLE'", "table_name", "duckdb_tables()"), ("'VIEW'", "view_name", "duckdb_views()")]
+    listed = [("'TABLE'", "table_name", "sql", "duckdb_tables()"), ("'VIEW'", "view_name", "sql", "duckdb_views()")]
     if macros:
-        listed.append(("if(function_type = 'macro', 'MACRO', 'MACRO TABLE')", "function_name", "duckdb_functions()"))
+        kind = "CASE function_type WHEN 'macro' THEN 'MACRO' ELSE 'MACRO TABLE' END"
+        listed.append((kind, "function_name", "macro_definition", "duckdb_functions()"))
     selects = (
-        f"SELECT {kind}, schema_name, {name}, coalesce(comment, ''), schema_name = current_schema() FROM {catalog} "
+        f"SELECT {kind}, schema_name, {name}, coalesce(comment, ''), coalesce({definition}, ''), "
+        f"schema_name = current_schema(), database_name = 'temp' FROM {catalog} "
         "WHERE NOT internal AND database_name IN (current_database(), 'temp')"
-        for kind, name, catalog in listed
+        for kind, name, definition, catalog in listed
     )
-    return [Entry(*row) for row in connection.execute(" UNION ".join(selects) + " ORDER BY 2, 3").fetchall()]
+    found = map(Entry._make, connection.execute(" UNION ALL ".join(selects)).fetchall())
+    return sorted(found, key=lambda entry: (entry.schema, entry.name))
 
 
 def find_table(connection: DuckDBPyConnection, name: str) -> Entry:
-    tables = entries(connection)
-    for table in sorted(tables, key=lambda table: not table.here):
-        if name.lower() in (table.name.lower(), f"{table.schema}.{table.name}".lower()):
-            return table
+    tables, (own,) = entries(connection), connection.execute("SELECT current_database()").fetchall()[0]
+    for table in sorted(tables, key=lambda table: (not table.here, not table.temporary)):
+        spellings = [
+            table.name,
+            f"{table.schema}.{table.name}",
+            f"{own}.{table.label}",
+            f"{own}.{table.schema}.{table.name}",
+        ]
+        if name.lower() not in map(str.lower, spellings):
+            continue
+        if not table.here and table.schema.lower() == own.lower():
+            raise InputError(
+                f"The schema {table.schema!r} has the name of its database, so DuckDB finds {table.label!r} ambiguous. "
+                "Rename the file, and give --edges again."
+            )
+        return table
+    others = connection.execute("SELECT database_name FROM duckdb_databases() WHERE NOT internal").fetchall()
+    if home := next(
+        (other for (other,) in others if other != own and name.lower().startswith(f"{other.lower()}.")), None
+    ):
+        raise InputError(
+            f"{name!r} is in the attached database {home!r}, and an embedding lives beside its edges. Run USE {home} first."
+        )
     raise not_found("table or view", name, [table.label for table in tables if not table.owner])
 
 

@@ -13,8 +13,19 @@ from duckdb import DuckDBPyConnection
 from gdbembed.database import Database, Manifest, Row, Source, Version, parse_manifest
 from gdbembed.errors import ExistsError, GdbembedError, InputError, LockedError, listing
 from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
-from gdbembed_duckdb import reading
-from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, MARK, Entry, columns, entries, find_table, literal, quote
+from gdbembed_duckdb import keys, reading, resolving
+from gdbembed_duckdb.catalog import (
+    FAILURE,
+    IMPORTED,
+    INTEGERS,
+    MARK,
+    Entry,
+    columns,
+    entries,
+    find_table,
+    literal,
+    quote,
+)
 from gdbembed_duckdb.opening import file_path, open_file
 
 if TYPE_CHECKING:
@@ -64,6 +75,8 @@ class DuckDB(Database):
                     connection.rollback()
                 raise
         except duckdb.Error as error:
+            if FAILURE in str(error):
+                raise InputError(str(error).partition(FAILURE)[2].partition("\n\n")[0]) from error
             kind = InputError if isinstance(error, USER_ERRORS) else GdbembedError
             raise kind("DuckDB: " + " ".join(str(error).partition("\n\n")[0].splitlines()[:2])) from error
         finally:
@@ -72,7 +85,10 @@ class DuckDB(Database):
 
     def _resolve(self, options: Source) -> Source:
         with self._open() as connection:
-            return reading.resolve(connection, options)
+            source = resolving.resolve(connection, options)
+            if not (self._given and _is_read_only(connection)):  # from which nothing will be published
+                resolving.check_lasting(connection, source)
+            return source
 
     def _scanning(self, source: Source) -> AbstractContextManager[DuckDBPyConnection]:
         """A connection for passes over the edges. A plain table needs little memory, so DuckDB is kept from caching it."""
@@ -105,14 +121,13 @@ class DuckDB(Database):
             if not _owned(connection, name) or not (text := _manifest_text(connection, name, previous)):
                 return None
             manifest, table = parse_manifest(text, name), quote(f"{name}_{'previous' if previous else 'store'}")
-            rows = f"SELECT * EXCLUDE (id, ambiguous) REPLACE (node::{reading.carrier(manifest['source'])} AS node)"
-            return Version(manifest, connection.sql(f"{rows} FROM {table} ORDER BY id").to_arrow_table())
+            rows = f"SELECT * EXCLUDE (id, ambiguous) REPLACE ({keys.carried('node', manifest['source'])} AS node)"
+            return Version(manifest, connection.sql(f"{rows} FROM {table} ORDER BY id ASC").to_arrow_table())
 
     def _check_writable(self, name: str, source: Source) -> None:
         with self._open() as connection:
             _check_names(connection, name)
-            mode = "SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()"
-            if connection.execute(mode).fetchall()[0][0] if self._given else not os.access(self._path, os.W_OK):
+            if _is_read_only(connection) if self._given else not os.access(self._path, os.W_OK):
                 raise InputError("The database is read-only, so an embedding cannot be written to it.")
 
     def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
@@ -209,6 +224,11 @@ class DuckDB(Database):
         with self._open() as connection:
             found = entries(connection, macros=True)
         return not found or [(entry.label, entry.comment) for entry in found if not entry.owner] == [(edges, IMPORTED)]
+
+
+def _is_read_only(connection: DuckDBPyConnection) -> bool:
+    mode = "SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()"
+    return bool(connection.execute(mode).fetchall()[0][0])
 
 
 def _in_transaction(connection: DuckDBPyConnection) -> bool:
