@@ -5,10 +5,9 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gdbembed.errors import InputError, listing, not_found
-from gdbembed.queries import LEFT_OUT, QUERIES, TYPE_ARGUMENTS
+from gdbembed.queries import LEFT_OUT, LIMITS, QUERIES, TYPE_ARGUMENTS
 
 NAME = "embedding"
-LIMITS = {"k": (1, 10**9), "max_length": (2, 20), "min_probability": (0, 1)}
 Manifest = dict[str, Any]
 Row = dict[str, Any]
 

@@ -15,10 +15,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from importlib.metadata import entry_points
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, Self
 
 from gdbembed.asking import NAME, Asking, Manifest, Row
-from gdbembed.errors import InputError, LockedError, listing, not_found
+from gdbembed.errors import DamagedError, InputError, LockedError, listing, not_found
+from gdbembed.queries import REVISION
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -40,6 +41,14 @@ class Version:
 
     manifest: Manifest
     nodes: "pa.Table"
+
+    @property
+    def is_whole(self) -> bool:
+        return bool(len(self.nodes) == self.manifest["graph"]["nodes"])
+
+
+REPLACED: Final = "replaced"
+Previous = Version | Literal["replaced"] | None  # what a write leaves as the previous version
 
 
 def connect(target: Any, **options: Any) -> "Database":
@@ -66,6 +75,11 @@ def parse_manifest(text: str, name: str) -> Manifest:
     return manifest
 
 
+def is_outdated(manifest: Manifest) -> bool:
+    """Whether an earlier release wrote a version's queries."""
+    return bool(manifest.get("queries", 1) < REVISION)
+
+
 def _id_of(manifest: Manifest, name: str) -> str:
     return str(manifest.get("id", f"{name} {manifest['version']}"))  # 0.2.0 stored none
 
@@ -77,7 +91,7 @@ class Database(Asking):
     graph_options: ClassVar[tuple[str, ...]]
 
     def __init__(self) -> None:
-        self._written: set[str] = set()  # the ids of the versions that this object wrote
+        self._written: set[str] = set()  # the ids of the versions that this object wrote, and the names that it dropped
 
     # What a connector supplies.
 
@@ -96,8 +110,12 @@ class Database(Asking):
     def _load(self, name: str, previous: bool) -> Version | None: ...
 
     @abstractmethod
-    def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
-        """Publish at one stroke, if `replaces` is still current; it becomes the previous version if `keep`."""
+    def _write(self, name: str, version: Version, replaces: Manifest | None, previous: Previous) -> None:
+        """Publish at one stroke, if `replaces` is still current."""
+
+    @abstractmethod
+    def _damage(self, name: str, manifest: Manifest) -> str | None:
+        """In words, what others have removed or altered of a version, given that its graph is unchanged."""
 
     @abstractmethod
     def _check_writable(self, name: str, source: Source) -> None:
@@ -118,6 +136,10 @@ class Database(Asking):
     def _own_keys(self, keys: "pa.ChunkedArray", manifest: Manifest) -> "pa.ChunkedArray":
         """Keys, which travel as int64 or text, in the type that the database holds them in."""
         return keys
+
+    def _as_read(self, source: Source, key: Any) -> Any:
+        """A key as a graph that is read from `source` spells it."""
+        return key
 
     def _surely_same(self, source: Source) -> bool:
         """Whether something cheaper than reading it shows that the graph is as it was when `source` was read."""
@@ -148,7 +170,8 @@ class Database(Asking):
         return self.read_source(self.source(name=name, **options))
 
     def read_source(self, source: Source) -> "Graph":
-        seen = {_id_of(json.loads(text), name) for name, text in self._manifests().items()}
+        published = self._manifests()
+        seen = {*published, *(_id_of(json.loads(text), name) for name, text in published.items())}
         graph = self._read(source)
         return replace(graph, source=source | graph.source, seen=seen)
 
@@ -201,7 +224,7 @@ class Database(Asking):
         with self.lock(name):
             self.check_writable(source, name)
             current, seen = self.manifest(name), embedding.graph.seen
-            if current and seen is not None and _id_of(current, name) not in seen | self._written:
+            if seen is not None and self._is_overtaken(name, current, seen):
                 raise LockedError(f"Another run changed {name!r} after this one read the graph. Nothing was written.")
             earlier = current["versions"] if current else []
             number = 1 + max((summary["version"] for summary in earlier), default=0)
@@ -219,44 +242,71 @@ class Database(Asking):
                 for key in ("version", "published", "measured", "model", "graph", "metrics", "seconds")
             }
             manifest["versions"] = [*earlier, summary][-KEPT_SUMMARIES:]
-            manifest["id"] = self._new_id()
-            if seen is not None:
-                seen.add(manifest["id"])
-            self._write(name, Version(manifest, version.nodes), current, keep=True)
+            self._store(name, Version(manifest, version.nodes), current, REPLACED, seen)
         return number
 
-    def _new_id(self) -> str:
-        """What tells one write from every other, whatever its version number and database."""
-        self._written.add(new := uuid.uuid4().hex)
-        return new
+    def _is_overtaken(self, name: str, current: Manifest | None, seen: set[str]) -> bool:
+        if current is None:
+            return name in seen and name not in self._written
+        return _id_of(current, name) not in seen | self._written
+
+    def _store(
+        self, name: str, version: Version, replaces: Manifest | None, previous: Previous, seen: set[str] | None = None
+    ) -> None:
+        """Write with today's queries, and with an id that tells this write from any other, in any database."""
+        manifest = version.manifest | {"id": uuid.uuid4().hex, "queries": REVISION}
+        for ids in (self._written, set() if seen is None else seen):
+            ids.add(manifest["id"])
+        self._write(name, Version(manifest, version.nodes), replaces, previous)
+
+    def _current(self, name: str) -> Version:
+        version = self._load(name, previous=False)
+        if version and version.is_whole:
+            return version
+        self.published(name)
+        raise DamagedError(f"A part of the stored copy of {name!r} was removed. `gdbembed refresh` trains it again.")
+
+    def _previous(self, name: str) -> Version | None:
+        version = self._load(name, previous=True)
+        return version if version and version.is_whole else None
 
     def load(self, name: str = NAME) -> "Embedding":
         """The published embedding, with the graph as it was then."""
         from gdbembed.embedding import Embedding
 
-        if version := self._load(name, previous=False):
-            return Embedding.from_version(version)
-        raise self._missing(name)
+        return Embedding.from_version(self._current(name))
 
     def load_previous(self, name: str = NAME) -> "Embedding | None":
         """The version that `rollback` would restore."""
         from gdbembed.embedding import Embedding
 
-        version = self._load(name, previous=True)
+        version = self._previous(name)
         return Embedding.from_version(version) if version else None
 
     def rollback(self, name: str = NAME) -> int:
         """Restore the previous version, queries included, and return its number. The current one is discarded."""
         self.published(name)
         with self.lock(name):
-            current, previous = self.published(name), self._load(name, previous=True)
+            current, previous = self.published(name), self._previous(name)
             if previous is None:
                 raise InputError(f"{name!r} has no previous version. One is kept, so there is one step back.")
             self.check_writable(previous.manifest["source"], name)
             manifest: Manifest = previous.manifest | {"versions": current["versions"], "previous": None}
-            manifest["id"] = self._new_id()
-            self._write(name, Version(manifest, previous.nodes), current, keep=False)
+            self._store(name, Version(manifest, previous.nodes), current, None)
         return int(manifest["version"])
+
+    def damage(self, name: str = NAME) -> str | None:
+        """In words, what others have removed or altered of the published version. Ask only if the graph is unchanged."""
+        manifest = self.published(name)
+        return None if is_outdated(manifest) else self._damage(name, manifest)
+
+    def rewrite(self, name: str = NAME, source: Source | None = None) -> None:
+        """Write the published version again from its stored copy, with today's queries, which read `source` if given."""
+        with self.lock(name):
+            current = self._current(name)
+            manifest = current.manifest | {"source": source or current.manifest["source"]}
+            self.check_writable(manifest["source"], name)
+            self._store(name, Version(manifest, current.nodes), current.manifest, self._previous(name))
 
     def changed(self, name: str = NAME) -> bool:
         """Whether the graph differs from the one that was embedded."""
@@ -272,8 +322,11 @@ class Database(Asking):
         """The keys along a shortest path in the graph as it is now, which this reads whole."""
         from gdbembed.explaining import shortest_path
 
-        graph = self._read(self.source(name=name))
-        return shortest_path(graph, graph.nodes.find([src], src_type)[0], graph.nodes.find([dst], dst_type)[0])
+        graph = self.read(name=name)
+        return shortest_path(graph, self._number(graph, src, src_type), self._number(graph, dst, dst_type))
+
+    def _number(self, graph: "Graph", key: Any, type: str | None) -> int:
+        return int(graph.nodes.find([self._as_read(graph.source, key)], type)[0])
 
     def write_suggestions(self, name: str = NAME) -> int:
         """Store the suggestions as edges of a kind of their own, until the next version. Return how many."""
@@ -301,6 +354,7 @@ class Database(Asking):
         with self.lock(name):
             if not self._drop(name):
                 raise self._missing(name)
+        self._written.add(name)
 
     def import_edges(
         self, edges: "pa.Table", into: str | None = None, *, append: bool = False, replace: bool = False

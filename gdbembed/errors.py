@@ -24,6 +24,10 @@ class ExistsError(InputError):
     """Something that was to be created is there already."""
 
 
+class DamagedError(GdbembedError):
+    """A part of what was stored is gone, so only training brings the embedding back."""
+
+
 class DivergedError(GdbembedError):
     """Training left the finite numbers. Nothing was written."""
 

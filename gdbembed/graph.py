@@ -100,8 +100,8 @@ def _nulls(keys: Any) -> int:
 class Graph:
     """Distinct edges without loops. An undirected graph holds each edge in both directions.
 
-    `ignored` counts the rows that reading left out, and `source` is how to read the graph again. `seen` has the ids of
-    the versions that were published when it was read, and of those made from it since.
+    `ignored` counts the rows that reading left out, and `source` is how to read the graph again. `seen` has the names and
+    ids of the versions that were published when it was read, and the ids of those made from it since.
     """
 
     nodes: Nodes

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.database import NAME, Database, Manifest, Source
+from gdbembed.database import NAME, Database, Manifest, Source, is_outdated
 from gdbembed.errors import InputError
 from gdbembed.progress import Progress, Stopwatch, silent
 from gdbembed.ranks import Ranks
@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from gdbembed.graph import Graph
 
 log = logging.getLogger("gdbembed")
+OUTDATED = "an earlier release wrote its stored queries"
 LEFT_OUT = {
     "duplicates": "duplicate edges",
     "loops": "self-loops",
@@ -124,6 +125,14 @@ def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]
         version["age_seconds"] = (datetime.now(UTC) - datetime.fromisoformat(version["published"])).total_seconds()
     try:
         changed = db.changed(name) if check else None
+        damage = db.damage(name) if changed is False else None
     except InputError as error:
-        changed, manifest["unreadable"] = True, str(error)
-    return {"name": name, **manifest, "changed": changed, "embeddings": db.embeddings()}
+        changed, damage, manifest["unreadable"] = True, None, str(error)
+    repair = OUTDATED if is_outdated(manifest) else damage
+    return {
+        "name": name,
+        **manifest,
+        "changed": bool(damage) or changed,
+        "repair": repair,
+        "embeddings": db.embeddings(),
+    }

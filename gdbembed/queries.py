@@ -29,4 +29,6 @@ LEFT_OUT = {
     "hubs_out": "reachability labels. Train it without --no-reach; a graph too tangled to label has none",
     "back": "back edges. They need a directed graph, trained without --no-reach",
 }
+LIMITS = {"k": (1, 10**9), "max_length": (1, 20), "min_probability": (0, 1)}
+REVISION = 2  # of the queries' text. A version that was stored with an earlier one is due to be written again
 BEAM = 1000  # `cycles` follows this many paths of each length, and says so if there were more

@@ -2,16 +2,18 @@
 
 import math
 import time
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 from gdbembed import jobs
-from gdbembed.database import NAME, Database, Manifest
-from gdbembed.errors import MissingError
+from gdbembed.database import NAME, Database, Manifest, is_outdated
+from gdbembed.errors import DamagedError, MissingError
 from gdbembed.progress import Progress, Stopwatch, silent
 from gdbembed.settings import Settings
 
 if TYPE_CHECKING:
     from gdbembed.embedding import Embedding
+    from gdbembed.graph import Graph
     from gdbembed.training import Trainer
 
 COLLAPSED = 0.7  # a graph with less than this share of its edges or nodes looks like a half-finished load
@@ -28,7 +30,10 @@ def refresh(
     threads: int | None = None,
     progress: Progress = silent,
 ) -> dict[str, Any]:
-    """The `outcome` is published, unchanged or rejected. `force` retrains an unchanged graph, and passes the gate."""
+    """The `outcome` is published, unchanged, repaired or rejected.
+
+    `force` retrains an unchanged graph, and passes the gate.
+    """
     began, seconds = time.perf_counter(), Stopwatch()
     db.published(name)
     with db.lock(name):
@@ -39,23 +44,45 @@ def refresh(
         except MissingError as error:  # a table that is gone, or a type with no relationship left, is a collapse too
             return jobs.outcome("rejected", name, manifest, began) | {"reason": str(error)}
         if graph.fingerprint == manifest["graph"]["fingerprint"] and not force:
-            return jobs.outcome("unchanged", name, manifest, began)
+            with suppress(DamagedError):  # then only training mends it
+                return _keep(db, name, manifest, graph, began)
         objection = _collapse(manifest, {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())})
         if force or not objection:
-            from gdbembed import memory, models
-            from gdbembed.training import Trainer
-
-            memory.check_refresh(
-                memory.Size.of(graph), models.create(**manifest["model"]), Settings(**manifest["settings"])
-            )
-            last = db.load(name)
-            embedding, objection = renew(Trainer(graph, last.settings, device, threads, progress, seconds), last)
+            embedding, objection = _train(db, name, manifest, graph, device, threads, progress, seconds)
         if objection and not force:
-            return jobs.outcome("rejected", name, manifest, began) | {
-                "reason": f"{objection}. Give --force to publish it anyway."
-            }
+            if is_outdated(manifest):
+                db.rewrite(name)
+            reason = f"{objection}. Give --force to publish it anyway."
+            return jobs.outcome("rejected", name, manifest, began) | {"reason": reason}
         db.publish(embedding, name)
     return jobs.outcome("published", name, db.published(name), began)
+
+
+def _keep(db: Database, name: str, manifest: Manifest, graph: "Graph", began: float) -> dict[str, Any]:
+    """The graph is as it was, so the version stays. It is written again if its queries or its values need that."""
+    damage = db.damage(name)
+    repaired = jobs.OUTDATED if is_outdated(manifest) else damage
+    if not repaired and graph.source | {"checksum": None} != manifest["source"] | {"checksum": None}:
+        repaired = "the graph is stored in another way now"
+    if repaired:
+        db.rewrite(name, graph.source)
+    found = {"graph": manifest["graph"] | graph.ignored, "repaired": repaired}
+    return jobs.outcome("repaired" if damage else "unchanged", name, manifest, began) | found
+
+
+def _train(db: Database, name: str, manifest: Manifest, graph: "Graph", *how: Any) -> tuple["Embedding", str | None]:
+    """`how` is the rest of a `Trainer`'s arguments."""
+    from gdbembed import memory, models
+    from gdbembed.training import Trainer
+
+    model, settings = models.create(**manifest["model"]), Settings(**manifest["settings"])
+    memory.check_refresh(memory.Size.of(graph), model, settings)
+    trainer = Trainer(graph, settings, *how)
+    try:
+        last = db.load(name)
+    except DamagedError:
+        return trainer.cold(model), None
+    return renew(trainer, last)
 
 
 def _collapse(manifest: Manifest, counts: dict[str, int]) -> str | None:

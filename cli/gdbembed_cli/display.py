@@ -88,6 +88,8 @@ def outcome(document: Document) -> None:
     version = f"version {document['version']} of {document['name']}"
     if document["outcome"] != "published":
         print(f"{document['outcome'].capitalize()}: {version} stays. {document.get('reason', '')}".rstrip())
+        if document.get("repaired"):
+            print(f"It was written again, since {document['repaired']}.")
         return
     print(f"Published {version} in {document['seconds']:.1f} s.")
     facts({"model": model_name(document["model"]), "quality": quality(document), **remarks(document)})
@@ -226,6 +228,7 @@ def status(document: Document) -> None:
             **({} if document["curvature"] is None else {"curvature": document["curvature"]}),
             "graph": f"{graph['nodes']:,} nodes, {graph['edges']:,} edges",
             "changed since": document["changed"],
+            **({"repair due": f"{document['repair']}; run `gdbembed refresh`"} if document["repair"] else {}),
             "quality": quality(document),
             **remarks(document),
             "other embeddings": [name for name in document["embeddings"] if name != document["name"]] or None,

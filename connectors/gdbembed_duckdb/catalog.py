@@ -1,15 +1,32 @@
 """Names in a DuckDB database: quoting them, finding them, and knowing which are ours."""
 
+import re
 from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
 from gdbembed.errors import InputError, not_found
+from gdbembed.queries import QUERIES
 
-MARK = "gdbembed: "  # begins the comment on every object that belongs to an embedding; the name follows
+MARK = "gdbembed: "  # with the name after it, in the comment and the definition of every object of an embedding
+TABLES = ("meta", "store", "previous")
+VIEWS = ("nodes", "edges", "listed")
+RETIRED = ("key",)  # written by 0.2.0
 FAILURE = "gdbembed says: "  # begins the message of an error that our own SQL raises
 IMPORTED = "Loaded by gdbembed import"
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}  # those within int64
+
+
+def check_name(name: str) -> str:
+    """The macro that every query calls first. Where the embedding's database is attached and not in use, DuckDB cannot
+    find it, and then the error is all in its name. The space sorts it before the macros that call it.
+    """
+    return f"{name} needs USE of its database"
+
+
+def object_names(name: str) -> set[str]:
+    """Those that an embedding may have, in lower case."""
+    return {check_name(name).lower(), *(f"{name}_{suffix}" for suffix in (*TABLES, *VIEWS, *RETIRED, *QUERIES))}
 
 
 def quote(name: str) -> str:
@@ -44,7 +61,9 @@ class Entry(NamedTuple):
 
     @property
     def owner(self) -> str | None:
-        return self.comment.removeprefix(MARK) if self.comment.startswith(MARK) else None
+        """The embedding that this belongs to. One that the user has renamed is theirs now."""
+        found = re.fullmatch(rf"{MARK}(\w+)", self.comment) or re.search(rf"'{MARK}(\w+)'", self.definition)
+        return found[1] if found and self.name.lower() in object_names(found[1]) else None
 
     @property
     def label(self) -> str:

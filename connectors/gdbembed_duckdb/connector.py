@@ -1,6 +1,5 @@
 """A DuckDB file as a `Database`. The file is open only for the length of each call."""
 
-import json
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import AbstractContextManager, contextmanager, suppress
@@ -10,16 +9,17 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from gdbembed.database import Database, Manifest, Row, Source, Version, parse_manifest
-from gdbembed.errors import ExistsError, GdbembedError, InputError, LockedError, listing
+from gdbembed.database import Database, Manifest, Previous, Row, Source, Version
+from gdbembed.errors import ExistsError, GdbembedError, InputError, MissingError, listing
 from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
-from gdbembed_duckdb import keys, reading, resolving
+from gdbembed.wrapping import wrap
+from gdbembed_duckdb import keys, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
     FAILURE,
     IMPORTED,
     INTEGERS,
-    MARK,
     Entry,
+    check_name,
     columns,
     entries,
     find_table,
@@ -33,9 +33,6 @@ if TYPE_CHECKING:
 
     from gdbembed.graph import Graph
 
-TABLES = ("meta", "store", "previous")
-VIEWS = ("nodes", "edges")
-HELPERS = ("key",)
 USER_ERRORS = (duckdb.BinderException, duckdb.CatalogException, duckdb.ConversionException, duckdb.ParserException)
 
 
@@ -113,52 +110,45 @@ class DuckDB(Database):
 
     def _manifests(self) -> dict[str, str]:
         with self._open() as connection:
-            metas = [entry for entry in entries(connection) if entry.here and entry.name == f"{entry.owner}_meta"]
-            return {str(meta.owner): text for meta in metas if (text := _manifest_text(connection, str(meta.owner)))}
+            names = [
+                str(entry.owner) for entry in entries(connection) if entry.here and entry.name == f"{entry.owner}_meta"
+            ]
+            return {name: text for name in names if (text := storing.manifest_text(connection, name))}
 
     def _load(self, name: str, previous: bool) -> Version | None:
         with self._open() as connection:
-            if not _owned(connection, name) or not (text := _manifest_text(connection, name, previous)):
-                return None
-            manifest, table = parse_manifest(text, name), quote(f"{name}_{'previous' if previous else 'store'}")
-            rows = f"SELECT * EXCLUDE (id, ambiguous) REPLACE ({keys.carried('node', manifest['source'])} AS node)"
-            return Version(manifest, connection.sql(f"{rows} FROM {table} ORDER BY id ASC").to_arrow_table())
+            return storing.load(connection, name, "previous" if previous else "current")
+
+    def _damage(self, name: str, manifest: Manifest) -> str | None:
+        with self._open() as connection:
+            present = {entry.name for entry in storing.owned(connection, name, macros=True)}
+            wanted = [check_name(name), *(f"{name}_{suffix}" for suffix in ("store", "nodes", "edges", *QUERIES))]
+            if missing := [found for found in wanted if found not in present]:
+                return f"{listing(missing)} went missing"
+            (rows,) = connection.execute(f"SELECT count(*) FROM {name}_store WHERE id >= 0").fetchall()[0]
+        return None if rows == manifest["graph"]["nodes"] else f"rows of {name}_store went missing"
 
     def _check_writable(self, name: str, source: Source) -> None:
         with self._open() as connection:
-            _check_names(connection, name)
+            storing.check_names(connection, name)
             if _is_read_only(connection) if self._given else not os.access(self._path, os.W_OK):
                 raise InputError("The database is read-only, so an embedding cannot be written to it.")
+            try:
+                connection.execute(f"DESCRIBE {reading.live_edges(source)}")
+            except (duckdb.CatalogException, duckdb.BinderException, duckdb.IOException) as error:
+                raise MissingError(
+                    f"The graph that this version was trained on cannot be read: {str(error).splitlines()[0]} Bring the "
+                    "old name back, as a view if you like, or run `gdbembed train` with the new one."
+                ) from error
+            resolving.check_lasting(connection, source)
 
-    def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
-        from gdbembed_duckdb.questions import Questions
-
-        sql = Questions(name, version.manifest)
-        meta, store, previous = (quote(f"{name}_{table}") for table in TABLES)
+    def _write(self, name: str, version: Version, replaces: Manifest | None, previous: Previous) -> None:
         with self._open(write=True) as connection:
-            ours = _check_names(connection, name)
-            current = _manifest_text(connection, name) if any(entry.name == f"{name}_meta" for entry in ours) else None
-            if (current and json.loads(current)) != replaces:
-                raise LockedError(f"Another run published {name!r} first. Nothing was written.")
-            keep = keep and current is not None and any(entry.name == f"{name}_store" for entry in ours)
-            _remove(connection, [entry for entry in ours if not (keep and entry.name == f"{name}_store")])
-            if keep:
-                connection.execute(f"ALTER TABLE {store} RENAME TO {previous}")
-            connection.execute(f"CREATE TABLE {meta} (slot VARCHAR, manifest VARCHAR)")
-            for slot, text in (("current", json.dumps(version.manifest)), ("previous", current))[: 1 + keep]:
-                connection.execute(f"INSERT INTO {meta} VALUES ('{slot}', {literal(text)})")
-            with _registered(connection, sql.rows(version.nodes)) as rows:
-                connection.execute(sql.store(rows))
-            made = [("TABLE", table) for table in TABLES[: 2 + keep]]
-            for kind, suffix, statement in sql.objects():
-                connection.execute(statement)
-                made.append((kind, suffix))
-            for kind, suffix in made:
-                connection.execute(f"COMMENT ON {kind} {quote(f'{name}_{suffix}')} IS {literal(MARK + name)}")
+            storing.write(connection, name, version, replaces, previous)
 
     def _drop(self, name: str) -> bool:
         with self._open(write=True) as connection:
-            _remove(connection, ours := _owned(connection, name, macros=True))
+            storing.remove(connection, ours := storing.owned(connection, name, macros=True))
         return bool(ours)
 
     def _call(self, name: str, query: str, arguments: Mapping[str, str]) -> str:
@@ -179,16 +169,29 @@ class DuckDB(Database):
         arguments = list(QUERIES[query].arguments)
         arguments += [TYPE_ARGUMENTS[end] for end in arguments if end in TYPE_ARGUMENTS and manifest["types"]]
         call = self._call(name, query, {argument: f"${argument}" for argument in arguments})
-        return f"({call})" if subquery else f"{call};"
+        return wrap(f"({call})" if subquery else f"{call};")
 
     def _types_of(self, name: str, manifest: Manifest, key: Any) -> list[str | None]:
-        found = self._rows(f"SELECT type FROM {name}_store WHERE node = {name}_key({literal(key)}) ORDER BY id")
+        wanted = keys.from_argument(literal(key), manifest["source"])
+        found = self._rows(f"SELECT type FROM {name}_store WHERE node = {wanted} ORDER BY id ASC")
         return [row["type"] for row in found]
 
     def _keys_near(self, name: str, manifest: Manifest, key: Any) -> list[Any]:
         likeness = f"jaro_winkler_similarity(lower(node::VARCHAR), lower({literal(str(key))}))"
-        found = self._rows(f"SELECT node::VARCHAR AS key FROM {name}_store ORDER BY {likeness} DESC, id LIMIT 5")
-        return [row["key"] for row in found]
+        there = f"SELECT unnest([src, dst]) FROM ({reading.live_edges(manifest['source'])})"
+        near = f"SELECT node::VARCHAR AS key FROM {name}_store WHERE node IN ({there}) ORDER BY {likeness} DESC, id ASC LIMIT 5"
+        with suppress(InputError):  # the edges are gone
+            return [row["key"] for row in self._rows(near)]
+        return []
+
+    def _as_read(self, source: Source, key: Any) -> Any:
+        wanted = keys.from_argument(literal(key), source)
+        spelt = (
+            f"(SELECT spelt FROM ({reading.spellings(source)}) WHERE key = {wanted})"
+            if source.get("collation")
+            else f"({wanted})"
+        )
+        return self._rows(f"SELECT {keys.carried(spelt, source)} AS key")[0]["key"]
 
     def _own_keys(self, keys: "pa.ChunkedArray", manifest: Manifest) -> "pa.ChunkedArray":
         import pyarrow as pa
@@ -201,7 +204,7 @@ class DuckDB(Database):
 
     def _import(self, edges: "pa.Table", into: str | None, mode: str) -> Source:
         into = into or "edges"
-        with self._open(write=True, create=True) as connection, _registered(connection, edges) as rows:
+        with self._open(write=True, create=True) as connection, storing.registered(connection, edges) as rows:
             there = next(
                 (entry for entry in entries(connection) if entry.here and entry.name.lower() == into.lower()), None
             )
@@ -236,16 +239,6 @@ def _in_transaction(connection: DuckDBPyConnection) -> bool:
     return first == second
 
 
-@contextmanager
-def _registered(connection: DuckDBPyConnection, table: "pa.Table") -> Iterator[str]:
-    connection.register("gdbembed_incoming", table)
-    try:
-        yield "gdbembed_incoming"
-    finally:
-        with suppress(duckdb.Error):  # a failed transaction takes the view with it
-            connection.unregister("gdbembed_incoming")
-
-
 def _append(connection: DuckDBPyConnection, table: Entry, rows: str) -> None:
     present = {column.lower(): kind for column, kind in columns(connection, table.sql).items()}
     if not {"src", "dst"} <= present.keys():
@@ -258,34 +251,3 @@ def _append(connection: DuckDBPyConnection, table: Entry, rows: str) -> None:
                 f"{table.label!r} holds {what}, which would change the key {found[0][0]!r}. Nothing was added."
             )
     connection.execute(f"INSERT INTO {table.sql} (src, dst) SELECT src, dst FROM {rows}")
-
-
-def _manifest_text(connection: DuckDBPyConnection, name: str, previous: bool = False) -> str | None:
-    slot = "previous" if previous else "current"
-    found = connection.execute(f"SELECT manifest FROM {quote(name + '_meta')} WHERE slot = '{slot}'").fetchall()
-    return found[0][0] if found else None
-
-
-def _owned(connection: DuckDBPyConnection, name: str, macros: bool = False) -> list[Entry]:
-    """An embedding's objects. One that the user has renamed is theirs now."""
-    return [entry for entry in _namesakes(connection, name, macros) if entry.owner == name]
-
-
-def _namesakes(connection: DuckDBPyConnection, name: str, macros: bool) -> list[Entry]:
-    names = {f"{name}_{suffix}" for suffix in (*TABLES, *VIEWS, *HELPERS, *QUERIES)}
-    return [entry for entry in entries(connection, macros) if entry.here and entry.name.lower() in names]
-
-
-def _check_names(connection: DuckDBPyConnection, name: str) -> list[Entry]:
-    """An embedding's objects, once it is sure that nothing else has one of its names."""
-    found = _namesakes(connection, name, macros=True)
-    if taken := [entry.name for entry in found if entry.owner != name]:
-        raise InputError(
-            f"The database already has {listing(taken)}, which is not part of {name!r}. Choose another --name."
-        )
-    return found
-
-
-def _remove(connection: DuckDBPyConnection, objects: list[Entry]) -> None:
-    for entry in sorted(objects, key=lambda entry: entry.kind == "TABLE"):
-        connection.execute(f"DROP {entry.kind} {entry.sql}")

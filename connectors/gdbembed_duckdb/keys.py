@@ -88,4 +88,6 @@ def carried(key: str, source: Source) -> str:
     """A key as it travels: int64 or text. Every key type converts to that and back without loss."""
     if source["key_type"] == "TIMESTAMP WITH TIME ZONE":  # as text it would follow the session's time zone
         return f"make_timestamp(epoch_us({key}))::VARCHAR || '+00'"
+    if source.get("collation"):
+        return f"decode(encode({key}))"
     return f"{key}::{'BIGINT' if source['key_type'] in INTEGERS else 'VARCHAR'}"

@@ -1,21 +1,19 @@
 """The SQL for suggestions, transitivity and cycles."""
 
-from gdbembed.queries import BEAM
-from gdbembed_duckdb.catalog import literal
+from gdbembed.queries import BEAM, LIMITS
+from gdbembed_duckdb import keys
+from gdbembed_duckdb.catalog import failure
+from gdbembed_duckdb.framing import failing
 from gdbembed_duckdb.sql import Sql, with_steps
+from gdbembed_duckdb.storing import whole_list
 
 
 class Questions(Sql):
     def bodies(self) -> dict[str, str]:
-        guesses = f"SELECT g.* FROM {self.name}_suggestions g"
-        own = f"{self.arguments('node')} {self.find('s', 'node')}"
         return super().bodies() | {
             "suggestions": self.suggestions(),
-            "suggestions_for": (
-                f"SELECT g.* FROM {own} JOIN {self.name}_suggestions g ON "
-                f"{self.is_node('g.src', 's')} ORDER BY g.rank LIMIT k"
-            ),
-            "best_suggestions": f"{guesses} ORDER BY g.confidence DESC, g.src, g.rank LIMIT k",
+            "suggestions_for": self.suggestions_for(),
+            "best_suggestions": self.best_suggestions(),
             "shortcuts": self.shortcuts(),
             "reaches": self.reaches(),
             "closes_cycle": self.closes_cycle(),
@@ -26,34 +24,62 @@ class Questions(Sql):
     def has(self, column: str) -> bool:
         return column in self.manifest["columns"]
 
-    def ends_of(self, src: str, dst: str) -> str:
-        return ", ".join(
-            f"{row}.node AS {end}" + f", {row}.type AS {end}_type" * self.typed
-            for end, row in (("src", src), ("dst", dst))
-        )
+    def left_out(self, what: str) -> str:
+        return failure(f"{self.name} was published without {what}")
 
-    def suggestions(self) -> str:
-        targets, confidence = (
-            ("s.suggested", "s.confidence") if self.has("suggested") else ("[]::INTEGER[]", "[]::FLOAT[]")
-        )
+    def stored_list(self, row: str, column: str) -> str:
+        return whole_list(row, column, self.table) if column in self.manifest["cut"] else f"{row}.{column}"
+
+    def end_columns(self) -> dict[str, str]:
+        """The type of each column that names an edge."""
+        kinds = {"src": self.key_type, "src_type": "VARCHAR", "dst": self.key_type, "dst_type": "VARCHAR"}
+        return {column: kind for column, kind in kinds.items() if self.typed or "type" not in column}
+
+    def ends_of(self, src: str, dst: str) -> str:
+        values = {"src": f"{src}.node", "src_type": f"{src}.type", "dst": f"{dst}.node", "dst_type": f"{dst}.type"}
+        return ", ".join(f"{values[column]} AS {column}" for column in self.end_columns())
+
+    def guesses(self, sources: str) -> str:
+        """Those of the stored rows `s` in `FROM sources` that are still no edge, between nodes still in the graph."""
+        if not self.has("suggested"):
+            columns = self.end_columns() | {"rank": "INTEGER", "confidence": "DOUBLE"}
+            return failing(self.left_out("suggestions"), columns)
         listed = (
-            f"SELECT s.node, s.type, unnest({targets}) AS target, unnest({confidence}) AS "
-            f"confidence, generate_subscripts({targets}, 1) AS rank"
+            "SELECT s.id, s.node, s.type, unnest(s.suggested) AS target, unnest(s.confidence) AS confidence, "
+            f"generate_subscripts(s.suggested, 1) AS rank FROM {sources}"
         )
         return (
             f"SELECT {self.ends_of('a', 'b')}, a.rank::INTEGER AS rank, a.confidence::DOUBLE AS confidence "
-            f"FROM ({listed} FROM {self.table} s) a JOIN {self.table} b ON b.id = a.target "
-            f"ANTI JOIN {self.live()} e ON {self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')}"
+            f"FROM ({listed}) a JOIN {self.table} b ON b.id = a.target "
+            f"LEFT JOIN {self.live()} e ON {self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')} "
+            "LEFT JOIN gdbembed_gone x ON x.id = a.id LEFT JOIN gdbembed_gone y ON y.id = b.id "
+            "WHERE e.near IS NULL AND x.id IS NULL AND y.id IS NULL"
         )
+
+    def suggestions(self) -> str:
+        return with_steps({"gone": self.gone()}) + self.guesses(
+            f"(SELECT 1 WHERE {self.frame.check}) q, {self.table} s"
+        )
+
+    def suggestions_for(self) -> str:
+        steps = with_steps({"anchor": self.anchor(), "gone": self.gone()})
+        return f"{steps} SELECT g.* FROM ({self.guesses('gdbembed_anchor s')}) g ORDER BY g.rank ASC LIMIT k"
+
+    def best_suggestions(self) -> str:
+        guesses = self.suggestions()
+        order = f"g.confidence DESC, {keys.compared('g.src', self.source)} ASC, g.rank ASC" + (
+            ", g.src_type ASC" if self.typed else ""
+        )
+        return f"SELECT g.* FROM ({guesses}) g ORDER BY {order} LIMIT k"
 
     def shortcuts(self) -> str:
         second = "e.near = m.far" + " AND e.near_type = m.far_type" * self.typed
         steps = {
-            "anchor": f"SELECT s.* FROM {self.arguments('node')} {self.find('s', 'node')}",
+            "anchor": self.anchor(),
             "middle": f"SELECT DISTINCT e.far, e.far_type FROM gdbembed_anchor a JOIN {self.live()} e ON {self.is_node('e.near', 'a')}",
             "ends": f"SELECT b.id, min(m.far) AS via FROM gdbembed_middle m JOIN {self.live()} e ON {second} "
-            f"JOIN {self.table} b ON {self.is_node('e.far', 'b')} ANTI JOIN gdbembed_middle "
-            f"t ON {self.is_node('t.far', 'b')} GROUP BY b.id",
+            f"JOIN {self.table} b ON {self.is_node('e.far', 'b')} LEFT JOIN gdbembed_middle "
+            f"t ON {self.is_node('t.far', 'b')} WHERE t.far IS NULL GROUP BY b.id",
         }
         rows = (
             f"gdbembed_anchor a, gdbembed_ends x JOIN {self.table} b ON b.id = x.id WHERE "
@@ -61,37 +87,71 @@ class Questions(Sql):
         )
         scored = self.energies("a", "b", {"id": "b.id", "node": "b.node", "type": "b.type", "via": "x.via"}, rows)
         return (
-            f"{with_steps(steps)} SELECT {self.identity('p')}, p.via, {self.chance('p')} AS probability "
-            f"FROM ({scored}) p ORDER BY p.energy, p.id LIMIT k"
+            f"{with_steps(steps)} SELECT {self.identity('p')}, {keys.plain('p.via', self.source)} AS via, "
+            f"{self.chance('p')} AS probability FROM ({scored}) p ORDER BY p.energy ASC, p.id ASC LIMIT k"
         )
 
-    def left_out(self, what: str) -> str:
-        return f"error({literal(f'{self.name} was published without {what}')})::BOOLEAN"
-
     def reaches(self) -> str:
-        answer = "list_has_any(a.hubs_out, b.hubs_in)" if self.has("hubs_out") else self.left_out("reachability labels")
-        return f"SELECT {answer} FROM {self.arguments('src', 'dst')} {self.find('a', 'src')} {self.find('b', 'dst')}"
+        if not self.has("hubs_out"):
+            return f"SELECT {self.left_out('reachability labels')}::BOOLEAN"
+        meet = f"list_has_any({self.stored_list('a', 'hubs_out')}, {self.stored_list('b', 'hubs_in')})"
+        given = self.arguments("src", "dst")
+        if "nodes" not in self.source:
+            return f"SELECT {meet} FROM {given} {self.find('a', 'src')} {self.find('b', 'dst')}"
+        # A listed node without an edge has no embedding, and reaches only itself.
+        rows = f"{given} LEFT {self.find('a', 'src')} LEFT {self.find('b', 'dst')}"
+        known = " AND ".join(
+            f"({row}.id IS NOT NULL OR {self.is_unlinked(row, end)})" for row, end in (("a", "src"), ("b", "dst"))
+        )
+        same = (
+            "q.gdbembed_src = q.gdbembed_dst AND a.id IS NOT DISTINCT FROM b.id "
+            "AND coalesce(q.gdbembed_src_type = q.gdbembed_dst_type, true)"
+        )
+        return f"SELECT CASE WHEN a.id IS NOT NULL AND b.id IS NOT NULL THEN {meet} WHEN {known} THEN {same} END FROM {rows}"
+
+    def is_unlinked(self, row: str, end: str) -> str:
+        """Whether an argument names a listed node with no edge to another. The edges are not read for an embedded one."""
+        key = keys.compared(f"CASE WHEN {row}.id IS NULL THEN q.gdbembed_{end} END", self.source)
+        type = f"q.gdbembed_{end}_type"
+        return (
+            f"(EXISTS (FROM gdbembed_listed n WHERE n.key = {key} AND coalesce(n.type = {type}, true)) "
+            f"AND NOT EXISTS (FROM {self.live(directed=False)} e WHERE e.near = {key} AND coalesce(e.near_type = {type}, true) "
+            "AND (e.near <> e.far OR e.near_type <> e.far_type)))"
+        )
 
     def back_edges(self) -> str:
-        targets, where = ("s.back", "true") if self.has("back") else ("[0]", self.left_out("back edges"))
-        listed = f"SELECT s.node, s.type, unnest({targets}) AS target FROM {self.table} s"
-        return f"SELECT {self.ends_of('a', 'b')} FROM ({listed}) a JOIN {self.table} b ON b.id = a.target WHERE {where}"
+        """The stored ones that are still there, and today's self-loops."""
+        if not self.has("back"):
+            return failing(self.left_out("back edges"), self.end_columns())
+        listed = f"SELECT s.node, s.type, unnest({self.stored_list('s', 'back')}) AS target FROM {self.table} s WHERE s.id >= 0"
+        loops = (
+            f"SELECT {keys.plain('src', self.source)} AS node, src_type AS type FROM (SELECT DISTINCT e.src, e.src_type "
+            "FROM gdbembed_edges e WHERE e.src = e.dst AND e.src_type IS NOT DISTINCT FROM e.dst_type)"
+        )
+        return (
+            f"SELECT {self.ends_of('a', 'b')} FROM ({listed}) a JOIN {self.table} b ON b.id = a.target "
+            f"SEMI JOIN {self.live(directed=True)} e ON {self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')} "
+            f"UNION ALL SELECT {self.ends_of('n', 'n')} FROM ({loops}) n "
+            f"UNION ALL SELECT {', '.join('NULL' for _ in self.end_columns())} WHERE NOT {self.frame.check}"
+        )
+
+    def live_type(self, node: str) -> str:
+        """The type of the node that an argument names, in the graph as it is now."""
+        if not self.typed:
+            return "NULL::VARCHAR"
+        given = f"q.gdbembed_{node}_type"
+        only = f"CASE WHEN min(e.near_type) <> max(e.near_type) THEN {self.ambiguous(node, 'min(e.near)')} ELSE min(e.near_type) END"
+        untyped = keys.compared(f"CASE WHEN {given} IS NULL THEN q.gdbembed_{node} END", self.source)
+        return f"coalesce({given}, (SELECT {only} FROM {self.live(directed=False)} e WHERE e.near = {untyped}))"
 
     def closes_cycle(self) -> str:
         """A search from the target back to the source. The nodes need no embedding."""
-        directed = not self.manifest["source"]["undirected"]
-
-        def type_of(node: str) -> str:
-            return (
-                f"coalesce(q.gdbembed_{node}_type, (SELECT s.type FROM (SELECT 1) {self.find('s', node)}))"
-                if self.typed
-                else "NULL::VARCHAR"
-            )
+        directed = not self.source["undirected"]
 
         def same(row: str, end: str, column: str = "node", type: str = "type") -> str:
             return f"{row}.{column} = p.gdbembed_{end} AND coalesce({row}.{type} = p.gdbembed_{end}_is, true)"
 
-        given = f"SELECT q.gdbembed_src, q.gdbembed_dst, {type_of('src')} AS gdbembed_src_is, {type_of('dst')} AS gdbembed_dst_is"
+        given = "SELECT q.*, " + ", ".join(f"{self.live_type(end)} AS gdbembed_{end}_is" for end in ("src", "dst"))
         step = (
             f"gdbembed_seen r JOIN {self.live(directed=directed)} e ON e.near = r.node"
             + " AND coalesce(e.near_type = r.type, true)" * self.typed
@@ -101,48 +161,67 @@ class Questions(Sql):
         return (
             f"WITH RECURSIVE gdbembed_pair AS ({given} FROM {self.arguments('src', 'dst')}), gdbembed_seen(node, type) AS "
             f"(SELECT p.gdbembed_dst, p.gdbembed_dst_is FROM gdbembed_pair p UNION SELECT e.far, e.far_type FROM {step}) "
-            f"SELECT bool_or({same('r', 'src')}) FROM gdbembed_seen r, gdbembed_pair p"
+            f"SELECT coalesce((SELECT bool_or({same('r', 'src')}) FROM gdbembed_seen r, gdbembed_pair p), "
+            "(SELECT CASE WHEN src IS NOT NULL AND dst IS NOT NULL THEN false END))"
+        )
+
+    def hops(self) -> str:
+        """The observed edges, and the guesses that are likely enough for `cycles`."""
+        directed = not self.source["undirected"]
+        hops = f"SELECT DISTINCT e.*, false AS guessed, 1::DOUBLE AS chance FROM {self.live(directed=directed)} e"
+        if not self.has("suggested") or self.manifest["directed"] != directed:
+            return hops  # a model with no direction cannot guess a directed hop
+        ends, rows = ["g.src", "g.dst"], f"({self.suggestions()}) g"
+        if self.source.get("collation"):  # paths are compared letter by letter, so each key has today's spelling
+            spelt = f"(SELECT DISTINCT e.near FROM {self.live(directed=False)} e)"
+            ends, rows = (
+                ["x.near", "y.near"],
+                f"{rows} JOIN {spelt} x ON x.near = g.src JOIN {spelt} y ON y.near = g.dst",
+            )
+        src, dst = (keys.compared(end, self.source) for end in ends)
+        kinds = ("g.src_type", "g.dst_type") if self.typed else ("NULL", "NULL")
+        return (
+            f"{hops} UNION ALL SELECT {src}, {kinds[0]}, {dst}, {kinds[1]}, true, g.confidence FROM {rows}, "
+            "gdbembed_given q WHERE g.confidence >= q.gdbembed_min_probability"
         )
 
     def cycles(self) -> str:
         """Paths grow one hop at a time. All that close are kept, and of the rest the likeliest BEAM of each length."""
-        directed = not self.manifest["source"]["undirected"]
-        hops = (
-            "SELECT DISTINCT e.near, e.near_type, e.far, e.far_type, false AS guessed, 1e0 AS chance FROM "
-            f"{self.live(directed=directed)} e WHERE (e.near, e.near_type) IS DISTINCT FROM (e.far, e.far_type)"
+        limited = ("max_length", "min_probability")
+        within = " ".join(
+            f"WHEN ({name} BETWEEN {LIMITS[name][0]} AND {LIMITS[name][1]}) IS NOT TRUE THEN "
+            + failure(f"{name} must be from {LIMITS[name][0]} to {LIMITS[name][1]}.")
+            for name in limited
         )
-        if self.manifest["directed"] == directed:  # a model with no direction cannot guess a directed hop
-            kinds = ("g.src_type", "g.dst_type") if self.typed else ("NULL", "NULL")
-            hops += (
-                f" UNION ALL SELECT g.src, {kinds[0]}, g.dst, {kinds[1]}, true, g.confidence FROM {self.name}_suggestions g, "
-                "gdbembed_from q WHERE g.confidence >= q.gdbembed_min_probability"
-            )
+        given = self.arguments("node", others=limited, where=f"CASE {within} ELSE {self.frame.check} END")
         start = (
-            "SELECT s.node, s.type, q.gdbembed_max_length, q.gdbembed_min_probability FROM "
-            f"{self.arguments('node', others=('max_length', 'min_probability'))} {self.find('s', 'node')}"
+            f"SELECT DISTINCT e.near AS node, e.near_type AS type FROM gdbembed_given q JOIN {self.live(directed=False)} e "
+            "ON e.near = q.gdbembed_node AND coalesce(e.near_type = q.gdbembed_node_is, true)"
         )
         far = "{'node': h.far, 'type': h.far_type}"
         grow = (
             f"SELECT list_append(w.path, {far}) AS path, list_append(w.guessed, h.guessed) AS guessed, w.chance * h.chance AS chance, "
             f"{far} IS NOT DISTINCT FROM w.path[1] AS closed FROM gdbembed_walks w JOIN gdbembed_hops h ON h.near = w.path[-1].node "
-            f"AND h.near_type IS NOT DISTINCT FROM w.path[-1].type, gdbembed_from q WHERE NOT w.closed AND w.place <= {BEAM} "
+            f"AND h.near_type IS NOT DISTINCT FROM w.path[-1].type, gdbembed_given q WHERE NOT w.closed AND w.place <= {BEAM} "
             f"AND w.chance * h.chance >= q.gdbembed_min_probability AND NOT list_contains(w.path[2:], {far}) "
             f"AND len(w.path) + ({far} IS DISTINCT FROM w.path[1])::INTEGER <= q.gdbembed_max_length"
         )
         walks = (
-            "SELECT [{'node': q.node, 'type': q.type}], []::BOOLEAN[], 1e0, false, 1::BIGINT FROM gdbembed_from q UNION ALL "
+            f"SELECT [{{'node': s.node, 'type': s.type}}], []::BOOLEAN[], 1::DOUBLE, false, 1::BIGINT FROM ({start}) s UNION ALL "
             "SELECT * FROM (SELECT n.*, row_number() OVER (PARTITION BY n.closed ORDER BY "
-            f"n.chance DESC, n.path) AS place FROM ({grow}) n) n "
+            f"n.chance DESC, n.path ASC) AS place FROM ({grow}) n) n "
             f"WHERE n.place <= {BEAM + 1}"
         )
-        # With no direction, a cycle has three nodes at least, and one that is all observed is found both ways round.
-        once = "true" if directed else "len(w.path) > 3 AND (w.path[2] < w.path[-2] OR list_contains(w.guessed, true))"
+        # With no direction, there and back is no cycle, and one that is all observed is found both ways round.
+        once = "len(w.path) = 2 OR len(w.path) > 3 AND (w.path[2] < w.path[-2] OR list_contains(w.guessed, true))"
+        once = once if self.source["undirected"] else "true"
         types = ", list_transform(w.path, lambda x: x.type) AS types" * self.typed
         return (
-            f"WITH RECURSIVE gdbembed_from AS MATERIALIZED ({start}), gdbembed_hops AS MATERIALIZED ({hops}), "
-            f"gdbembed_walks(path, guessed, chance, closed, place) AS ({walks}) "
-            f"SELECT list_transform(w.path, lambda x: x.node) AS path{types}, w.guessed AS predicted, w.chance AS probability, c.complete "
+            f"WITH RECURSIVE gdbembed_given AS MATERIALIZED (SELECT q.*, {self.live_type('node')} AS gdbembed_node_is FROM {given}), "
+            f"gdbembed_hops AS MATERIALIZED ({self.hops()}), gdbembed_walks(path, guessed, chance, closed, place) AS ({walks}) "
+            f"SELECT list_transform(w.path, lambda x: {keys.plain('x.node', self.source)}) AS path{types}, "
+            "w.guessed AS predicted, w.chance AS probability, c.complete "
             f"FROM (SELECT max(w.place) <= {BEAM} AS complete FROM gdbembed_walks w) c "
-            f"LEFT JOIN (SELECT * FROM gdbembed_walks w WHERE w.closed AND {once}) w ON true "
-            "WHERE w.path IS NOT NULL OR NOT c.complete ORDER BY w.chance DESC, len(w.path), w.path"
+            f"LEFT JOIN (SELECT * FROM gdbembed_walks w WHERE w.closed AND ({once})) w ON true "
+            "WHERE w.path IS NOT NULL OR NOT c.complete ORDER BY w.chance DESC, len(w.path) ASC, w.path ASC"
         )

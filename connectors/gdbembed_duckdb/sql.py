@@ -1,4 +1,4 @@
-"""The tables, views and macros of one embedding.
+"""The SQL of the queries that need the model, and what all queries share.
 
 DuckDB pastes a macro's arguments into its body, where a column of the same name would capture them. So each macro
 first selects its arguments on their own, under names that begin with `gdbembed_`, and uses only those afterwards.
@@ -6,20 +6,17 @@ first selects its arguments on their own, under names that begin with `gdbembed_
 
 from collections.abc import Iterator, Sequence
 
-import numpy as np
-import pyarrow as pa
-
 from gdbembed.database import Manifest
 from gdbembed.formula import Expr
 from gdbembed.printing import Printer, Stored
-from gdbembed.queries import QUERIES, TYPE_ARGUMENTS, Query
-from gdbembed_duckdb.catalog import INTEGERS, literal
-from gdbembed_duckdb.reading import live_edges
+from gdbembed_duckdb import keys
+from gdbembed_duckdb.catalog import failure, literal
+from gdbembed_duckdb.framing import Frame
 
 
 def number(value: float) -> str:
-    """With an exponent, since DuckDB reads 0.5 as a DECIMAL."""
-    return repr(value) if "e" in repr(value) else f"{value!r}e0"
+    """DuckDB reads 0.5 as a DECIMAL. An exponent prevents that, but 1.5 leaves it out of a backup."""
+    return repr(value) if "e" in repr(value) else f"{value!r}e0::DOUBLE"
 
 
 printer = Printer(
@@ -36,7 +33,7 @@ printer = Printer(
         "log_softplus": "CASE WHEN {0} > 30 THEN ln({0}) WHEN {0} < -15 THEN {0} ELSE ln(ln(1 + exp({0}))) END",
         "smooth_max": "CASE WHEN {0} > {1} + 30 * ({2}) THEN {0} WHEN {1} > {0} + 30 * ({2}) THEN {1} "
         "ELSE {1} + ({2}) * ln(1 + exp(({0} - ({1})) / ({2}))) END",
-        "above": "if({0} > {1}, {2}, {3})",
+        "above": "CASE WHEN {0} > {1} THEN {2} ELSE {3} END",  # as 2.0 stores if(), 1.x cannot read it
     },
     number,
 )
@@ -44,56 +41,27 @@ MARGIN = 32  # nodes scored exactly beyond k, to set the threshold that prunes t
 
 
 class Sql(Stored):
-    def __init__(self, name: str, manifest: Manifest) -> None:
+    def __init__(self, name: str, manifest: Manifest, tables: Sequence[str]) -> None:
         super().__init__(manifest)
-        self.name, self.table = name, f"{name}_store"
-        self.key_type: str = manifest["source"]["key_type"]
+        self.name, self.table, self.source = name, f"{name}_store", manifest["source"]
+        self.key_type: str = self.source["key_type"]
         self.typed = bool(manifest["types"])
-
-    def rows(self, nodes: pa.Table) -> pa.Table:
-        """The rows to store: numbered, and marked where a key belongs to nodes of several types."""
-        key = (
-            nodes["node"].combine_chunks().dictionary_encode().indices.to_numpy()
-            if self.typed
-            else np.arange(len(nodes))
-        )
-        nodes = nodes.append_column("ambiguous", pa.array(np.bincount(key)[key] > 1))
-        return nodes.add_column(0, "id", pa.array(np.arange(len(nodes), dtype=np.int32)))
-
-    def store(self, rows: str) -> str:
-        return f"CREATE TABLE {self.table} AS SELECT * REPLACE (CAST(node AS {self.key_type}) AS node) FROM {rows}"
+        self.frame = Frame(name, manifest, tables)
 
     def bodies(self) -> dict[str, str]:
-        """The SQL of each view and macro, by the suffix of its name, in an order in which they can be created."""
-        stand_in = ", ".join(f"NULL::{self.key_type} AS {end}" for end in ("src", "dst"))
+        """The SQL of each view and macro, by the suffix of its name."""
         return {
             "nodes": self.nodes(),
-            "edges": f"SELECT {stand_in}, NULL::VARCHAR AS src_type, NULL::VARCHAR AS dst_type",
-            "key": self.key(),
             "energy": self.pair("p.energy"),
-            "probability": self.pair(f"if({self.joined('p.a_type', 'p.b_type')}, {self.chance('p')}, 0)"),
+            "probability": self.pair(
+                f"CASE WHEN {self.joined('p.a_type', 'p.b_type')} THEN {self.chance('p')} ELSE 0 END"
+            ),
             "successors": self.top(incoming=False),
             "predecessors": self.top(incoming=True),
         }
 
-    def objects(self) -> Iterator[tuple[str, str, str]]:
-        """Each one's kind, suffix, and the statement that creates it."""
-        for suffix, body in self.bodies().items():
-            arguments, single, _ = QUERIES.get(suffix) or (
-                Query(("key",), single=True) if suffix == "key" else Query(())
-            )
-            types = [f"{TYPE_ARGUMENTS[end]} := NULL" for end in arguments if end in TYPE_ARGUMENTS]
-            macro = f"CREATE MACRO {self.name}_{suffix}({', '.join([*arguments, *types])}) AS"
-            if not arguments:
-                yield "VIEW", suffix, f"CREATE VIEW {self.name}_{suffix} AS {body}"
-            else:
-                yield (
-                    ("MACRO", suffix, f"{macro} ({body})")
-                    if single
-                    else ("MACRO TABLE", suffix, f"{macro} TABLE {body}")
-                )
-        # Only now the real edges: DuckDB refuses to create a macro whose parameter is named like a column within a view.
-        yield "VIEW", "edges", f"CREATE OR REPLACE VIEW {self.name}_edges AS {live_edges(self.manifest['source'])}"
+    def statements(self) -> Iterator[str]:
+        return self.frame.statements(self.bodies())
 
     def identity(self, row: str) -> str:
         return f"{row}.node AS node" + (f", {row}.type AS type" if self.typed else "")
@@ -105,29 +73,30 @@ class Sql(Stored):
         arrays += [
             f"{[value] * self.model.width}::UTINYINT[] AS {name}" for name, value in self.model.fillers().items()
         ]
-        return f"SELECT {self.identity('s')}, {', '.join(arrays)} FROM {self.table} s"
+        return f"SELECT {self.identity('s')}, {', '.join(arrays)} FROM {self.table} s WHERE s.id >= 0"
 
-    def key(self) -> str:
-        """An argument in the keys' own type, or NULL if it is none of them. 7.5 is not rounded to a key."""
-        cast = f"try_cast(key AS {self.key_type})"
-        return f"if(try_cast(key AS DOUBLE) % 1 = 0, {cast}, NULL)" if self.key_type in INTEGERS else cast
-
-    def arguments(self, *nodes: str, others: Sequence[str] = ()) -> str:
-        keys = [
-            f"{self.name}_key({node}) AS gdbembed_{node}, {node}_type::VARCHAR AS gdbembed_{node}_type"
+    def arguments(self, *nodes: str, others: Sequence[str] = (), where: str = "true") -> str:
+        given = [
+            f"{keys.from_argument(node, self.source)} AS gdbembed_{node}, {node}_type::VARCHAR AS gdbembed_{node}_type"
             for node in nodes
         ]
-        return f"(SELECT {', '.join([*keys, *(f'{other} AS gdbembed_{other}' for other in others)])}) q"
+        return f"(SELECT {', '.join([*given, *(f'{other} AS gdbembed_{other}' for other in others)])} WHERE {where}) q"
+
+    def ambiguous(self, node: str, key: str) -> str:
+        return failure("The key ", key, f" names nodes of several types. Give {node}_type := ...")
 
     def find(self, row: str, node: str) -> str:
         """Join the stored row of the node that an argument names."""
         key, type = f"q.gdbembed_{node}", f"q.gdbembed_{node}_type"
-        ambiguous = f"error('The key ' || {key} || ' names nodes of several types. Give {node}_type := ...')"
         which = (
             f"CASE WHEN {row}.node <> {key} THEN false WHEN {type} IS NOT NULL THEN {row}.type = {type} "
-            f"WHEN {row}.ambiguous THEN {ambiguous} ELSE true END"
+            f"WHEN {row}.ambiguous THEN {self.ambiguous(node, key)} ELSE true END"
         )
         return f"JOIN {self.table} {row} ON {row}.node = {key}" + (f" AND {which}" if self.typed else "")
+
+    def anchor(self) -> str:
+        """The stored row of the argument `node`, after the check that every query begins with."""
+        return f"SELECT s.* FROM {self.arguments('node', where=self.frame.check)} {self.find('s', 'node')}"
 
     def joined(self, src: str, dst: str) -> str:
         """Whether some edge joined these two types."""
@@ -183,12 +152,20 @@ class Sql(Stored):
         """Today's edges as (near, near_type, far, far_type), both ways round where direction means nothing."""
         directed = self.manifest["directed"] if directed is None else directed
         ways = [("src", "dst"), ("dst", "src")][:: -1 if incoming else 1][: 1 if directed else 2]
-        select = "SELECT e.{0} AS near, e.{0}_type AS near_type, e.{1} AS far, e.{1}_type AS far_type FROM {2}_edges e"
-        return f"({' UNION ALL '.join(select.format(*way, self.name) for way in ways)})"
+        select = (
+            "SELECT e.{0} AS near, e.{0}_type AS near_type, e.{1} AS far, e.{1}_type AS far_type FROM gdbembed_edges e"
+        )
+        return f"({' UNION ALL '.join(select.format(*way) for way in ways)})"
 
     def is_node(self, edge_end: str, row: str) -> str:
         same_type = f" AND {edge_end}_type = {row}.type" if self.typed else ""
         return f"{edge_end} = {row}.node{same_type}"
+
+    def gone(self) -> str:
+        """The ids of the nodes that have left the graph: they have no edge today."""
+        return (
+            f"SELECT s.id FROM {self.table} s ANTI JOIN {self.live(directed=False)} e ON {self.is_node('e.near', 's')}"
+        )
 
     def top(self, incoming: bool) -> str:
         ends = ("b", "a") if incoming else ("a", "b")
@@ -196,36 +173,45 @@ class Sql(Stored):
             f"s.{field}[{i}]::DOUBLE AS {field}_{i}" for field in self.fields for i in range(1, self.model.width + 1)
         )
         sums = self.written_out(self.ends(incoming)[0], self.formula.bounds or self.formula.terms)
+        # Joins stand where IN would be plainer. In a call for each row of a table, IN takes time quadratic in the nodes,
+        # and DuckDB 1.5 cannot anti-join a step.
         scan = (
             f"SELECT d.id, {self.text([self.formula.head])[0]} AS energy FROM (SELECT b.id, {sums} "
-            f"FROM (SELECT s.id, s.type, {entries} FROM gdbembed_anchor s) a, {self.table} b "
-            f"WHERE {self.joined(*(f'{end}.type' for end in ends))}) d "
-            "WHERE d.id NOT IN (SELECT t.id FROM gdbembed_taken t UNION ALL SELECT a.id FROM gdbembed_anchor a)"
+            f"FROM (SELECT s.id, s.type, {entries} FROM gdbembed_anchor s LEFT JOIN gdbembed_gone g ON g.id = s.id WHERE g.id IS NULL) a, "
+            f"{self.table} b WHERE b.id >= 0 AND {self.joined(*(f'{end}.type' for end in ends))}) d "
+            "LEFT JOIN gdbembed_taken t ON t.id = d.id WHERE t.id IS NULL"
         )
+        taken = "SELECT a.id FROM gdbembed_anchor a UNION ALL SELECT g.id FROM gdbembed_gone g"
+        if self.manifest["settings"]["target"] != "reach":  # where direct neighbours are answers too
+            taken += (
+                f" UNION ALL SELECT b.id FROM gdbembed_anchor a JOIN {self.live(incoming)} e ON {self.is_node('e.near', 'a')} "
+                f"JOIN {self.table} b ON {self.is_node('e.far', 'b')}"
+            )
         steps = {
-            "anchor": f"SELECT s.* FROM {self.arguments('node')} {self.find('s', 'node')}",
-            "taken": f"SELECT b.id FROM gdbembed_anchor a JOIN {self.live(incoming)} e ON {self.is_node('e.near', 'a')} "
-            f"JOIN {self.table} b ON {self.is_node('e.far', 'b')}",
+            "anchor": self.anchor(),
+            "gone": self.gone(),
+            "taken": taken,
         }
 
-        if self.manifest["settings"]["target"] == "reach":  # direct neighbours are reachable too
-            steps["taken"] = "SELECT a.id FROM gdbembed_anchor a"
-
         def exact(ids: str) -> str:
-            return self.energies(*ends, {"id": "b.id"}, f"gdbembed_anchor a, {self.table} b WHERE b.id IN ({ids})")
+            return self.energies(
+                *ends, {"id": "b.id"}, f"gdbembed_anchor a, ({ids}) i JOIN {self.table} b ON b.id = i.id"
+            )
 
         if self.formula.bounds:
             # No node whose bound is above the k-th lowest energy of some sample can be among the top k.
             steps["bound"] = scan
-            steps["sample"] = exact(f"SELECT l.id FROM gdbembed_bound l ORDER BY l.energy, l.id LIMIT k + {MARGIN}")
-            limit = "SELECT max(t.energy) FROM (SELECT s.energy FROM gdbembed_sample s ORDER BY s.energy LIMIT k) t"
+            steps["sample"] = exact(
+                f"SELECT l.id FROM gdbembed_bound l ORDER BY l.energy ASC, l.id ASC LIMIT k + {MARGIN}"
+            )
+            limit = "SELECT max(t.energy) FROM (SELECT s.energy FROM gdbembed_sample s ORDER BY s.energy ASC LIMIT k) t"
             steps["scored"] = exact(f"SELECT l.id FROM gdbembed_bound l WHERE l.energy <= ({limit}) * 1.000001 + 1e-5")
         else:
             steps["scored"] = scan
-        steps["best"] = "SELECT s.* FROM gdbembed_scored s ORDER BY s.energy, s.id LIMIT k"
+        steps["best"] = "SELECT s.* FROM gdbembed_scored s ORDER BY s.energy ASC, s.id ASC LIMIT k"
         return (
             f"{with_steps(steps)} SELECT {self.identity('s')}, {self.chance('p')} AS probability "
-            f"FROM gdbembed_best p JOIN {self.table} s ON s.id = p.id ORDER BY p.energy, p.id"
+            f"FROM gdbembed_best p JOIN {self.table} s ON s.id = p.id ORDER BY p.energy ASC, p.id ASC"
         )
 
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.database import NAME, Database, Manifest, Row, Source, Version
+from gdbembed.database import NAME, Database, Manifest, Previous, Row, Source, Version
 from gdbembed.errors import InputError
 from gdbembed.queries import TYPE_ARGUMENTS
 from gdbembed_neo4j import metadata, resolving
@@ -101,8 +101,11 @@ class Neo4j(Database):
                     f"{type or 'Some'} nodes already have {found!r}, which is not part of {name!r}. Choose another --name."
                 )
 
-    def _write(self, name: str, version: Version, replaces: Manifest | None, keep: bool) -> None:
-        self._publisher(name).publish(version, keep)
+    def _write(self, name: str, version: Version, replaces: Manifest | None, previous: Previous) -> None:
+        self._publisher(name).publish(version, previous)
+
+    def _damage(self, name: str, manifest: Manifest) -> str | None:
+        return metadata.damage(self.server, name, manifest)
 
     def _drop(self, name: str) -> bool:
         return self._publisher(name).drop()

@@ -1,11 +1,12 @@
 """Reading what the metadata node and the archives hold."""
 
 import json
+from collections import Counter
 from typing import Any
 
-from gdbembed.database import Version, parse_manifest
-from gdbembed.errors import GdbembedError
-from gdbembed_neo4j.names import META, PART
+from gdbembed.database import Manifest, Version, parse_manifest
+from gdbembed_neo4j import state
+from gdbembed_neo4j.names import META, PART, has_type, label, prefix
 from gdbembed_neo4j.server import Server
 
 FIND_META = f"MATCH (m:{META} {{name: $name}})"
@@ -31,7 +32,23 @@ def load(server: Server, name: str, previous: bool) -> Version | None:
             return Version(
                 parse_manifest(text, name), pa.ipc.open_stream(b"".join(part["data"] for part in parts)).read_all()
             )
-    raise GdbembedError(f"Parts of the stored copy of {name!r} are missing. Train it again.")
+    return None
+
+
+def damage(server: Server, name: str, manifest: Manifest) -> str | None:
+    """Whether each property is still on as many nodes as it was written to, and the archive is whole."""
+    found = metadata(server, name)
+    _, archive, parts = found["current"]
+    if server.value(f"MATCH (p:{PART} {{archive: $archive}}) RETURN count(p)", archive=archive) != int(parts):
+        return f"{PART} nodes were deleted"
+    written, names = json.loads(found["counts"]), prefix(name, bool(found["state"][state.STAGED]))
+    counts = ", ".join(f"count(n.{names}{suffix}) AS {suffix}" for suffix in written)
+    source, present = manifest["source"], Counter[str]()
+    for type in source["label"]:
+        present.update(server.read(f"MATCH (n{label(type)}) WHERE {has_type('n', source, type)} RETURN {counts}")[0])
+    if present == Counter(written):
+        return None
+    return "its properties on some nodes were removed, overwritten or copied"
 
 
 def stored_queries(server: Server, name: str) -> dict[str, list[str]]:

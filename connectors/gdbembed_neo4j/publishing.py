@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.database import Row, Source, Version
+from gdbembed.database import Previous, Row, Source, Version
 from gdbembed_neo4j import state
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease
@@ -44,18 +44,22 @@ class Publisher:
     def _change_state(self, changes: dict[int, float]) -> None:
         self._set(state=[changes.get(place, value) for place, value in enumerate(self.meta["state"])])
 
-    def publish(self, version: Version, keep: bool) -> None:
+    def publish(self, version: Version, previous: Previous) -> None:
         cypher = Questions(self.name, version.manifest)
         self.repair()
         properties, staged = node_properties(cypher, version), "state" in self.meta
         self._set(busy=True, suffixes=sorted({*self.meta.get("suffixes", []), *properties.column_names}))
-        archive = self._archive(version.nodes)
+        slots = {"current": self._archive(version), "previous": self.meta.get("current") if previous else None}
+        if isinstance(previous, Version):
+            slots["previous"] = self._archive(previous)
         self._write_nodes(version, properties, staged)
         stamp = self.meta["state"][state.STAMP] + 1 if staged else float(time.time_ns() // 1000)
         self._set(
             state=state.build(version.manifest, cypher.model.width, stamp, stamp - 1, staged),
-            current=[json.dumps(version.manifest), *archive],
-            previous=self.meta.get("current") if keep else None,
+            **slots,
+            counts=json.dumps(
+                {suffix: len(properties) - properties[suffix].null_count for suffix in properties.column_names}
+            ),
             queries=json.dumps(cypher.queries()),
         )
         self._tidy(staged, properties.column_names)
@@ -116,8 +120,9 @@ class Publisher:
         )
         in_batches(len(links), 10_000, lambda batch: self.lease.write(create, links=links[batch]), sessions=1)
 
-    def _archive(self, nodes: pa.Table) -> list[str]:
-        sink, archive = pa.BufferOutputStream(), uuid.uuid4().hex
+    def _archive(self, version: Version) -> list[str]:
+        """Store a version's table. Return its manifest, the archive's id, and the number of its parts."""
+        nodes, sink, archive = version.nodes, pa.BufferOutputStream(), uuid.uuid4().hex
         with pa.ipc.new_stream(sink, nodes.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
             writer.write_table(nodes)
         data = memoryview(sink.getvalue())
@@ -131,7 +136,7 @@ class Publisher:
             self.lease.write(create, name=self.name, archive=archive, i=parts.start, data=part)
 
         in_batches(count, 1, send)
-        return [archive, str(count)]
+        return [json.dumps(version.manifest), archive, str(count)]
 
     def _remove_archives(self, spare: Sequence[str]) -> None:
         remove = f"MATCH (p:{PART} {{name: $name}}) WHERE NOT p.archive IN $spare WITH p LIMIT 4 DELETE p RETURN count(*) AS n"

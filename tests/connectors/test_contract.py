@@ -201,6 +201,9 @@ def test_a_run_that_another_overtook_does_not_publish(store, db):
                 publisher.publish(late)
         assert db.published()["model"]["dim"] == 6
         assert (third.publish(fresh), db.publish(fresh)) == (2, 3)
+        third.drop()
+    with pytest.raises(LockedError):
+        db.publish(fresh)
 
 
 def test_an_altered_graph_is_not_taken_for_the_stored_one(store, db):

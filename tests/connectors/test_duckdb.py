@@ -245,3 +245,48 @@ def test_a_new_file_has_the_oldest_storage_version(store, db):
     db.import_edges(pa.table({"src": [1], "dst": [2]}))
     version = "SELECT tags['storage_version'] AS v FROM duckdb_databases() WHERE NOT internal"
     assert store.run(version) == [{"v": "v1.0.0+"}]
+
+
+@pytest.mark.parametrize(
+    ("harm", "outcome"),
+    [("DROP MACRO embedding_reaches", "repaired"), ("DELETE FROM embedding_store WHERE node = 3", "published")],
+)
+def test_status_sees_what_was_removed_of_ours_and_refresh_mends_it(store, db, cli, harm, outcome):
+    embed(db, store.load(EDGES))
+    store.run(harm)
+    assert "went missing" in cli("status", store.address)["repair"]
+    assert cli("refresh", store.address)["outcome"] == outcome
+    assert db.reaches(3, 9) and cli("status", store.address)["repair"] is None
+
+
+def test_a_call_for_each_row_of_a_table_takes_memory_in_proportion_to_the_nodes(store, db):
+    embedding = embed(db, store.load(community_edges(20_000, 2)), epochs=1, suggestions=0, reach=False)
+    calls = "SELECT s.node FROM range(3) t(n), embedding_successors(t.n, 1) s ORDER BY t.n"
+    rows = store.run(f"SET memory_limit = '200MB'; SET temp_directory = ''; {calls}")
+    assert rows == [{"node": embedding.successors(node, 1)[0]["node"]} for node in range(3)]
+
+
+@pytest.mark.parametrize("typed", [False, True])
+def test_every_macro_gives_the_same_for_each_row_of_a_table_as_alone(store, db, typed):
+    options = store.load(EDGES, isolated=[99])
+    store.run("ALTER TABLE things ADD kind TEXT; UPDATE things SET kind = CASE WHEN id < 30 THEN 'low' ELSE 'high' END")
+    embed(db, options | ({"label": "kind"} if typed else {}))
+    nodes = (1, 40, 99, 500)
+    lists = [
+        "successors({}, 3)",
+        "predecessors({}, 3)",
+        "shortcuts({}, 3)",
+        "suggestions_for({}, 3)",
+        "cycles({}, 3, 0.1)",
+    ]
+    values = ["energy({}, 5)", "reaches({}, 5)", "reaches(99, {})", "closes_cycle(5, {})"]
+    with duckdb.connect(store.address) as connection:
+        for call in [
+            *(f"embedding_{call}" for call in lists),
+            *(f"LATERAL (SELECT embedding_{call})" for call in values),
+        ]:
+            each = f"SELECT t.n, r.* FROM (SELECT unnest({list(nodes)}) AS n) t, {call.format('t.n')} r"
+            alone = " UNION ALL ".join(f"SELECT {n}, r.* FROM (SELECT 1), {call.format(n)} r" for n in nodes)
+            found, expected = (connection.sql(f"FROM ({query}) ORDER BY ALL").fetchall() for query in (each, alone))
+            assert [pytest.approx(row[-1]) for row in found] == [row[-1] for row in expected] != []
+            assert [row[:-1] for row in found] == [row[:-1] for row in expected]

@@ -90,3 +90,37 @@ def test_keys_that_a_wider_type_would_merge_are_refused(store, db):
     store.run(f"INSERT INTO t VALUES ({2**53 + 1}, 1)")
     with pytest.raises(InputError, match=f"The key {2**53 + 1} in 'src' does not fit DOUBLE"):
         db.read()
+
+
+@pytest.mark.parametrize("nodes", [False, True])
+def test_keys_compare_as_their_collation_says(store, db, cli, nodes):
+    store.run("CREATE TABLE t (src TEXT COLLATE NOCASE, dst TEXT COLLATE NOCASE)")
+    store.run("INSERT INTO t SELECT 'Key' || range, 'KEY' || (range + 1) FROM range(39)")
+    store.run("CREATE TABLE n AS SELECT ('key' || range) COLLATE NOCASE AS id FROM range(40)")
+    embedding = embed(db, {"edges": "t"} | ({"nodes": "n", "key": "id"} if nodes else {}))
+    assert (embedding.graph.num_nodes, embedding.graph.num_edges) == (40, 39)
+    assert db.reaches("key0", "kEy39") and db.closes_cycle("key39", "KEY0") and not db.closes_cycle("key0", "KEY39")
+    assert len(cli("reaches", store.address, "kEy0", "kEy5")["path"]) == 6
+    assert len(db.predict("key3", 100)) == 38
+    store.run("INSERT INTO t VALUES ('kEY2', 'KEy0')")
+    assert [[key.lower() for key in row["path"]] for row in db.cycles("key1", 9, 1)] == [
+        ["key1", "key2", "key0", "key1"]
+    ]
+    for row in db.cycles("key1", 6, 0):
+        assert len({key.lower() for key in row["path"]}) == len(row["path"]) - 1
+
+
+def test_an_argument_is_never_rounded_to_a_key(store, db):
+    for kind, key, near in (("DOUBLE", 2**53, 2**53 + 1), ("DECIMAL(9,2)", 0.25, 0.251), ("HUGEINT", 8, 7.5)):
+        store.run(f"CREATE OR REPLACE TABLE t (src {kind}, dst {kind}); INSERT INTO t VALUES (1, {key}), (2, 1)")
+        embed(db, {"edges": "t"})
+        assert store.run(f"SELECT embedding_reaches(2, {key}) AS a, embedding_reaches(2, {near}) AS b") == [
+            {"a": True, "b": None}
+        ]
+
+
+def test_a_column_that_changed_its_type_merges_no_keys(store, db):
+    embed(db, store.load([(1, 7), (8, 2)]))
+    store.run("CREATE OR REPLACE TABLE links AS FROM (VALUES ('1', '7'), ('007', '2')) t(a, b)")
+    with pytest.raises(InputError, match="key 007 in 'a' does not fit"):
+        db.closes_cycle(2, 1)
