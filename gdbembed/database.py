@@ -96,8 +96,11 @@ class Database(Asking):
     # What a connector supplies.
 
     @abstractmethod
-    def _resolve(self, options: Source) -> Source:
-        """Check the graph options, and fill in those that the database leaves one sensible reading for."""
+    def _resolve(self, options: Source, stored: Source | None) -> Source:
+        """Check the graph options, and fill in those that the database leaves one sensible reading for.
+
+        `stored` is the embedding's source, if the options come from there and not from the user.
+        """
 
     @abstractmethod
     def _read(self, source: Source) -> "Graph": ...
@@ -126,8 +129,11 @@ class Database(Asking):
         """Remove all that was written under a name. False if there was nothing."""
 
     @abstractmethod
-    def _import(self, edges: "pa.Table", into: str | None, mode: str) -> Source:
-        """Store `src` and `dst`, and return the graph options that read them. `mode`: create, append or replace."""
+    def _import(self, edges: "pa.Table", into: str | None, mode: str, types: Source) -> Source:
+        """Store `src` and `dst`, and return the graph options that read them. `mode`: create, append or replace.
+
+        `types` has `src_type` and `dst_type`, or `same_type`, or nothing.
+        """
 
     @abstractmethod
     def holds_only(self, edges: str) -> bool:
@@ -183,10 +189,12 @@ class Database(Asking):
             raise InputError(
                 f"{listing(unknown)} does not apply to this database, which takes {listing(self.graph_options)}."
             )
-        if not options and (stored := self.manifest(name)):
-            options = {option: stored["source"][option] for option in self.graph_options if option in stored["source"]}
-            undirected = stored["source"]["undirected"] if undirected is None else undirected
-        return self._resolve(options) | {"undirected": bool(undirected)}
+        manifest = None if options else self.manifest(name)
+        stored = manifest and manifest["source"]
+        if stored:
+            options = {option: stored[option] for option in self.graph_options if option in stored}
+            undirected = stored["undirected"] if undirected is None else undirected
+        return self._resolve(options, stored) | {"undirected": bool(undirected)}
 
     def embeddings(self) -> list[str]:
         return sorted(self._manifests())
@@ -254,7 +262,7 @@ class Database(Asking):
         self, name: str, version: Version, replaces: Manifest | None, previous: Previous, seen: set[str] | None = None
     ) -> None:
         """Write with today's queries, and with an id that tells this write from any other, in any database."""
-        manifest = version.manifest | {"id": uuid.uuid4().hex, "queries": REVISION}
+        manifest: Manifest = version.manifest | {"id": uuid.uuid4().hex, "queries": REVISION}
         for ids in (self._written, set() if seen is None else seen):
             ids.add(manifest["id"])
         self._write(name, Version(manifest, version.nodes), replaces, previous)
@@ -357,9 +365,21 @@ class Database(Asking):
         self._written.add(name)
 
     def import_edges(
-        self, edges: "pa.Table", into: str | None = None, *, append: bool = False, replace: bool = False
+        self,
+        edges: "pa.Table",
+        into: str | None = None,
+        *,
+        append: bool = False,
+        replace: bool = False,
+        src_type: str | None = None,
+        dst_type: str | None = None,
+        same_type: bool = False,
     ) -> Source:
         """Load the columns `src` and `dst` into a table or a relationship type, and return its graph options."""
         if append and replace:
             raise InputError("Give --append or --replace, not both.")
-        return self._import(edges, into, "append" if append else "replace" if replace else "create")
+        if bool(src_type) != bool(dst_type) or (src_type and same_type):
+            raise InputError("Give both --src-type and --dst-type, or --same-type, or none of them.")
+        given = {"src_type": src_type, "dst_type": dst_type, "same_type": same_type}
+        types = {option: value for option, value in given.items() if value}
+        return self._import(edges, into, "append" if append else "replace" if replace else "create", types)

@@ -61,7 +61,7 @@ def read_text(path: Path, encoding: str = "utf-8", delimiter: str | None = None)
     with _open(path, encoding) as file:
         banner = file.readline()
     is_matrix = banner.startswith("%%MatrixMarket")
-    chunks = filter(len, _data_lines(path, encoding, NO_MATRIX_DATA if is_matrix else NO_DATA))
+    chunks: Iterator[pa.Array] = filter(len, _data_lines(path, encoding, NO_MATRIX_DATA if is_matrix else NO_DATA))
     if (first := next(chunks, None)) is None:
         raise InputError(f"{path} holds no edges.")
     top = first[0].as_py()

@@ -48,6 +48,11 @@ def import_(
     header: Annotated[bool | None, Option(help="Whether the first row holds names, where that is unclear.")] = None,
     delimiter: Annotated[Text, Option(help="What separates the columns, where that is unclear.")] = None,
     encoding: Annotated[str, Option(help="The text's encoding, such as cp1252 or utf-16.")] = "utf-8",
+    src_type: Annotated[Text, Option(help="Neo4j: the sources' label, if the ends are different things.")] = None,
+    dst_type: Annotated[Text, Option(help="Neo4j: the targets' label.")] = None,
+    same_type: Annotated[
+        bool, Option("--same-type", help="Neo4j: both ends are one kind of thing, where they seem not to be.")
+    ] = False,
     append: Annotated[bool, Option("--append", help="Add to what is there.")] = False,
     replace: Annotated[bool, Option("--replace", help="Replace what is there.")] = False,
     database: DatabaseName = None,
@@ -61,8 +66,14 @@ def import_(
 
     table = read_edges(file, src, dst, header=header, delimiter=delimiter, encoding=encoding)
     with options.place(db, NAME, database, wait).db as opened:
-        source = opened.import_edges(table, edges, append=append, replace=replace)
-    return {"rows": len(table), "source": source, "message": f"Imported {len(table):,} rows."}
+        types: Options = {"src_type": src_type, "dst_type": dst_type, "same_type": same_type}
+        if opened.language == "sql" and any(types.values()):
+            raise InputError("A DuckDB table holds no types. Give --src-type and --dst-type, or --same-type, to train.")
+        source = opened.import_edges(table, edges, append=append, replace=replace, **types)
+    null_ends = len(table) - len(table.drop_null())
+    nulls = f" {null_ends:,} of them have a NULL end, and so are no edges." if null_ends else ""
+    message = f"Imported {len(table):,} rows.{nulls}"
+    return {"rows": len(table), "null_ends": null_ends, "source": source, "message": message}
 
 
 @command(display.inspection)

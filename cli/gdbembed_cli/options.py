@@ -51,6 +51,9 @@ def source(
         Text, graph_option("DuckDB: the type of every source, if the ends are different things.")
     ] = None,
     dst_type: Annotated[Text, graph_option("DuckDB: the type of every target.")] = None,
+    same_type: Annotated[
+        bool | None, graph_option("DuckDB: both ends are one kind of thing, where they seem not to be.", "--same-type")
+    ] = None,
     rel: Annotated[list[str] | None, graph_option("Neo4j: a relationship type. Repeatable.")] = None,
     label: Annotated[
         list[str] | None, graph_option("Neo4j: a label; repeatable. DuckDB: the column of node types.")

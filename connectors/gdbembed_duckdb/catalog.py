@@ -14,6 +14,7 @@ VIEWS = ("nodes", "edges", "listed")
 RETIRED = ("key",)  # written by 0.2.0
 FAILURE = "gdbembed says: "  # begins the message of an error that our own SQL raises
 IMPORTED = "Loaded by gdbembed import"
+ORIGINALLY = "In the imported file: "  # begins the comment on a column that had another name there
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}  # those within int64
 
 

@@ -10,21 +10,17 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from gdbembed.database import Database, Manifest, Previous, Row, Source, Version
-from gdbembed.errors import ExistsError, GdbembedError, InputError, MissingError, listing
+from gdbembed.errors import GdbembedError, InputError, MissingError, listing
 from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
 from gdbembed.wrapping import wrap
 from gdbembed_duckdb import keys, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
     FAILURE,
     IMPORTED,
-    INTEGERS,
-    Entry,
     check_name,
-    columns,
     entries,
     find_table,
     literal,
-    quote,
 )
 from gdbembed_duckdb.opening import file_path, open_file
 
@@ -38,7 +34,7 @@ USER_ERRORS = (duckdb.BinderException, duckdb.CatalogException, duckdb.Conversio
 
 class DuckDB(Database):
     language = "sql"
-    graph_options = ("edges", "src", "dst", "query", "nodes", "key", "label", "src_type", "dst_type")
+    graph_options = ("edges", "src", "dst", "query", "nodes", "key", "label", "src_type", "dst_type", "same_type")
 
     def __init__(self, target: Any, *, database: str | None = None, wait: float = 15) -> None:
         """`wait` is how many seconds to wait for another process to release the file."""
@@ -80,11 +76,12 @@ class DuckDB(Database):
             if connection and not self._given:
                 connection.close()
 
-    def _resolve(self, options: Source) -> Source:
+    def _resolve(self, options: Source, stored: Source | None) -> Source:
         with self._open() as connection:
             source = resolving.resolve(connection, options)
             if not (self._given and _is_read_only(connection)):  # from which nothing will be published
                 resolving.check_lasting(connection, source)
+            resolving.check_types(connection, source, stored)
             return source
 
     def _scanning(self, source: Source) -> AbstractContextManager[DuckDBPyConnection]:
@@ -202,24 +199,12 @@ class DuckDB(Database):
         with duckdb.connect(config={"arrow_lossless_conversion": kind == "UUID"}) as connection:
             return connection.from_arrow(pa.table({"k": keys})).project(f"CAST(k AS {kind})").to_arrow_table()[0]
 
-    def _import(self, edges: "pa.Table", into: str | None, mode: str) -> Source:
-        into = into or "edges"
-        with self._open(write=True, create=True) as connection, storing.registered(connection, edges) as rows:
-            there = next(
-                (entry for entry in entries(connection) if entry.here and entry.name.lower() == into.lower()), None
-            )
-            if there and (there.owner or there.kind != "TABLE"):
-                raise InputError(f"{into!r} is a view or a part of an embedding. Choose another table with --edges.")
-            if there and mode == "create":
-                raise ExistsError(
-                    f"The table {into!r} exists already. Give --append or --replace, or another with --edges."
-                )
-            if there and mode == "append":
-                _append(connection, there, rows)
-            else:
-                connection.execute(f"CREATE OR REPLACE TABLE {quote(into)} AS SELECT src, dst FROM {rows}")
-                connection.execute(f"COMMENT ON TABLE {quote(into)} IS {literal(IMPORTED)}")
-        return {"edges": into, "src": "src", "dst": "dst"}
+    def _import(self, edges: "pa.Table", into: str | None, mode: str, types: Source) -> Source:
+        from gdbembed_duckdb.importing import load_edges
+
+        with self._open(write=True, create=True) as connection:
+            load_edges(connection, edges, into or "edges", mode)
+        return {"edges": into or "edges", "src": "src", "dst": "dst", **types}
 
     def holds_only(self, edges: str) -> bool:
         if not self._given and not self._path.exists():
@@ -237,17 +222,3 @@ def _is_read_only(connection: DuckDBPyConnection) -> bool:
 def _in_transaction(connection: DuckDBPyConnection) -> bool:
     first, second = (connection.execute("SELECT txid_current()").fetchall() for _ in range(2))
     return first == second
-
-
-def _append(connection: DuckDBPyConnection, table: Entry, rows: str) -> None:
-    present = {column.lower(): kind for column, kind in columns(connection, table.sql).items()}
-    if not {"src", "dst"} <= present.keys():
-        raise InputError(f"--append needs columns src and dst, and {table.label!r} has {listing(present)}.")
-    for end in ("src", "dst"):
-        changed = f"try_cast({end} AS {present[end]})::VARCHAR IS DISTINCT FROM {end}::VARCHAR"
-        if found := connection.execute(f"SELECT {end} FROM {rows} WHERE {changed} LIMIT 1").fetchall():
-            what = "integers" if present[end] in INTEGERS else present[end]
-            raise InputError(
-                f"{table.label!r} holds {what}, which would change the key {found[0][0]!r}. Nothing was added."
-            )
-    connection.execute(f"INSERT INTO {table.sql} (src, dst) SELECT src, dst FROM {rows}")

@@ -28,6 +28,12 @@ def parse(connection: DuckDBPyConnection, query: str) -> Tree:
     return tree
 
 
+def renamed_columns(connection: DuckDBPyConnection, query: str) -> dict[str, str]:
+    """The original name of each column that a query gives another."""
+    columns = (node for node in _nodes(parse(connection, query)) if node.get("class") == "COLUMN_REF" and node["alias"])
+    return {node["alias"]: node["column_names"][-1] for node in columns}
+
+
 def trace(connection: DuckDBPyConnection, query: str) -> Dependencies:
     known, found, functions = entries(connection, macros=True), Dependencies(), set()
     attached = (
@@ -48,7 +54,7 @@ def trace(connection: DuckDBPyConnection, query: str) -> Dependencies:
                 found.passing.append(f"the TEMP or registered {entry.kind.lower()} {entry.name!r}")
             elif entry not in found.entries:
                 found.entries.add(entry)
-                waiting.extend(_body(entry))
+                waiting.extend(body_of(entry))
         return bool(named)
 
     while waiting:
@@ -60,13 +66,13 @@ def trace(connection: DuckDBPyConnection, query: str) -> Dependencies:
             elif (name := node.get("function_name")) and not follow(name, qualifiers, ("MACRO", "MACRO TABLE")):
                 functions.add(name.lower())
                 if re.fullmatch(FILE_READER, name.lower()):
-                    first = (node.get("arguments") or node.get("children"))[:1]
+                    first = node.get("arguments", node.get("children", []))[:1]
                     found.relative_files += filter(_is_relative, _strings(first))
     found.passing += [f"the function {name!r}" for name in _passing_functions(functions)]
     return found
 
 
-def _body(entry: Entry) -> list[str]:
+def body_of(entry: Entry) -> list[str]:
     if entry.kind == "VIEW":
         tokens = (at for at, _ in duckdb.tokenize(entry.definition))
         text = entry.definition.encode()

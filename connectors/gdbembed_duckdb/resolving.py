@@ -7,14 +7,16 @@ from duckdb import DuckDBPyConnection
 
 from gdbembed.columns import usual_ends
 from gdbembed.database import Source, log
+from gdbembed.ends import check_ends
 from gdbembed.errors import InputError, listing
 from gdbembed_duckdb import keys
-from gdbembed_duckdb.catalog import Entry, columns, entries, find_column, find_table, literal, quote
-from gdbembed_duckdb.dependencies import trace
+from gdbembed_duckdb.catalog import ORIGINALLY, Entry, columns, entries, find_column, find_table, literal, quote
+from gdbembed_duckdb.dependencies import body_of, renamed_columns, trace
 
 
 def resolve(connection: DuckDBPyConnection, options: Source) -> Source:
-    source = {option: _single(option, value) for option, value in options.items()}
+    source: Source = {option: _single(option, value) for option, value in options.items() if option != "same_type"}
+    source["same_type"] = bool(options.get("same_type"))
     if "query" in source:
         if "edges" in source:
             raise InputError("Give --edges or --query, not both.")
@@ -29,7 +31,9 @@ def resolve(connection: DuckDBPyConnection, options: Source) -> Source:
         log.info(f"Reading edges from {where}: {source['src']} → {source['dst']}")
     if ("src_type" in source) != ("dst_type" in source):
         raise InputError("Give both --src-type and --dst-type, or neither.")
-    if table and not source.keys() & {"src_type", "nodes"}:
+    if source["same_type"] and source.get("src_type") != source.get("dst_type"):
+        raise InputError("Give --same-type, or --src-type and --dst-type, not both.")
+    if table and not source["same_type"] and not source.keys() & {"src_type", "nodes"}:
         source |= _types_from_foreign_keys(connection, table, source)
     source["relation"] = relation
     kinds = [present[source["src"]], present[source["dst"]]]
@@ -69,6 +73,37 @@ def check_lasting(connection: DuckDBPyConnection, source: Source) -> None:
             f"The graph reads the file {found.relative_files[0]!r}, which is found only from this folder. Write its "
             f"path as {os.path.abspath(found.relative_files[0])!r}."
         )
+
+
+def check_types(connection: DuckDBPyConnection, source: Source, stored: Source | None) -> None:
+    """Ask for types where the ends seem to be different things. A graph that passed is asked again only if its columns
+    say so, and a key has since come to be in both.
+    """
+    if stored and "same_type" not in stored:  # 0.2.0 merged the ends, and what it stored keeps that meaning
+        source["same_type"] = "src_type" not in source
+    if source["same_type"] or source.keys() & {"src_type", "nodes"}:
+        return
+    present, (src, dst) = columns(connection, source["relation"]), (source["src"], source["dst"])
+    names = _original_names(connection, source)
+    pairs = f"SELECT {keys.from_column(src, source)} AS src, {keys.from_column(dst, source)} AS dst FROM {source['relation']}"
+    tables = [table.name for table in entries(connection)]
+    check_ends(
+        connection, pairs, (names.get(src, src), names.get(dst, dst)), (present[src], present[dst]), tables, not stored
+    )
+
+
+def _original_names(connection: DuckDBPyConnection, source: Source) -> dict[str, str]:
+    """What columns were called before a query or an import renamed them."""
+    if "query" in source:
+        return renamed_columns(connection, source["query"])
+    table = find_table(connection, source["edges"])
+    if table.kind == "VIEW":
+        return renamed_columns(connection, body_of(table)[0])
+    comments = connection.execute(
+        "SELECT column_name, comment FROM duckdb_columns() WHERE database_name = current_database() AND schema_name = "
+        f"{literal(table.schema)} AND table_name = {literal(table.name)} AND starts_with(comment, {literal(ORIGINALLY)})"
+    ).fetchall()
+    return {column: comment.removeprefix(ORIGINALLY) for column, comment in comments}
 
 
 def _with_absolute_paths(connection: DuckDBPyConnection, query: str) -> str:
@@ -135,8 +170,10 @@ def _constraints(connection: DuckDBPyConnection, table: Entry, kind: str) -> lis
 def _types_from_foreign_keys(connection: DuckDBPyConnection, table: Entry, source: Source) -> Source:
     referred = dict(_constraints(connection, table, "FOREIGN KEY"))
     src, dst = referred.get(source["src"]), referred.get(source["dst"])
-    if not src or not dst or src.lower() == dst.lower():
+    if not src or not dst:
         return {}
+    if src.lower() == dst.lower():
+        return {"same_type": True}
     log.info(f"The foreign keys give the node types: {src} → {dst}")
     return {"src_type": src, "dst_type": dst}
 

@@ -64,7 +64,7 @@ class Neo4j(Database):
 
         return Publisher(self._leases[name])
 
-    def _resolve(self, options: Source) -> Source:
+    def _resolve(self, options: Source, stored: Source | None) -> Source:
         return resolving.resolve(self.server, options)
 
     def _read(self, source: Source) -> "Graph":
@@ -158,7 +158,7 @@ class Neo4j(Database):
             )
         return get_close_matches(str(key), keys, 5, 0)
 
-    def _import(self, edges: "pa.Table", into: str | None, mode: str) -> Source:
+    def _import(self, edges: "pa.Table", into: str | None, mode: str, types: Source) -> Source:
         from gdbembed_neo4j.importing import load_edges
 
         return load_edges(self.server, edges, into or "EDGE", mode)

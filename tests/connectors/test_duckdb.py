@@ -290,3 +290,16 @@ def test_every_macro_gives_the_same_for_each_row_of_a_table_as_alone(store, db, 
             found, expected = (connection.sql(f"FROM ({query}) ORDER BY ALL").fetchall() for query in (each, alone))
             assert [pytest.approx(row[-1]) for row in found] == [row[-1] for row in expected] != []
             assert [row[:-1] for row in found] == [row[:-1] for row in expected]
+
+
+def test_replace_keeps_all_of_a_table_but_its_rows_or_is_refused(store, db):
+    store.run(
+        "CREATE TABLE mine (src INT NOT NULL, dst INT, PRIMARY KEY (src, dst)); INSERT INTO mine VALUES (1, 2), (5, 6)"
+    )
+    db.import_edges(pa.table({"src": ["a"], "dst": ["b"]}))
+    store.run("ALTER TABLE edges ADD weight INT")
+    before, rows = store.everything(), pa.table({"src": [1], "dst": [2]})
+    with pytest.raises(InputError, match="would lose the columns 'weight'"):
+        db.import_edges(rows, replace=True)
+    db.import_edges(rows, "mine", replace=True)
+    assert store.everything() == (*before[:2], [before[2][0], [{"src": 1, "dst": 2}]])

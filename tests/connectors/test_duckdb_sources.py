@@ -1,6 +1,7 @@
 """Which tables, queries and keys make a graph in DuckDB."""
 
 import duckdb
+import numpy as np
 import pyarrow as pa
 import pytest
 
@@ -124,3 +125,54 @@ def test_a_column_that_changed_its_type_merges_no_keys(store, db):
     store.run("CREATE OR REPLACE TABLE links AS FROM (VALUES ('1', '7'), ('007', '2')) t(a, b)")
     with pytest.raises(InputError, match="key 007 in 'a' does not fit"):
         db.closes_cycle(2, 1)
+
+
+def two_counters(store, columns, customers=300, products=700):
+    """Orders whose customers and products are both numbered from 1."""
+    store.run(f"CREATE TABLE t ({columns})")
+    ends = np.random.default_rng(0).integers(1, [[customers], [products]], (2, 9000))
+    store.run("INSERT INTO t SELECT unnest($a), unnest($b)", a=ends[0].tolist(), b=ends[1].tolist())
+    return dict(zip(("edges", "src", "dst"), ["t", *(column.split()[0] for column in columns.split(","))]))
+
+
+@pytest.mark.parametrize(
+    ("columns", "products", "words"),
+    [
+        ("customer_id INT, product_id INT", 300, "by their names"),
+        ("userId BIGINT, movieid TEXT", 300, "by their names"),
+        ("ship_id INT, harbour_id INT", 300, "a table of its name"),
+        ("src INT, dst TEXT", 300, "INTEGER and the other VARCHAR"),
+        ("a INT, b INT", 700, "different ranges"),
+    ],
+)
+def test_ends_that_are_different_things_are_never_merged_unasked(store, db, columns, products, words):
+    store.run("CREATE TABLE ships (id INT); CREATE TABLE harbours (id INT)")
+    options = two_counters(store, columns, products=products)
+    for given in (options, {"query": f"SELECT {options['src']} AS src, t.{options['dst']} AS dst FROM t"}):
+        with pytest.raises(InputError, match=f"{words}.*--src-type and --dst-type, or give --same-type"):
+            db.read(**given)
+    assert db.read(**options, src_type="one", dst_type="other").num_nodes == 298 + products
+    assert embed(db, options | {"same_type": True}, epochs=1).graph.num_nodes == products - 1
+    assert gdbembed.refresh(db)["outcome"] == "unchanged"
+
+
+@pytest.mark.parametrize(
+    ("columns", "products"),
+    [
+        ("follower_id INT, followee_id INT", 700),
+        ("from_user INT, to_user TEXT", 700),
+        ("category_id INT, parent_category_id INT", 700),
+        ("employee_id INT, manager_id INT", 300),
+        ("src INT, dst BIGINT", 300),
+    ],
+)
+def test_ends_of_one_kind_need_no_word(store, db, columns, products):
+    assert db.read(**two_counters(store, columns, products=products)).num_nodes == products - 1
+
+
+def test_a_key_that_comes_to_be_at_both_ends_stops_the_refresh(store, db, cli, tmp_path):
+    (tmp_path / "orders.csv").write_text("customer,product\n" + "".join(f"{a},{b + 100}\n" for a, b in EDGES))
+    cli("import", tmp_path / "orders.csv", store.address)
+    embed(db, {})
+    store.run("INSERT INTO edges VALUES (105, 110)")
+    assert "customer and product seem to be different things" in cli("refresh", store.address, status=2)
