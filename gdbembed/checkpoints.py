@@ -60,7 +60,7 @@ class Checkpoints:
     def clear(self) -> None:
         """Remove this job's files, and any that another abandoned."""
         with suppress(OSError):
-            for path in self.folder.glob("*gdbembed-*.npz*"):
+            for path in self.folder.glob("*gdbembed-*.*"):
                 if self.job in path.name or time.time() - path.stat().st_mtime > ABANDONED_AFTER:
                     path.unlink()
 

@@ -24,6 +24,12 @@ if TYPE_CHECKING:
 RECORD = ("recipe", "metrics", "curve", "seconds", "ranker", "selection", "change", "advice")
 
 
+def graph_columns(graph: Graph) -> dict[str, pa.Array]:
+    """A graph as the columns of a stored version."""
+    types = graph.nodes.type_names(np.arange(graph.num_nodes))
+    return {"node": graph.keys, "type": types, "targets": pack(graph.indptr, graph.indices)}
+
+
 @dataclass(eq=False, repr=False)
 class Embedding:
     """`graph` holds the nodes that had an edge, and `values` their parameters by name, a row for each."""
@@ -166,11 +172,7 @@ class Embedding:
             },
             **self.record,
         }
-        identity = {"node": graph.keys, "type": graph.nodes.type_names(np.arange(graph.num_nodes))}
-        return Version(
-            manifest,
-            pa.table(identity | self._arrays() | {"targets": pack(graph.indptr, graph.indices)} | self.columns),
-        )
+        return Version(manifest, pa.table(graph_columns(graph) | self._arrays() | self.columns))
 
     @staticmethod
     def from_version(version: Version) -> "Embedding":

@@ -38,6 +38,10 @@ class LockedError(GdbembedError):
     status = 4
 
 
+class HeldError(LockedError):
+    """Something other than a run of ours keeps the database from being opened."""
+
+
 def listing(names: Iterable[object], most: int = 12) -> str:
     """Names for a message, cut short when there are many."""
     shown = [repr(name) for name in names]

@@ -12,6 +12,7 @@ from gdbembed.errors import InputError
 from gdbembed.progress import Progress, Stopwatch, silent
 from gdbembed.ranks import Ranks
 from gdbembed.settings import Settings
+from gdbembed.unpublished import Unpublished
 
 if TYPE_CHECKING:
     from gdbembed.graph import Graph
@@ -51,7 +52,10 @@ def train(
     with db.lock(name):
         with seconds("read"):
             graph = read_for_writing(db, name, source or {}, check)
-        db.publish(training.Trainer(graph, chosen, device, threads, progress, seconds, ranks).run(), name)
+        result = Unpublished(db, graph, ("train", chosen), name)
+        result.publish(
+            result.load() or training.Trainer(graph, chosen, device, threads, progress, seconds, ranks).run()
+        )
     return outcome("published", name, db.published(name), began)
 
 
@@ -65,10 +69,15 @@ def select(
     if dry_run:
         return {"outcome": "dry run", **select(db.read(name=name, **source or {}), **options).summary()}
     with db.lock(name):
-        selection = select(read_for_writing(db, name, source or {}), **options)
-        summary = selection.summary()
-        db.publish(selection.best, name)
-    return summary | outcome("published", name, db.published(name), began)
+        graph = read_for_writing(db, name, source or {})
+        asked = sorted(item for item in options.items() if item[0] not in ("progress", "ranks", "threads"))
+        result = Unpublished(db, graph, ("select", asked), name)
+        if not (embedding := result.load()):
+            selection = select(graph, **options)
+            summary, embedding = selection.summary(), selection.best
+            embedding.record["selection"] = summary
+        result.publish(embedding)
+    return dict(embedding.record["selection"]) | outcome("published", name, db.published(name), began)
 
 
 def read_for_writing(

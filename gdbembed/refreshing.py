@@ -10,6 +10,7 @@ from gdbembed.database import NAME, Database, Manifest, is_outdated
 from gdbembed.errors import DamagedError, MissingError
 from gdbembed.progress import Progress, Stopwatch, silent
 from gdbembed.settings import Settings
+from gdbembed.unpublished import Unpublished
 
 if TYPE_CHECKING:
     from gdbembed.embedding import Embedding
@@ -47,14 +48,16 @@ def refresh(
             with suppress(DamagedError):  # then only training mends it
                 return _keep(db, name, manifest, graph, began)
         objection = _collapse(manifest, {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())})
+        result = Unpublished(db, graph, ("refresh", force), name)
         if force or not objection:
-            embedding, objection = _train(db, name, manifest, graph, device, threads, progress, seconds)
+            kept, how = result.load(), (device, threads, progress, seconds)
+            embedding, objection = (kept, None) if kept else _train(db, name, manifest, graph, *how)
         if objection and not force:
             if is_outdated(manifest):
                 db.rewrite(name)
             reason = f"{objection}. Give --force to publish it anyway."
             return jobs.outcome("rejected", name, manifest, began) | {"reason": reason}
-        db.publish(embedding, name)
+        result.publish(embedding)
     return jobs.outcome("published", name, db.published(name), began)
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from gdbembed.errors import InputError, LockedError, listing
+from gdbembed.errors import HeldError, InputError, listing
 
 OLDEST_READERS = {"storage_compatibility_version": "v1.0.0"}  # 2.0 would make a file that no 1.x opens
 HELD = r"Could not set lock|already open in|used by another process"  # on POSIX, and twice on Windows
@@ -44,7 +44,7 @@ def open_file(path: Path, write: bool, create: bool, wait: float, config: dict[s
                 raise
             if time.monotonic() > deadline:
                 holder = f", {found[1]}," if (found := re.search(HOLDER, str(error), re.DOTALL)) else ""
-                raise LockedError(
+                raise HeldError(
                     f"Another process{holder} has had {path} open for {wait:g} s. Close it, and try again."
                 ) from None
             time.sleep(0.05)
@@ -62,7 +62,7 @@ def _connect(path: Path, write: bool, config: dict[str, str]) -> DuckDBPyConnect
             return duckdb.connect(path, read_only, dict(options))
         except duckdb.ConnectionException:
             continue
-    raise LockedError(
+    raise HeldError(
         f"This process has {path} open already, read-only or with settings of its own. Close that connection, or give "
         "it to `gdbembed.connect`."
     )

@@ -303,3 +303,24 @@ def test_replace_keeps_all_of_a_table_but_its_rows_or_is_refused(store, db):
         db.import_edges(rows, replace=True)
     db.import_edges(rows, "mine", replace=True)
     assert store.everything() == (*before[:2], [before[2][0], [{"src": 1, "dst": 2}]])
+
+
+@pytest.mark.parametrize("command", [["refresh"], ["train"], ["select", "--spaces", "vbc-box", "--dims", "2"]])
+def test_work_that_a_reader_kept_from_being_written_is_published_by_the_next_run(
+    store, db, cli, tmp_path, monkeypatch, command
+):
+    embed(db, store.load([(f"key{a}", f"key{b}") for a, b in EDGES]))
+    store.add_edges([("key3", "key40")])
+    hold = "import duckdb, sys; c = duckdb.connect(sys.argv[1], read_only=True); print(flush=True); input()"
+    with subprocess.Popen(
+        [sys.executable, "-c", hold, store.address], stdin=subprocess.PIPE, stdout=subprocess.PIPE
+    ) as reader:
+        reader.stdout.readline()
+        error = cli(command[0], store.address, *command[1:], "--wait", 0.1, status=1)
+        reader.communicate(b"\n")
+    assert f"(PID {reader.pid})" in error and "is kept" in error
+    (kept,) = (tmp_path / "checkpoints").iterdir()
+    assert b"key40" not in kept.read_bytes()
+    monkeypatch.delattr("gdbembed.run.Run.epoch")
+    assert cli(command[0], store.address, *command[1:])["version"] == 2 and not kept.exists()
+    assert db.reaches("key3", "key40") and db.suggest("key3") and not db.changed()
