@@ -49,7 +49,8 @@ def fits_at_once(size: Size, threads: int) -> int:
 
 
 def _fit_bytes(size: Size) -> int:
-    return 14_000 * compared(size).nodes + 250 * compared(size).edges
+    """Above zero even for a size that was estimated from a sample with no node in it."""
+    return 14_000 * max(compared(size).nodes, 1) + 250 * compared(size).edges
 
 
 def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool = False, ranks: int = 1) -> int:

@@ -265,3 +265,9 @@ def test_the_demo_never_replaces_a_graph_that_has_its_name(store, db, cli):
     source = db.import_edges(pyarrow.table({"src": ["mine"], "dst": ["yours"]}), "imports")
     assert "other data" in cli("demo", store.address, status=2)
     assert db.read(**source).keys.to_pylist() == ["mine", "yours"]
+
+
+@pytest.mark.parametrize("size", [3, 6])
+def test_a_small_ring_trains_without_direction(store, cli, size):
+    options = flags(store.load([(n, n % size + 1) for n in range(1, size + 1)]))
+    assert cli("train", store.address, *options, "--undirected")["graph"]["edges"] == size
