@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from gdbembed.cycles import cyclic_components as cyclic_components
     from gdbembed.database import Database as Database
     from gdbembed.database import connect as connect
     from gdbembed.embedding import Embedding as Embedding
@@ -12,7 +13,6 @@ if TYPE_CHECKING:
     from gdbembed.errors import InputError as InputError
     from gdbembed.errors import LockedError as LockedError
     from gdbembed.evaluation import evaluate as evaluate
-    from gdbembed.explaining import cyclic_components as cyclic_components
     from gdbembed.explaining import explain as explain
     from gdbembed.graph import Graph as Graph
     from gdbembed.loader import EdgeLoader as EdgeLoader
@@ -34,7 +34,7 @@ _HOMES = {
     "InputError": "errors",
     "LockedError": "errors",
     "connect": "database",
-    "cyclic_components": "explaining",
+    "cyclic_components": "cycles",
     "explain": "explaining",
     "report": "reporting.page",
     "evaluate": "evaluation",

@@ -8,6 +8,7 @@ from gdbembed.errors import InputError, listing, not_found
 from gdbembed.queries import LEFT_OUT, LIMITS, QUERIES, TYPE_ARGUMENTS
 
 NAME = "embedding"
+ABOUT_THE_GRAPH = ("reaches", "closes_cycle", "cycles")  # these can answer for a node that has no embedding
 Manifest = dict[str, Any]
 Row = dict[str, Any]
 
@@ -46,24 +47,33 @@ class Asking(ABC):
         for argument, (low, high) in LIMITS.items():
             if not low <= arguments.get(argument, low) <= high:
                 raise InputError(f"{argument} must be from {low} to {high}, not {arguments[argument]}.")
-        for end, typed in types.items():
-            arguments[typed] = self._type_of(
-                name, manifest, arguments[end], arguments.get(typed), query != "closes_cycle"
-            )
-        return self._ask(name, manifest, query, arguments)
+        embedded = {
+            end: self._embedded_types(name, manifest, arguments[end], arguments.get(types[end])) for end in types
+        }
+        unknown = [(arguments[end], arguments.get(types[end])) for end, found in embedded.items() if not found]
+        if unknown and query not in ABOUT_THE_GRAPH:
+            raise self._no_node(name, *unknown[0])
+        for end, found in embedded.items():
+            arguments[types[end]] = found[0] if found else arguments.get(types[end])
+        rows = self._ask(name, manifest, query, arguments)
+        if unknown and rows == [{query: None}]:
+            raise self._no_node(name, *unknown[0])
+        return rows
 
-    def _type_of(self, name: str, manifest: Manifest, key: Any, given: str | None, required: bool) -> str | None:
+    def _embedded_types(self, name: str, manifest: Manifest, key: Any, given: str | None) -> list[str | None]:
+        """The type under which a key has an embedding, if there is one."""
         if given is not None and given not in manifest["types"]:
             raise not_found("node type", given, manifest["types"])
         types = [found for found in self._types_of(name, manifest, key) if given in (None, found)]
         if len(types) > 1:
             raise InputError(f"The key {key!r} names nodes of types {listing(types)}. Give its type.")
-        if required and not types:
-            raise InputError(
-                f"No node {key!r}{f' of type {given!r}' if given else ''} in the embedding: it had no edge at training, "
-                f"or is misspelt. Embedded nodes include {listing(self._keys_near(name, manifest, key))}."
-            )
-        return types[0] if types else given
+        return types
+
+    def _no_node(self, name: str, key: Any, type: str | None) -> InputError:
+        return InputError(
+            f"No node {key!r}{f' of type {type!r}' if type else ''} in the embedding: it had no edge at training, "
+            f"or is misspelt. Embedded nodes include {listing(self._keys_near(name, self.published(name), key))}."
+        )
 
     def score(self, src: Any, dst: Any, name: str = NAME, **types: str | None) -> Row:
         """The energy and probability of one edge."""
@@ -97,17 +107,8 @@ class Asking(ABC):
         """Exactly whether adding this edge now would put it on a cycle."""
         return bool(self.ask("closes_cycle", name, src=src, dst=dst, **types)[0]["closes_cycle"])
 
-    def cycles(
-        self, node: Any, max_length: int = 4, min_probability: float = 0.1, name: str = NAME, **types: str | None
-    ) -> list[Row]:
-        """The cycles through a node over observed and suggested edges, likeliest first.
-
-        `complete` is false on every row if the search stopped early; if it found nothing, one row with no path says so.
-        """
-        return self.ask("cycles", name, node=node, max_length=max_length, min_probability=min_probability, **types)
-
     def back_edges(self, name: str = NAME) -> list[Row]:
-        """The edges without which the published graph is acyclic."""
+        """The edges that made the published graph cyclic and are still there, and today's self-loops."""
         return self.ask("back_edges", name)
 
     def queries(self, which: Sequence[str] = (), name: str = NAME, *, subquery: bool = False) -> dict[str, str]:

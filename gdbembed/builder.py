@@ -147,6 +147,7 @@ def link(nodes: Nodes, src: np.ndarray, dst: np.ndarray, directed: bool = True) 
 def link_blocks(nodes: Nodes, blocks: Iterable[Any], most: int, directed: bool = True) -> Graph:
     """The same, from blocks of sources and targets that hold at most `most` edges in all."""
     ways, counts = 1 if directed else 2, {"proper": 0, "loops": 0}
+    has_loop = np.zeros(len(nodes), bool)
 
     def packed() -> Iterator[np.ndarray]:
         for src, dst in blocks:
@@ -154,6 +155,8 @@ def link_blocks(nodes: Nodes, blocks: Iterable[Any], most: int, directed: bool =
                 yield (proper := csr.pack(*ends)[src != dst])
             counts["proper"] += len(proper)
             counts["loops"] += len(src) - len(proper)
+            has_loop[src[src == dst]] = True
 
     graph = Graph(nodes, *csr.from_any(len(nodes), packed(), ways * most, crowded(2 * ways * most)), directed)
-    return replace(graph, ignored={"duplicates": counts["proper"] - graph.num_edges, "loops": counts["loops"]})
+    ignored = {"duplicates": counts["proper"] - graph.num_edges, "loops": counts["loops"]}
+    return replace(graph, ignored=ignored, loops=np.flatnonzero(has_loop))

@@ -17,8 +17,9 @@ from datetime import UTC, datetime
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, Self
 
-from gdbembed.asking import NAME, Asking, Manifest, Row
+from gdbembed.asking import NAME, Manifest, Row
 from gdbembed.errors import DamagedError, InputError, LockedError, listing, not_found
+from gdbembed.live import Live
 from gdbembed.queries import REVISION
 
 if TYPE_CHECKING:
@@ -84,7 +85,7 @@ def _id_of(manifest: Manifest, name: str) -> str:
     return str(manifest.get("id", f"{name} {manifest['version']}"))  # 0.2.0 stored none
 
 
-class Database(Asking):
+class Database(Live):
     """A user's database. Methods that take a `name` work on the embedding of that name."""
 
     language: ClassVar[str]
@@ -142,10 +143,6 @@ class Database(Asking):
     def _own_keys(self, keys: "pa.ChunkedArray", manifest: Manifest) -> "pa.ChunkedArray":
         """Keys, which travel as int64 or text, in the type that the database holds them in."""
         return keys
-
-    def _as_read(self, source: Source, key: Any) -> Any:
-        """A key as a graph that is read from `source` spells it."""
-        return key
 
     def _surely_same(self, source: Source) -> bool:
         """Whether something cheaper than reading it shows that the graph is as it was when `source` was read."""
@@ -324,17 +321,23 @@ class Database(Asking):
             and self._read(self.source(name=name)).fingerprint != manifest["graph"]["fingerprint"]
         )
 
-    def live_path(
-        self, src: Any, dst: Any, name: str = NAME, *, src_type: str | None = None, dst_type: str | None = None
-    ) -> list[Any] | None:
-        """The keys along a shortest path in the graph as it is now, which this reads whole."""
-        from gdbembed.explaining import shortest_path
+    def erase(self, name: str = NAME) -> int:
+        """Remove the nodes that have left the graph from the current and the previous version. Return how many rows went."""
+        from gdbembed.erasing import without_departed
 
-        graph = self.read(name=name)
-        return shortest_path(graph, self._number(graph, src, src_type), self._number(graph, dst, dst_type))
-
-    def _number(self, graph: "Graph", key: Any, type: str | None) -> int:
-        return int(graph.nodes.find([self._as_read(graph.source, key)], type)[0])
+        with self.lock(name):
+            before, graph = [self._current(name), self._previous(name)], self.read(name=name)
+            current, previous = (version and without_departed(version, graph) for version in before)
+            assert before[0] and current
+            if not len(current.nodes):
+                raise InputError(f"Every node of {name!r} has left the graph. `gdbembed drop` removes it whole.")
+            erased = sum(
+                len(old.nodes) - len(new.nodes) for old, new in zip(before, (current, previous)) if old and new
+            )
+            if erased:
+                self.check_writable(current.manifest["source"], name)
+                self._store(name, current, before[0].manifest, previous if previous and len(previous.nodes) else None)
+        return erased
 
     def write_suggestions(self, name: str = NAME) -> int:
         """Store the suggestions as edges of a kind of their own, until the next version. Return how many."""

@@ -37,7 +37,7 @@ class Nodes:
         """The nodes that a mask keeps."""
         return Nodes(self.keys.filter(pa.array(keep)), np.append(0, np.cumsum(keep))[self.starts], self.types)
 
-    def type_names(self, ids: np.ndarray) -> pa.Array:
+    def type_names(self, ids: np.ndarray | list[int]) -> pa.Array:
         return pa.array(self.types or [None], pa.string()).take(self.type_ids[ids])
 
     def find(self, keys: Any, type: str | None = None) -> np.ndarray:
@@ -52,6 +52,15 @@ class Nodes:
                 both = listing([self.types[self.type_ids[found[twice[0]]]], self.types[t]])
                 raise InputError(f"The key {wanted[twice[0]].as_py()!r} names nodes of types {both}. Give its type.")
             found = np.where(here >= 0, here + self.starts[t], found)
+        return found
+
+    def numbers_of(self, others: "Nodes") -> np.ndarray:
+        """The number here of each of those nodes, or −1. Where only one side has types, a node is known by its key."""
+        found = np.full(len(others), -1)
+        for t, type in enumerate(others.types or [None]):
+            span = slice(others.starts[t], others.starts[t + 1])
+            for own in [name for name in self.types if type in (name, None)] if self.types else [None]:
+                found[span] = np.maximum(found[span], self.find(others.keys[span], own))
         return found
 
     def _as_keys(self, keys: Any) -> pa.Array:
@@ -111,6 +120,9 @@ class Graph:
     ignored: dict[str, int] = field(default_factory=dict)
     source: dict[str, Any] = field(default_factory=dict)
     seen: set[str] | None = None
+    loops: np.ndarray = field(
+        default_factory=lambda: np.empty(0, np.int64)
+    )  # the nodes that have an edge to themselves
 
     @staticmethod
     def from_edges(src: Any, dst: Any, *, directed: bool = True) -> "Graph":
@@ -289,7 +301,8 @@ class Graph:
         for span in spill.spans(len(indices)):
             indices[span] = number[self.indices[span]]
         indptr = np.append(self.indptr[:-1][keep], self.indptr[-1])
-        return replace(self, nodes=self.nodes.take(keep), indptr=indptr, indices=indices)
+        loops = number[self.loops[keep[self.loops]]]
+        return replace(self, nodes=self.nodes.take(keep), indptr=indptr, indices=indices, loops=loops)
 
 
 def _lengths(keys: pa.Array) -> Any:

@@ -45,10 +45,7 @@ class Change:
     @cached_property
     def before(self) -> np.ndarray:
         """Each node's number in the old graph, or −1."""
-        old, new, found = self.old.nodes, self.new.nodes, np.full(self.new.num_nodes, -1)
-        for t, name in enumerate(new.types or [None]):
-            if name in (old.types or [None]):
-                found[new.starts[t] : new.starts[t + 1]] = old.find(new.keys[new.starts[t] : new.starts[t + 1]], name)
+        found = self.old.nodes.numbers_of(self.new.nodes)
         found[
             np.isin(found, np.flatnonzero(np.bincount(found + 1)[1:] > 1))
         ] = -1  # text keys such as 7 and 007 for a number

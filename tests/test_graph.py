@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gdbembed
-from gdbembed import EdgeLoader, Graph, InputError, builder, generators
+from gdbembed import EdgeLoader, Graph, InputError, builder, cycles, generators
 from gdbembed.builder import build_graph
 from gdbembed.sampler import Sampler, below, has_edge
 from gdbembed.statistics import cyclicity, transitivity
@@ -26,6 +26,21 @@ def test_statistics_equal_those_of_networkx(edges):
         assert found["transitivity"] == pytest.approx(sum(known.has_edge(*path) for path in paths) / max(len(paths), 1))
         assert found["reciprocity"] == pytest.approx(nx.overall_reciprocity(known))
         assert found["cyclicity"] == pytest.approx(np.mean([nx.has_path(known, v, u) for u, v in known.edges]))
+
+
+@given(edge_lists, st.booleans())
+def test_shortest_cycles_and_back_edges_agree_with_networkx(edges, directed):
+    graph, known = graph_of(edges, directed=directed), (nx.DiGraph if directed else nx.Graph)(edges)
+    for number, node in enumerate(graph.keys.to_pylist()):
+        path = [graph.keys[at].as_py() for at in cycles.shortest_cycle(graph, number) or []]
+        without = {far: nx.restricted_view(known, [], [(node, far)]) for far in known[node]}
+        back = [
+            nx.shortest_path_length(rest, far, node) for far, rest in without.items() if nx.has_path(rest, far, node)
+        ]
+        assert len(path) == (2 + min(back) if back else 0) and (not path or nx.is_path(known, path))
+    if directed:
+        back = graph.keys.to_numpy()[cycles.complete_back_edges(graph, np.zeros((2, 0), int))]
+        assert nx.is_directed_acyclic_graph(nx.restricted_view(known, [], map(tuple, back.T.tolist())))
 
 
 def test_sampled_transitivity_is_near_the_exact_one():

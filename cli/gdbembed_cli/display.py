@@ -181,6 +181,8 @@ def score(document: Document) -> None:
 
 def results(document: Document) -> None:
     table(document["results"])
+    if "note" in document:
+        print(document["note"])
     if "written" in document:
         print(f"Wrote {document['written']:,} relationships.")
     direction(document)
@@ -194,24 +196,27 @@ def reaches(document: Document) -> None:
 def cycles(document: Document) -> None:
     if "components" in document:
         print(f"{document['nodes_on_cycles']:,} nodes lie on a cycle, in {document['components']:,} components.")
-    if "node" not in document:
+        table([row | {"members": _some(row["members"])} for row in document["results"]], "The graph is acyclic.")
+    elif "node" in document:
+        within = f" of at most {document['max_length']} edges" if document["max_length"] else ""
+        table(list(map(_cycle, document["results"])), f"No cycle{within} found.")
+    else:
         table(document["results"], "The graph is acyclic.")
-        return
-    rows = []
-    for row in document["results"]:
-        hops = (
-            f" {'-?→' if guessed else '→'} {cell(node)}" for node, guessed in zip(row["path"][1:], row["predicted"])
-        )
-        rows.append(
-            {"probability": row["probability"], "cycle (-?→ is a predicted edge)": cell(row["path"][0]) + "".join(hops)}
-        )
-    table(rows, "No cycle found.")
-    if document["found"] > len(rows):
-        print(f"These are the first {len(rows)} of {document['found']:,}; -k shows more.")
-    if not document["complete"]:
+    if document["found"] > len(document["results"]):
+        print(f"These are the first {len(document['results'])} of {document['found']:,}; -k shows more.")
+    if not document.get("complete", True):
         print(
             "The search stopped early, so there may be others. A lower --max-length or higher --min-probability narrows it."
         )
+
+
+def _some(members: list[Any], most: int = 5) -> str:
+    return cell(members[:most]) + (f" and {len(members) - most:,} more (see --json)" if len(members) > most else "")
+
+
+def _cycle(row: Document) -> Document:
+    hops = (f" {'-?→' if guessed else '→'} {cell(node)}" for node, guessed in zip(row["path"][1:], row["predicted"]))
+    return {"probability": row["probability"], "cycle (-?→ is a predicted edge)": cell(row["path"][0]) + "".join(hops)}
 
 
 def queries(document: Document) -> None:

@@ -200,6 +200,11 @@ def suggest(
 ) -> Document:
     """List the stored best guesses at missing edges, of one node or of the whole graph."""
     found = answer(place, results=place.db.suggest(node, k, place.name, node_type=node_type))
+    stored = place.db.published(place.name)["settings"]["suggestions"]
+    if node is not None and k > stored:
+        found["note"] = (
+            f"Only {stored} are stored for each node. `predict` lists more, or train with --suggestions-per-node."
+        )
     return found | ({"written": place.db.write_suggestions(place.name)} if write else {})
 
 
@@ -224,8 +229,11 @@ def reaches(place: Place, src: Src, dst: Dst, src_type: SrcType = None, dst_type
 def cycles(
     place: Place,
     node: Annotated[Text, Argument(help="A node's key. Default: summarise the cyclic components.")] = None,
-    k: Count = 20,
-    max_length: Annotated[int, Option(help="The most edges on a cycle.")] = 4,
+    k: Annotated[int | None, Option("-k", help="How many to list. Default: 20, or every back edge.", min=1)] = None,
+    max_length: Annotated[
+        int | None,
+        Option(help="The most edges on a cycle, up to 20. Default: 4, or any number if that finds no observed one."),
+    ] = None,
     min_probability: Annotated[
         float, Option(help="The least probability of a cycle; 1 keeps to observed edges.")
     ] = 0.1,
@@ -236,12 +244,20 @@ def cycles(
 ) -> Document:
     """List the cycles through a node, over observed and predicted edges, likeliest first."""
     if back_edges:
-        return {"results": place.db.back_edges(place.name)}
+        found = place.db.live_back_edges(place.name)
+        return {"results": found[:k], "found": len(found)}
     if node is None:
-        return gdbembed.cyclic_components(place.db.load(place.name), k)
+        summary = place.db.cyclic_components(k or 20, place.name)
+        return summary | {"found": summary["components"]}
     rows = place.db.cycles(node, max_length, min_probability, place.name, node_type=node_type)
-    found = [row for row in rows if row["path"]]
-    return {"node": node, "results": found[:k], "found": len(found), "complete": all(row["complete"] for row in rows)}
+    found, complete = [row for row in rows if row["path"]], all(row["complete"] for row in rows)
+    return {
+        "node": node,
+        "results": found[: k or 20],
+        "found": len(found),
+        "complete": complete,
+        "max_length": max_length,
+    }
 
 
 @command(display.queries)
@@ -281,6 +297,13 @@ def rollback(place: Place) -> Document:
     """Go back to the previous version, queries included."""
     version = place.db.rollback(place.name)
     return {"version": version, "message": f"{place.name} is at version {version} again."}
+
+
+@command(display.message)
+def erase(place: Place) -> Document:
+    """Remove the nodes that have left the graph from every stored version, with no training."""
+    rows = place.db.erase(place.name)
+    return {"erased": rows, "message": f"Erased {rows:,} rows of departed nodes from the versions of {place.name}."}
 
 
 @command(display.message)

@@ -66,7 +66,7 @@ def trace(connection: DuckDBPyConnection, query: str) -> Dependencies:
             elif (name := node.get("function_name")) and not follow(name, qualifiers, ("MACRO", "MACRO TABLE")):
                 functions.add(name.lower())
                 if re.fullmatch(FILE_READER, name.lower()):
-                    first = node.get("arguments", node.get("children", []))[:1]
+                    first = (node.get("arguments") or node.get("children") or [])[:1]
                     found.relative_files += filter(_is_relative, _strings(first))
     found.passing += [f"the function {name!r}" for name in _passing_functions(functions)]
     return found

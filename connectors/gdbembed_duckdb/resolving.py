@@ -83,7 +83,7 @@ def check_types(connection: DuckDBPyConnection, source: Source, stored: Source |
         source["same_type"] = "src_type" not in source
     if source["same_type"] or source.keys() & {"src_type", "nodes"}:
         return
-    present, (src, dst) = columns(connection, source["relation"]), (source["src"], source["dst"])
+    present, src, dst = columns(connection, source["relation"]), str(source["src"]), str(source["dst"])
     names = _original_names(connection, source)
     pairs = f"SELECT {keys.from_column(src, source)} AS src, {keys.from_column(dst, source)} AS dst FROM {source['relation']}"
     tables = [table.name for table in entries(connection)]

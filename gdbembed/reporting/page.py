@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 import numpy as np
 
-from gdbembed import evaluation, explaining, statistics
+from gdbembed import evaluation, statistics
 from gdbembed.database import NAME, Database
 from gdbembed.embedding import Embedding
 from gdbembed.errors import InputError
@@ -29,7 +29,7 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
         graph=statistics.inspect(embedding.graph),
         figures=_figures(embedding),
         suggestions=db.suggest(k=15, name=name) if "suggested" in embedding.columns else [],
-        cycles=explaining.cyclic_components(embedding) if embedding.graph.directed else None,
+        cycles=db.cyclic_components(name=name) if embedding.graph.directed else None,
         drift=_drift(embedding, db.load_previous(name)),
     )
     with replacing(path) as file:
