@@ -50,6 +50,7 @@ class Neo4j(Database):
         if name in self._leases:
             yield
             return
+        self.server.check_version()
         with Lease(self.server, name) as self._leases[name]:
             try:
                 if (found := metadata.metadata(self.server, name)).get("busy") and "current" in found:
@@ -65,17 +66,18 @@ class Neo4j(Database):
         return Publisher(self._leases[name])
 
     def _resolve(self, options: Source, stored: Source | None) -> Source:
+        self.server.check_version()
         return resolving.resolve(self.server, options)
 
     def _read(self, source: Source) -> "Graph":
         from gdbembed_neo4j.reading import read
 
-        return read(self.server, source)
+        return self.server.transact(lambda transaction: read(transaction, source))
 
     def size(self, source: Source) -> tuple[int, int] | None:
         from gdbembed_neo4j.reading import size
 
-        return size(self.server, source)
+        return self.server.transact(lambda transaction: size(transaction, source))
 
     def _manifests(self) -> dict[str, str]:
         rows = self.server.read(
@@ -161,7 +163,7 @@ class Neo4j(Database):
     def _import(self, edges: "pa.Table", into: str | None, mode: str, types: Source) -> Source:
         from gdbembed_neo4j.importing import load_edges
 
-        return load_edges(self.server, edges, into or "EDGE", mode)
+        return load_edges(self.server, edges, into or "EDGE", mode, types)
 
     def holds_only(self, edges: str) -> bool:
         imported = IMPORT_CONSTRAINT in self.server.value("SHOW CONSTRAINTS YIELD name RETURN collect(name)")

@@ -1,57 +1,108 @@
 """An edge list into Neo4j, as relationships between nodes that a constraint keeps unique."""
 
+import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.database import Source, log
+from gdbembed.columns import original_names
+from gdbembed.database import Source
+from gdbembed.ends import check_ends
 from gdbembed.errors import ExistsError, InputError
 from gdbembed.graph import key_array
 from gdbembed_neo4j.batches import in_batches
-from gdbembed_neo4j.names import IMPORT_CONSTRAINT, IMPORT_KEY, IMPORT_LABEL, SUGGESTED, quote
+from gdbembed_neo4j.lease import Lease
+from gdbembed_neo4j.names import IMPORT_KEY, IMPORT_LABEL, OUR_LABELS, SUGGESTED, import_constraint, label, quote
 from gdbembed_neo4j.server import Server
 
 BATCH = 20_000
-NODE = f"{IMPORT_LABEL} {{{IMPORT_KEY}: %s}}"
 
 
-def load_edges(server: Server, edges: pa.Table, into: str, mode: str) -> Source:
-    rel, whole = quote(into), edges.select(["src", "dst"]).drop_null()
-    src, dst = key_array(whole["src"]), key_array(whole["dst"])
-    if into.startswith(SUGGESTED):
-        raise InputError(f"{into!r} is a part of an embedding. Choose another relationship type with --rel.")
-    if mode == "create" and server.value(f"MATCH ()-[:{rel}]->() RETURN count(*)"):
-        raise ExistsError(f"The type {into!r} exists already. Give --append or --replace, or another with --rel.")
-    example = server.read(f"MATCH (n:{IMPORT_LABEL}) RETURN n.{IMPORT_KEY} AS key LIMIT 1")
-    if example and IMPORT_CONSTRAINT not in server.value("SHOW CONSTRAINTS YIELD name RETURN collect(name)"):
-        raise InputError(
-            f"Import writes nodes with the label {IMPORT_LABEL}, and this database has its own. Nothing was added."
+def load_edges(server: Server, edges: pa.Table, into: str, mode: str, types: Source) -> Source:
+    server.check_version()
+    labels = types.get("src_type", IMPORT_LABEL), types.get("dst_type", IMPORT_LABEL)
+    whole = pa.table({end: key_array(edges[end]) for end in ("src", "dst")}).drop_null()
+    if not types:
+        _check_ends(whole, original_names(edges))
+    _check_target(server, into, labels, mode)
+    ends = whole["src"], whole["dst"]
+    if labels[0] == labels[1] and ends[0].type != ends[1].type:
+        ends = ends[0].cast(pa.large_string()), ends[1].cast(pa.large_string())
+    src, dst = (_as_stored(server, keys, name, into if mode == "replace" else None) for keys, name in zip(ends, labels))
+    for name in sorted(set(labels)):
+        unique = f"FOR (n{label(name)}) REQUIRE n.{IMPORT_KEY} IS UNIQUE"
+        server.run(f"CREATE CONSTRAINT {quote(import_constraint(name))} IF NOT EXISTS {unique}")
+    with Lease(server, f"the import into {into}") as lease:
+        if mode == "replace":
+            _remove(lease, into, labels)
+        for name in set(labels):
+            columns = [keys for keys, own in zip((src, dst), labels) if own == name]
+            _merge_nodes(
+                lease,
+                name,
+                pc.unique(pa.chunked_array([part for keys in columns for part in keys.chunks], columns[0].type)),
+            )
+        link = (
+            f"UNWIND range(0, size($src) - 1) AS i MATCH (a{label(labels[0])} {{{IMPORT_KEY}: $src[i]}}) "
+            f"MATCH (b{label(labels[1])} {{{IMPORT_KEY}: $dst[i]}}) CREATE (a)-[:{quote(into)}]->(b)"
         )
-    if mode == "replace":
-        kept = f"MATCH (n:{IMPORT_LABEL})-[r]-() WHERE type(r) <> $into RETURN n.{IMPORT_KEY} AS key LIMIT 1"
-        example = server.read(kept, into=into)
-    if src.type != dst.type or (example and isinstance(example[0]["key"], str)):
-        src, dst = src.cast(pa.large_string()), dst.cast(pa.large_string())
-    elif example and src.type != pa.int64():
-        raise InputError(f"The {IMPORT_LABEL} nodes have integer keys, and this file has text ones. Nothing was added.")
-    if len(whole) < len(edges):
-        log.info(f"Left out {len(edges) - len(whole):,} rows with a NULL end, which Neo4j cannot hold")
+        in_batches(
+            len(src),
+            BATCH,
+            lambda rows: lease.write(link, src=src[rows].to_pylist(), dst=dst[rows].to_pylist()),
+            sessions=1,
+        )
+    return {"rel": [into], "label": sorted(set(labels)), "key": [IMPORT_KEY]}
 
-    server.run(
-        f"CREATE CONSTRAINT {IMPORT_CONSTRAINT} IF NOT EXISTS FOR (n:{IMPORT_LABEL}) REQUIRE n.{IMPORT_KEY} IS UNIQUE"
-    )
-    if mode == "replace":
-        bare = f"MATCH (n:{IMPORT_LABEL}) WHERE NOT (n)--() AND all(key IN keys(n) WHERE key = '{IMPORT_KEY}')"
-        for doomed in (f"MATCH ()-[n:{rel}]->()", bare):
-            while server.run(f"{doomed} WITH n LIMIT {BATCH} DELETE n RETURN count(*) AS n")[0]["n"]:
-                pass
-    keys = pc.unique(pa.chunked_array([src, dst]))
-    in_batches(
-        len(keys),
-        BATCH,
-        lambda rows: server.run(f"UNWIND $keys AS key MERGE (:{NODE % 'key'})", keys=keys[rows].to_pylist()),
-    )
-    link = f"UNWIND range(0, size($src) - 1) AS i MATCH (a:{NODE % '$src[i]'}) MATCH (b:{NODE % '$dst[i]'}) CREATE (a)-[:{rel}]->(b)"
-    in_batches(
-        len(src), BATCH, lambda rows: server.run(link, src=src[rows].to_pylist(), dst=dst[rows].to_pylist()), sessions=1
-    )
-    return {"rel": [into], "label": [IMPORT_LABEL], "key": [IMPORT_KEY]}
+
+def _check_ends(edges: pa.Table, names: tuple[str, str]) -> None:
+    src, dst = ("BIGINT" if edges[end].type == pa.int64() else "VARCHAR" for end in ("src", "dst"))
+    common = src if src == dst else "VARCHAR"
+    with duckdb.connect() as connection:
+        connection.register("edges", edges)
+        check_ends(connection, f"SELECT src::{common} AS src, dst::{common} AS dst FROM edges", names, (src, dst))
+
+
+def _check_target(server: Server, into: str, labels: tuple[str, str], mode: str) -> None:
+    """Refuse to mix with, or to replace, what the user made."""
+    if into.startswith(SUGGESTED) or set(labels) & set(OUR_LABELS):
+        raise InputError("That name is a part of an embedding. Choose another relationship type or label.")
+    if mode == "create" and server.value(f"MATCH ()-[:{quote(into)}]->() RETURN count(*)"):
+        raise ExistsError(f"The type {into!r} exists already. Give --append or --replace, or another with --rel.")
+    constraints = server.read("SHOW CONSTRAINTS YIELD name, labelsOrTypes")
+    ours = {row["labelsOrTypes"][0] for row in constraints if row["name"] == import_constraint(row["labelsOrTypes"][0])}
+    for name in set(labels) - ours:
+        if server.value(f"MATCH (n{label(name)}) RETURN count(n)"):
+            raise InputError(
+                f"Import writes nodes with the label {name}, and this database has its own. Nothing was added."
+            )
+    imported = "any(name IN labels({}) WHERE name IN $ours)"
+    theirs = f"size(keys(r)) > 0 OR NOT {imported.format('a')} OR NOT {imported.format('b')}"
+    if mode == "replace" and server.value(
+        f"MATCH (a)-[r:{quote(into)}]->(b) WHERE {theirs} RETURN true LIMIT 1", ours=list(ours)
+    ):
+        raise InputError(
+            f"--replace would lose {into!r} relationships that have properties, or that join nodes of your own. "
+            "Choose another type with --rel."
+        )
+
+
+def _as_stored(server: Server, keys: pa.ChunkedArray, name: str, replaced: str | None) -> pa.ChunkedArray:
+    """Keys in the type that the nodes of this label have, of those that will stay."""
+    stays = "$replaced IS NULL OR EXISTS { (n)-[r]-() WHERE type(r) <> $replaced }"
+    example = server.value(f"MATCH (n{label(name)}) WHERE {stays} RETURN n.{IMPORT_KEY} LIMIT 1", replaced=replaced)
+    if isinstance(example, int) and keys.type != pa.int64():
+        raise InputError(f"The {name} nodes have integer keys, and this file has text ones. Nothing was added.")
+    return keys.cast(pa.large_string()) if isinstance(example, str) else keys
+
+
+def _remove(lease: Lease, into: str, labels: tuple[str, str]) -> None:
+    """The relationships, and the nodes to which the user has added nothing."""
+    bare = f"NOT (n)--() AND size(labels(n)) = 1 AND keys(n) = ['{IMPORT_KEY}']"
+    for doomed in (f"MATCH ()-[n:{quote(into)}]->()", *(f"MATCH (n{label(name)}) WHERE {bare}" for name in labels)):
+        while lease.write(f"{doomed} WITH n LIMIT {BATCH} DELETE n RETURN count(*) AS n")[0]["n"]:
+            pass
+
+
+def _merge_nodes(lease: Lease, name: str, keys: pa.Array) -> None:
+    merge = f"UNWIND $keys AS key MERGE ({label(name)} {{{IMPORT_KEY}: key}})"
+    in_batches(len(keys), BATCH, lambda rows: lease.write(merge, keys=keys[rows].to_pylist()))

@@ -6,7 +6,6 @@ A run holds the lock when, after creating its own node, it sees no other. Times 
 import threading
 import time
 import uuid
-from collections.abc import Callable
 from contextlib import suppress
 from typing import Any, Self
 
@@ -14,7 +13,7 @@ import neo4j
 
 from gdbembed.errors import GdbembedError, LockedError
 from gdbembed_neo4j.names import LOCK
-from gdbembed_neo4j.server import Result, Server, rows
+from gdbembed_neo4j.server import Server, rows
 
 STALE_AFTER = 10.0  # seconds without a beat
 BEAT_EVERY = 0.5
@@ -23,12 +22,15 @@ BEAT_EVERY = 0.5
 class Lease:
     def __init__(self, server: Server, name: str) -> None:
         self.server, self.name, self.owner = server, name, uuid.uuid4().hex
-        self._stop = threading.Event()
+        self._stop, self._guard = threading.Event(), threading.Lock()
+        self._slots: dict[int, int] = {}
         self._heart = threading.Thread(target=self._keep_beating, daemon=True)
 
     def __enter__(self) -> Self:
         self.server.run(
-            f"CREATE (:{LOCK} {{name: $name, owner: $owner, beat: timestamp()}})", name=self.name, owner=self.owner
+            f"MERGE (lock:{LOCK} {{name: $name, owner: $owner}}) SET lock += {{beat: timestamp()}}",
+            name=self.name,
+            owner=self.owner,
         )
         self._heart.start()
         try:
@@ -67,24 +69,34 @@ class Lease:
     def _keep_beating(self) -> None:
         while not self._stop.wait(BEAT_EVERY):
             with suppress(GdbembedError):  # a lost lock shows at the next write
-                self.server.write(self._beat)
+                self.server.transact(self._beat, write=True)
 
-    def _beat(self, transaction: neo4j.Transaction) -> None:
-        beat = f"MATCH (lock:{LOCK} {{owner: $owner}}) SET lock.beat = datetime.realtime().epochMillis RETURN lock.name"
+    def _beat(self, transaction: neo4j.Transaction, receipt: dict[str, str] | None = None) -> bool:
+        """Renew the lock, and leave a receipt on it. Return whether that was there already."""
+        beat = (
+            f"MATCH (lock:{LOCK} {{owner: $owner}}) SET lock.beat = datetime.realtime().epochMillis "
+            "WITH lock, any(key IN keys($receipt) WHERE lock[key] = $receipt[key]) AS known "
+            "SET lock += $receipt RETURN lock.name, coalesce(known, false)"
+        )
         with suppress(neo4j.exceptions.ClientError):  # the node was removed while this waited for it
-            if transaction.run(beat, owner=self.owner).value() == [self.name]:
-                return
+            for name, known in transaction.run(beat, owner=self.owner, receipt=receipt or {}).values():
+                if name == self.name:
+                    return bool(known)
         raise LockedError(f"This run lost its lock on {self.name!r} to another, and stopped writing.")
 
-    def fenced(self, work: Callable[[neo4j.Transaction], Result]) -> Result:
-        """A transaction that commits only while the lock is held."""
-
-        def run(transaction: neo4j.Transaction) -> Result:
-            result = work(transaction)
-            self._beat(transaction)
-            return result
-
-        return self.server.write(run)
-
     def write(self, text: str, /, **parameters: Any) -> list[dict[str, Any]]:
-        return self.fenced(lambda transaction: rows(transaction, text, parameters))
+        """A transaction that commits only while the lock is held, and only once however often it is sent."""
+        receipt = {f"last_write_{self._slot()}": uuid.uuid4().hex}
+
+        def run(transaction: neo4j.Transaction) -> list[dict[str, Any]]:
+            found = rows(transaction, text, parameters)
+            if self._beat(transaction, receipt):
+                transaction.rollback()
+            return found
+
+        return self.server.transact(run, write=True)
+
+    def _slot(self) -> int:
+        """A small number for each thread, so that receipts need few property keys, which Neo4j never frees."""
+        with self._guard:
+            return self._slots.setdefault(threading.get_ident(), len(self._slots))

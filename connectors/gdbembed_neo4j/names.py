@@ -9,6 +9,7 @@ META, PART, LOCK = OUR_LABELS = "_Gdbembed", "_GdbembedPart", "_GdbembedLock"
 MARKER = "gdbembed"  # the suffix of a property that holds a node's number, and shows that we wrote the others
 SUGGESTED = "GDBEMBED_SUGGESTS_"  # begins the type of the relationships that are written on request
 IMPORT_LABEL, IMPORT_KEY, IMPORT_CONSTRAINT = "Node", "id", "gdbembed_import"
+FAILURE = "gdbembed: "  # begins the message of an error that our own Cypher raises
 ANY = ""  # in place of a label, for nodes that have none
 
 
@@ -24,6 +25,10 @@ def string(text: str) -> str:
 
 def prefix(name: str, staged: bool) -> str:
     return f"_gdbembed_{name}_" if staged else f"{name}_"
+
+
+def import_constraint(label: str) -> str:
+    return IMPORT_CONSTRAINT if label == IMPORT_LABEL else f"{IMPORT_CONSTRAINT}_{label}"
 
 
 def label(name: str) -> str:

@@ -22,12 +22,16 @@ from gdbembed_neo4j.metadata import FIND_META, metadata
 from gdbembed_neo4j.names import ANY, MARKER, META, PART, SUGGESTED, has_type, key_property, prefix
 from gdbembed_neo4j.properties import node_properties, to_parameters
 from gdbembed_neo4j.questions import Questions
-from gdbembed_neo4j.reading import list_nodes, node_ids
+from gdbembed_neo4j.reading import list_all, node_ids
 
 NUMBERS_A_BATCH = 150_000
 NODES_A_BATCH = 2000
 PART_BYTES = 2**20
 READERS_WAIT = 5.0  # seconds
+READERS = (  # the label is in two pieces, or this would find itself
+    "SHOW TRANSACTIONS YIELD currentQueryId AS id, currentQuery AS text "
+    f"WHERE text CONTAINS ':{META}' + ' ' RETURN collect(id)"
+)
 
 
 class Publisher:
@@ -100,8 +104,7 @@ class Publisher:
         """`rows` are those of the query `suggestions`."""
         self.remove_suggested()
         self._set(suggested=True)
-        with self.server.transaction() as transaction:
-            listed = {name: list_nodes(transaction, source, name) for name in source["label"]}
+        listed = self.server.transact(lambda transaction: list_all(transaction, source))
         ids, only = (
             {(name, key): i for name, found in listed.items() for i, key in zip(found.ids.tolist(), found.keys)},
             source["label"][0],
@@ -150,9 +153,7 @@ class Publisher:
             f"n.{prefix(self.name, staged)}{suffix} = ${suffix}[i]" for suffix in properties.column_names
         )
         size = int(np.clip(NUMBERS_A_BATCH * len(nodes) // (properties.nbytes // 4 + 1), 1, NODES_A_BATCH))
-        for name in source["label"]:
-            with self.server.transaction() as transaction:
-                ids, keys = list_nodes(transaction, source, name)
+        for name, (ids, keys) in self.server.transact(lambda transaction: list_all(transaction, source)).items():
             kind = int if name in source["integer_keys"] else str
             spelt = pa.array([str(key) if type(key) is kind else None for key in keys], pa.large_string())
             ours = nodes["node"].cast(pa.large_string())
@@ -177,8 +178,7 @@ class Publisher:
     def _on_marked(self, marked: Sequence[bool], action: str) -> None:
         """Run a clause on every node that has our stable (False) or staging (True) properties."""
         condition = " OR ".join(f"n.{prefix(self.name, staged)}{MARKER} IS NOT NULL" for staged in marked)
-        with self.server.transaction() as transaction:
-            ids = node_ids(transaction, ANY, condition)
+        ids = self.server.transact(lambda transaction: node_ids(transaction, ANY, condition))
         text = f"UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND ({condition}) {action}"
         in_batches(len(ids), NODES_A_BATCH, lambda batch: self.lease.write(text, ids=ids[batch]))
 
@@ -201,12 +201,11 @@ class Publisher:
 
     def _retire_earlier_readers(self) -> None:
         """Give queries that began under the last stamp time to finish. Any that take longer will fail their check."""
-        running = (
-            "SHOW TRANSACTIONS YIELD currentQueryId AS id, currentQuery AS text WHERE "
-            f"text CONTAINS ':{META} ' + '{{' RETURN collect(id)"
-        )
-        earlier, deadline = set(self.server.value(running)), time.monotonic() + READERS_WAIT
+        deadline = time.monotonic() + READERS_WAIT
+        if not self.server.shows_all_queries:
+            time.sleep(READERS_WAIT)
+        earlier = set(self.server.value(READERS)) if time.monotonic() < deadline else set()
         while earlier and time.monotonic() < deadline:
             time.sleep(0.01)
-            earlier &= set(self.server.value(running))
+            earlier &= set(self.server.value(READERS))
         self._change_state({state.INTACT_FROM: self.meta["state"][state.STAMP]})

@@ -18,7 +18,6 @@ from gdbembed.database import Source
 from gdbembed.errors import InputError, listing
 from gdbembed.graph import Graph, Nodes
 from gdbembed_neo4j.names import has_type, key_property, label, relationship, user_edges
-from gdbembed_neo4j.server import Server
 
 INTEGERS_A_PAGE = 1_000_000
 KEYS_A_PAGE = 100_000
@@ -74,6 +73,10 @@ def list_nodes(transaction: neo4j.Transaction, source: Source, name: str) -> Lis
     return Listed(np.array(ids, np.int64), keys)
 
 
+def list_all(transaction: neo4j.Transaction, source: Source) -> dict[str, Listed]:
+    return {name: list_nodes(transaction, source, name) for name in source["label"]}
+
+
 def _checked_keys(transaction: neo4j.Transaction, source: Source, name: str, listed: Listed) -> pa.Array:
     what, kinds = f"{name or 'The'} nodes", set(map(type, listed.keys))
     key = repr(source["keys"][name])
@@ -105,20 +108,19 @@ def _count_edges(transaction: neo4j.Transaction, source: Source) -> int:
     return int(total)
 
 
-def size(server: Server, source: Source) -> tuple[int, int] | None:
+def size(transaction: neo4j.Transaction, source: Source) -> tuple[int, int] | None:
     """Distinct edges are counted at one node in 64. Nothing for a query, or for a graph that is read in one page."""
-    with server.transaction() as transaction:
-        if "query" in source or (edges := _count_edges(transaction, source)) <= INTEGERS_A_PAGE:
-            return None
-        linked = f"EXISTS {{ (n)-[{relationship(source['rel'])}]-() }}"
-        counts = (
-            f"MATCH (n{label(name)}) WHERE {has_type('n', source, name)} AND {linked} RETURN count(n)"
-            for name in source["label"]
-        )
-        targets = f"COUNT {{ MATCH (n)-[{relationship(source['rel'])}]-{'>' * (not source['undirected'])}(far) RETURN DISTINCT far }}"
-        (some,) = transaction.run(f"MATCH (n) WHERE id(n) % 64 = 0 RETURN sum({targets})").value()
-        distinct = min(64 * some // (1 + source["undirected"]), edges)
-        return sum(transaction.run(count).value()[0] for count in counts), distinct
+    if "query" in source or (edges := _count_edges(transaction, source)) <= INTEGERS_A_PAGE:
+        return None
+    linked = f"EXISTS {{ (n)-[{relationship(source['rel'])}]-() }}"
+    counts = (
+        f"MATCH (n{label(name)}) WHERE {has_type('n', source, name)} AND {linked} RETURN count(n)"
+        for name in source["label"]
+    )
+    targets = f"COUNT {{ MATCH (n)-[{relationship(source['rel'])}]-{'>' * (not source['undirected'])}(far) RETURN DISTINCT far }}"
+    (some,) = transaction.run(f"MATCH (n) WHERE id(n) % 64 = 0 RETURN sum({targets})").value()
+    distinct = min(64 * some // (1 + source["undirected"]), edges)
+    return sum(transaction.run(count).value()[0] for count in counts), distinct
 
 
 def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
@@ -149,25 +151,26 @@ def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> I
             yield page[packed >> ID_BITS], packed & (2**ID_BITS - 1)
 
 
-def read(server: Server, source: Source) -> Graph:
-    with server.transaction() as transaction:
-        listed = {name: list_nodes(transaction, source, name) for name in source["label"]}
-        keys = {name: _checked_keys(transaction, source, name, found) for name, found in listed.items()}
-        integer_keys = [name for name, found in keys.items() if found.type == pa.int64()]
-        if len(integer_keys) < len(keys):
-            keys = {name: found.cast(pa.large_string()) for name, found in keys.items()}
-        orders = {name: pc.sort_indices(found).to_numpy() for name, found in keys.items()}
-        ids = np.concatenate([listed[name].ids[order] for name, order in orders.items()])
-        by_id, ends, count, ignored = np.argsort(ids).astype(np.int32), [], 0, {"null_ends": 0, "unknown_ends": 0}
-        known = np.append(ids[by_id], 2**ID_BITS)
-        for page in _edges(transaction, source, known[:-1]):
-            pairs = np.stack(page)
-            at = np.searchsorted(known[:-1], pairs)
-            numbers = by_id[at[:, (known[at] == pairs).all(axis=0)]]
-            count += numbers.shape[1]
-            ends.append(spill.copy(numbers, crowded(2 * count)))
-            ignored["null_ends"] += (nulls := int((pairs < 0).any(axis=0).sum()))
-            ignored["unknown_ends"] += pairs.shape[1] - ends[-1].shape[1] - nulls
+def read(transaction: neo4j.Transaction, source: Source) -> Graph:
+    listed = list_all(transaction, source)
+    keys = {name: _checked_keys(transaction, source, name, found) for name, found in listed.items()}
+    integer_keys = [name for name, found in keys.items() if found.type == pa.int64()]
+    if len(integer_keys) < len(keys):
+        keys = {name: found.cast(pa.large_string()) for name, found in keys.items()}
+    orders = {name: pc.sort_indices(found).to_numpy() for name, found in keys.items()}
+    ids = np.concatenate([listed[name].ids[order] for name, order in orders.items()])
+    by_id, ends, count, ignored = np.argsort(ids).astype(np.int32), [], 0, {"null_ends": 0, "unknown_ends": 0}
+    known = np.append(ids[by_id], 2**ID_BITS)
+    for page in _edges(transaction, source, known[:-1]):
+        pairs = np.stack(page)
+        at = np.searchsorted(known[:-1], pairs)
+        numbers = by_id[at[:, (known[at] == pairs).all(axis=0)]]
+        count += numbers.shape[1]
+        ends.append(spill.copy(numbers, crowded(2 * count)))
+        ignored["null_ends"] += (nulls := int((pairs < 0).any(axis=0).sum()))
+        ignored["unknown_ends"] += pairs.shape[1] - ends[-1].shape[1] - nulls
+    if "rel" in source:  # pages of known sources never meet an edge from another
+        ignored["unknown_ends"] = max(_count_edges(transaction, source) - count, 0)
     sorted_keys = pa.concat_arrays([keys[name].take(order) for name, order in orders.items()])
     nodes = Nodes(sorted_keys, np.cumsum([0, *map(len, orders.values())]), tuple(keys) if len(keys) > 1 else ())
     graph = link_blocks(nodes, ends, count, directed=not source["undirected"])

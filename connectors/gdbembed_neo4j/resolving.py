@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+import neo4j
+
 from gdbembed.database import Source, log
 from gdbembed.errors import InputError, listing, not_found
 from gdbembed_neo4j.names import ANY, META, OUR_LABELS, SUGGESTED, is_theirs, label, quote, relationship, user_edges
@@ -40,10 +42,13 @@ def resolve(server: Server, options: Source) -> Source:
     return source
 
 
+def _explain(transaction: neo4j.Transaction, query: str) -> tuple[Sequence[str], str | None]:
+    result = transaction.run(f"EXPLAIN {query}")
+    return result.keys(), result.consume().query_type
+
+
 def _check_query(server: Server, source: Source) -> None:
-    with server.transaction() as transaction:
-        result = transaction.run(f"EXPLAIN {source['query']}")
-        columns, kind = result.keys(), result.consume().query_type
+    columns, kind = server.transact(lambda transaction: _explain(transaction, source["query"]))
     written = f"MATCH (m:{META}) WHERE m.suggested RETURN m.name"
     if re.search(r"--|-\s*\[[^]:]*]|:\s*[!%]", source["query"]) and (name := server.value(written)):
         raise InputError(

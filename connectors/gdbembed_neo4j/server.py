@@ -1,10 +1,10 @@
-"""The driver, with errors that name their cause and never a credential."""
+"""The driver, with retries, and with errors that name their cause and never a credential."""
 
-import os
 import re
+import ssl
 import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from functools import cached_property
 from typing import Any, TypeVar
 from urllib.parse import urlsplit
 
@@ -12,9 +12,13 @@ import neo4j
 from neo4j import exceptions
 
 from gdbembed.errors import GdbembedError, InputError, not_found
+from gdbembed_neo4j.address import database_of, open_driver
+from gdbembed_neo4j.names import FAILURE
 
 Result = TypeVar("Result")
-RETRY_SECONDS = 20
+RETRY_SECONDS = 30  # as long as the driver's own managed transactions
+FEWEST_TRIES = 3  # since the pool may hold connections that died while idle
+OLDEST = (5, 23)  # the first release with CALL (...) { }
 
 
 class TooBig(GdbembedError):
@@ -23,23 +27,55 @@ class TooBig(GdbembedError):
 
 class Server:
     def __init__(self, target: Any, database: str | None) -> None:
-        self.database, self._own, self._checked = database, isinstance(target, str), False
-        self.driver: neo4j.Driver = _open(target) if self._own else target
+        self._own = isinstance(target, str)
+        self.driver: neo4j.Driver = open_driver(target) if self._own else target
+        self.database = database_of(target if self._own else None, database)
         self._address = urlsplit(target).netloc if self._own else "the driver's address"
+        self._reached = False
+        self._lost_at: float | None = None  # shared, so that the steps of giving up do not each wait again
 
     def close(self) -> None:
         if self._own:
             self.driver.close()
 
-    @contextmanager
-    def transaction(self, write: bool = False) -> Iterator[neo4j.Transaction]:
-        with (
-            self._explained(),
-            self._session(write, self.database) as session,
-            session.begin_transaction() as transaction,
-        ):
-            self._checked = True
-            yield transaction
+    @cached_property
+    def _kernel(self) -> dict[str, Any]:
+        return self.read("CALL dbms.components() YIELD name, versions, edition WHERE name = 'Neo4j Kernel' RETURN *")[0]
+
+    @property
+    def shows_all_queries(self) -> bool:
+        """Elsewhere SHOW TRANSACTIONS leaves out other users, and the other servers of a cluster."""
+        return bool(self._kernel["edition"] == "community")
+
+    def check_version(self) -> None:
+        version = self._kernel["versions"][0]
+        if tuple(map(int, re.findall(r"\d+", version)[:2])) < OLDEST:
+            raise InputError(
+                f"This is Neo4j {version}, and the queries need {OLDEST[0]}.{OLDEST[1]} or later. Upgrade it."
+            )
+
+    def transact(self, work: Callable[[neo4j.Transaction], Result], write: bool = False) -> Result:
+        """Run a transaction, and again after a deadlock or a lost connection.
+
+        The connection may go between a commit and its answer, so running `work` twice must do no harm.
+        """
+        began, tries = time.monotonic(), 0
+        while True:
+            try:
+                with self._session(write, self.database) as session, session.begin_transaction() as transaction:
+                    self._reached, self._lost_at = True, None
+                    return work(transaction)
+            except (exceptions.Neo4jError, exceptions.DriverError, OSError) as cause:
+                error, tries = self._explain(cause), tries + 1
+                lost = isinstance(cause, exceptions.ServiceUnavailable | exceptions.SessionExpired | OSError)
+                if lost:
+                    self._lost_at = self._lost_at or time.monotonic()
+                passing = lost or (not isinstance(cause, OSError) and cause.is_retryable())
+                waited = time.monotonic() - min(began, self._lost_at or began)
+                patient = tries < FEWEST_TRIES or (waited < RETRY_SECONDS and self._reached)
+                if not (passing and patient) or isinstance(error, TooBig | InputError):
+                    raise error from cause
+                time.sleep(min(0.02 * 2**tries, 2))
 
     def _session(self, write: bool, database: str | None) -> neo4j.Session:
         return self.driver.session(
@@ -50,46 +86,35 @@ class Server:
         )
 
     def read(self, text: str, /, **parameters: Any) -> list[dict[str, Any]]:
-        with self.transaction() as transaction:
-            return rows(transaction, text, parameters)
+        return self.transact(lambda transaction: rows(transaction, text, parameters))
 
     def value(self, text: str, /, **parameters: Any) -> Any:
         """The first value of the first row, or None."""
         rows = self.read(text, **parameters)
         return next(iter(rows[0].values())) if rows else None
 
-    def write(self, work: Callable[[neo4j.Transaction], Result]) -> Result:
-        """Run a transaction, and again after a deadlock or the like, which the server is sure to have rolled back."""
-        deadline = time.monotonic() + RETRY_SECONDS
-        while True:
-            try:
-                with self.transaction(write=True) as transaction:
-                    return work(transaction)
-            except GdbembedError as error:
-                cause = error.__cause__
-                passing = isinstance(cause, exceptions.TransientError) and cause.is_retryable()
-                if not passing or isinstance(error, TooBig) or time.monotonic() > deadline:
-                    raise
-                time.sleep(0.1)
-
     def run(self, text: str, /, **parameters: Any) -> list[dict[str, Any]]:
-        return self.write(lambda transaction: rows(transaction, text, parameters))
+        return self.transact(lambda transaction: rows(transaction, text, parameters), write=True)
 
-    @contextmanager
-    def _explained(self) -> Iterator[None]:
-        try:
-            yield
-        except exceptions.AuthError as error:
-            raise InputError("Neo4j refused the login. Check NEO4J_USERNAME and NEO4J_PASSWORD.") from error
-        except exceptions.Neo4jError as error:
-            raise self._explain(error.code or "", (error.message or "").partition("\n")[0][:300]) from error
-        except (exceptions.DriverError, OSError) as error:
-            what = "Lost the connection to" if self._checked else "Cannot reach"
-            raise GdbembedError(
-                f"{what} Neo4j at {self._address}. Check that it is running, and the URI's scheme."
-            ) from error
+    def _explain(self, cause: Exception) -> GdbembedError:
+        if isinstance(cause, exceptions.AuthError):
+            return InputError("Neo4j refused the login. Check NEO4J_USERNAME and NEO4J_PASSWORD.")
+        if isinstance(cause, exceptions.Neo4jError):
+            return self._explain_code(cause.code or "", cause.message or "")
+        if untrusted := next(
+            (found for found in _causes(cause) if isinstance(found, ssl.SSLCertVerificationError)), None
+        ):
+            return InputError(
+                f"The certificate of Neo4j at {self._address} is not trusted: {untrusted.verify_message}. For one that "
+                "you signed yourself, end the URI's scheme in +ssc."
+            )
+        what = "Lost the connection to" if self._reached else "Cannot reach"
+        return GdbembedError(f"{what} Neo4j at {self._address}. Check that it is running, and the URI's scheme.")
 
-    def _explain(self, code: str, message: str) -> GdbembedError:
+    def _explain_code(self, code: str, whole: str) -> GdbembedError:
+        message = whole.partition("\n")[0][:300]
+        if raised := re.match(f'Text cannot be parsed to a Date\\s+"{FAILURE}(.*)"', whole):
+            return InputError(f"{raised[1][0].upper()}{raised[1][1:]}.")
         if code.endswith("DatabaseNotFound"):
             with self._session(False, "system") as session:
                 names = session.run("SHOW DATABASES YIELD name WHERE name <> 'system' RETURN DISTINCT name").value()
@@ -98,7 +123,15 @@ class Server:
             return TooBig(f"Neo4j ran out of memory: {message}")
         if re.search("ReadOnly|Forbidden", code) or "read-only" in message or "read only" in message:
             return InputError(f"This Neo4j database is read-only, or this user may not write to it: {message}")
-        return (InputError if code.startswith("Neo.ClientError") else GdbembedError)(f"Neo4j: {message}")
+        users = code.startswith("Neo.ClientError") and not re.search("NotALeader|AuthorizationExpired", code)
+        return (InputError if users else GdbembedError)(f"Neo4j: {message}")
+
+
+def _causes(error: BaseException | None) -> Iterator[BaseException]:
+    if error:
+        yield error
+        for inner in (error.__cause__ or error.__context__, *getattr(error, "exceptions", ())):
+            yield from _causes(inner)
 
 
 def rows(transaction: neo4j.Transaction, text: str, parameters: dict[str, Any]) -> list[dict[str, Any]]:
@@ -106,16 +139,3 @@ def rows(transaction: neo4j.Transaction, text: str, parameters: dict[str, Any]) 
     result = transaction.run(text, parameters)
     names = result.keys()
     return [dict(zip(names, record)) for record in result]
-
-
-def _open(uri: str) -> neo4j.Driver:
-    if "@" in uri or re.search("(?i)pass|pwd|token", uri.partition("?")[2]):
-        raise InputError("Leave credentials out of the URI. Set NEO4J_USERNAME and NEO4J_PASSWORD.")
-    password = os.environ.get("NEO4J_PASSWORD")
-    auth = None if password is None else (os.environ.get("NEO4J_USERNAME", "neo4j"), password)
-    try:
-        if urlsplit(uri).hostname and urlsplit(uri).port != 0:
-            return neo4j.GraphDatabase.driver(uri, auth=auth, connection_timeout=10, telemetry_disabled=True)
-    except (exceptions.ConfigurationError, ValueError):
-        pass  # its message would repeat the URI
-    raise InputError("That is no Neo4j URI. One looks like neo4j://localhost:7687, with the database in --database.")

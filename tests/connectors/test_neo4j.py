@@ -4,6 +4,7 @@ import resource
 import threading
 import time
 
+import pyarrow as pa
 import pytest
 from gdbembed_neo4j import lease, publishing, reading
 from gdbembed_neo4j.batches import in_batches
@@ -12,7 +13,7 @@ import gdbembed
 from gdbembed import InputError, LockedError
 from tests.conftest import flags
 from tests.connectors.test_contract import EDGES, client, embed
-from tests.graphs import edge_set, graph_of
+from tests.graphs import edge_set, graph_of, shopping_edges
 from tests.neo4j_server import free_port
 
 
@@ -255,6 +256,7 @@ def test_a_restart_in_mid_write_and_a_read_only_database(store, db, cli, neo4j_s
     embeddings, answers = two_versions(store, db)
     monkeypatch.setattr(lease, "STALE_AFTER", 1.0)
     with monkeypatch.context() as patch, pytest.raises(gdbembed.GdbembedError, match="Lost the connection"):
+        patch.setattr("gdbembed_neo4j.server.RETRY_SECONDS", 0.5)
         patch.setattr(publishing.Publisher, "_retire_earlier_readers", lambda self: neo4j_server.kill())
         db.publish(embeddings[0])
     neo4j_server.settings["server.databases.default_to_read_only"] = "true"
@@ -292,3 +294,30 @@ def test_a_server_that_runs_out_of_space_keeps_a_whole_version(store, db, cli, n
         neo4j_server.start()
     assert client(store, db, "successors", node=9, k=60) == answers[1]
     assert cli("refresh", store.address, "--force")["version"] == 3
+
+
+def test_an_import_asks_for_labels_where_the_ends_are_different_things(store, db, cli, tmp_path):
+    (file := tmp_path / "orders.csv").write_text(
+        "user_id,item_id\n" + "".join(f"{a},{b}\n" for a, b in shopping_edges())
+    )
+    assert "--src-type and --dst-type" in cli("import", file, store.address, status=2)
+    assert store.everything()[0] == []
+    for mode in ([], ["--replace"]):
+        cli("import", file, store.address, "--src-type", "User", "--dst-type", "Item", *mode)
+        assert cli("inspect", store.address).items() >= {"types": {"Item": 30, "User": 40}, "duplicates": 0}.items()
+    assert db.read(**cli("import", file, store.address, "--same-type", "--rel", "ONE")["source"]).num_nodes == 40
+
+
+def test_replace_loses_nothing_that_the_user_made(store, db):
+    rows = pa.table({"src": [1], "dst": [2]})
+    store.load(EDGES)
+    db.import_edges(pa.table({"src": [5, 6], "dst": [6, 7]}))
+    db.import_edges(rows, "WEIGHED")
+    store.run("MATCH ()-[r:WEIGHED]->(), (n:Node {id: 7}) SET r.weight = 2, n:Mine")
+    before = store.everything()
+    for rel in ("LINKS", "WEIGHED"):
+        with pytest.raises(InputError, match="would lose"):
+            db.import_edges(rows, rel, replace=True)
+    assert store.everything() == before
+    db.import_edges(rows, replace=True)
+    assert store.run("MATCH (n:Node) RETURN n.id AS id ORDER BY id") == [{"id": 1}, {"id": 2}, {"id": 7}]
