@@ -11,8 +11,16 @@ CLAUSES = ("AND", "OR", "WHERE", "WHEN", "THEN", "ELSE", "RETURN", "UNION", "ORD
 
 def wrap(text: str, width: int = WIDTH) -> str:
     """Lines break at spaces, and by choice outside brackets, after a comma, or before a clause."""
-    lines = re.findall(rf"(?:{TOKEN}|[^\S\n])+", text)
-    return "\n".join(part for line in lines for part in _wrap_line(line, width))
+    return "\n".join(part for line in _lines(text) for part in _wrap_line(line, width))
+
+
+def indent(text: str) -> str:
+    return "\n".join(f"  {line}" for line in _lines(text))
+
+
+def _lines(text: str) -> list[str]:
+    """A line break within quotes ends no line."""
+    return re.findall(rf"(?:{TOKEN}|[^\S\n])+", text)
 
 
 def _wrap_line(line: str, width: int) -> list[str]:
@@ -30,7 +38,7 @@ def _breaks(line: str) -> list[tuple[int, float]]:
     """Where a line may end, and at what cost."""
     found, depth, end, last = [], 0, 0, ""
     for word in re.finditer(rf"(?:{TOKEN})+", line):
-        if end:
+        if end and word[0] != "{":
             found.append((end, depth + (0 if word[0] in CLAUSES or last == "," else 1.5)))
         for last in re.findall(TOKEN, word[0]):
             depth += (last in ("(", "[", "{")) - (last in (")", "]", "}"))

@@ -44,6 +44,21 @@ class DuckDBStore:
     def remove_node(self, key):
         self.run("DELETE FROM links WHERE $key IN (a, b)", key=key)
 
+    def rename_node(self, old, new):
+        for end in "ab":
+            self.run(f"UPDATE links SET {end} = $new WHERE {end} = $old", old=old, new=new)
+
+    def overwrite_node(self, key):
+        """Write what the user has about a node again, as an application does that knows nothing of ours."""
+        self.run(f"CREATE OR REPLACE TABLE links AS FROM links ORDER BY a = {key}")
+
+    def users_own(self):
+        """All that is not an embedding's."""
+        tables, others, _ = self.everything()
+        tables = [table for table in tables if not table["name"].startswith("embedding")]
+        others = [other for other in others if not other["view_name"].startswith("embedding")]
+        return tables, others, [self.run(f'FROM "{table["name"]}"') for table in tables]
+
     def vectors(self, name="embedding"):
         """Each embedded node's vectors, by key."""
         return {row.pop("node"): row for row in self.run(f"FROM {name}_nodes")}
@@ -111,6 +126,21 @@ class Neo4jStore:
 
     def remove_node(self, key):
         self.run("MATCH (n:Thing {id: $key}) DETACH DELETE n", key=key)
+
+    def rename_node(self, old, new):
+        self.run("MATCH (n:Thing {id: $old}) SET n.id = $new", old=old, new=new)
+
+    def overwrite_node(self, key):
+        self.run("MATCH (n:Thing {id: $key}) SET n = {id: $key, note: 'saved again'}", key=key)
+
+    def users_own(self):
+        nodes, *others = self.everything()
+        theirs = [
+            (id, labels, {name: value for name, value in properties.items() if not name.startswith("embedding_")})
+            for id, labels, properties in map(dict.values, nodes)
+            if labels not in (["_Gdbembed"], ["_GdbembedPart"])
+        ]
+        return theirs, *others
 
     def vectors(self, name="embedding"):
         nodes = [row["n"] for row in self.run("MATCH (n) WHERE n.id IS NOT NULL RETURN n")]

@@ -1,5 +1,6 @@
 """A Neo4j database as a `Database`."""
 
+import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -15,6 +16,8 @@ from gdbembed_neo4j.names import (
     IMPORT_LABEL,
     MARKER,
     META,
+    OWN_KEY,
+    OWN_TYPE,
     SUGGESTED,
     has_type,
     is_theirs,
@@ -67,7 +70,7 @@ class Neo4j(Database):
 
     def _resolve(self, options: Source, stored: Source | None) -> Source:
         self.server.check_version()
-        return resolving.resolve(self.server, options)
+        return resolving.resolve(self.server, options, stored)
 
     def _read(self, source: Source) -> "Graph":
         from gdbembed_neo4j.reading import read
@@ -114,9 +117,13 @@ class Neo4j(Database):
 
     def write_suggestions(self, name: str = NAME) -> int:
         with self.lock(name):
+            for other, text in self._manifests().items():
+                if resolving.may_read_any_type(json.loads(text)["source"].get("query", "")):
+                    raise InputError(
+                        f"The query that defines {other!r} does not name its relationship types, so it would read the new "
+                        "ones as edges. Nothing was written. Train it with a query that names them."
+                    )
             source, rows = self.published(name)["source"], self.ask("suggestions", name)
-            if "query" in source:
-                raise InputError("A query defines this graph, and it might read the new relationships as edges.")
             self._publisher(name).write_suggested(source, rows)
         return len(rows)
 
@@ -131,10 +138,17 @@ class Neo4j(Database):
                 and (type := parameters[typed] if manifest["types"] else source["label"][0]) is not None
             ):
                 parameters[end] = _as_key(source, type, parameters[end])
-        return self.server.read(self._query_text(name, manifest, query, False), **parameters)
+        printed, _, *asked = metadata.stored_queries(self.server, name)[query]
+        return self.server.read(asked[0] if asked else printed, **parameters)
 
     def _embedded(self, name: str, source: Source, type: str) -> str:
-        marked = " OR ".join(f"n.{prefix(name, staged)}{MARKER} IS NOT NULL" for staged in (False, True))
+        """A clause that binds `n` to the nodes of a type whose values are their own."""
+        key = f"n.{key_property(source, type)}"
+        marked = " OR ".join(
+            f"n.{names}{MARKER} IS NOT NULL AND coalesce(n.{names}{OWN_KEY} = {key}, true) "
+            f"AND (n.{names}{OWN_TYPE} IS NULL OR n.{names}{OWN_TYPE} IN labels(n))"
+            for names in (prefix(name, False), prefix(name, True))
+        )
         return f"MATCH (n{label(type)}) WHERE {has_type('n', source, type)} AND ({marked})"
 
     def _types_of(self, name: str, manifest: Manifest, key: Any) -> list[str | None]:

@@ -6,7 +6,7 @@ from typing import Any
 
 from gdbembed.database import Manifest, Version, parse_manifest
 from gdbembed_neo4j import state
-from gdbembed_neo4j.names import META, PART, has_type, label, prefix
+from gdbembed_neo4j.names import META, OWN_KEY, PART, has_type, key_property, label, prefix
 from gdbembed_neo4j.server import Server
 
 FIND_META = f"MATCH (m:{META} {{name: $name}})"
@@ -45,13 +45,16 @@ def damage(server: Server, name: str, manifest: Manifest) -> str | None:
     counts = ", ".join(f"count(n.{names}{suffix}) AS {suffix}" for suffix in written)
     source, present = manifest["source"], Counter[str]()
     for type in source["label"]:
-        present.update(server.read(f"MATCH (n{label(type)}) WHERE {has_type('n', source, type)} RETURN {counts}")[0])
+        own = f"count(CASE WHEN n.{names}{OWN_KEY} <> n.{key_property(source, type)} THEN 1 END) AS foreign"
+        present.update(
+            server.read(f"MATCH (n{label(type)}) WHERE {has_type('n', source, type)} RETURN {counts}, {own}")[0]
+        )
     if present == Counter(written):
         return None
     return "its properties on some nodes were removed, overwritten or copied"
 
 
 def stored_queries(server: Server, name: str) -> dict[str, list[str]]:
-    """Each query whole and as a subquery. They are stored so that asking one needs no formula."""
+    """Each query's texts, as `Frame.texts` gives them. They are stored so that asking one needs no formula."""
     queries: dict[str, list[str]] = json.loads(server.value(f"{FIND_META} RETURN m.queries", name=name))
     return queries

@@ -4,9 +4,12 @@ from collections.abc import Iterable
 
 from gdbembed.database import Source
 from gdbembed.errors import InputError
+from gdbembed.wrapping import indent
 
 META, PART, LOCK = OUR_LABELS = "_Gdbembed", "_GdbembedPart", "_GdbembedLock"
 MARKER = "gdbembed"  # the suffix of a property that holds a node's number, and shows that we wrote the others
+OWN_KEY, OWN_TYPE = "gdbembed_key", "gdbembed_type"  # whose the values are, which a clone's key does not match
+ID_LISTS = {"suggestions": "gdbembed_suggestion_ids", "back_edges": "gdbembed_back_edge_ids"}  # beside lists of keys
 SUGGESTED = "GDBEMBED_SUGGESTS_"  # begins the type of the relationships that are written on request
 IMPORT_LABEL, IMPORT_KEY, IMPORT_CONSTRAINT = "Node", "id", "gdbembed_import"
 FAILURE = "gdbembed: "  # begins the message of an error that our own Cypher raises
@@ -36,7 +39,7 @@ def label(name: str) -> str:
 
 
 def relationship(types: Iterable[str]) -> str:
-    return ":" + "|".join(map(quote, types))
+    return ":" + " | ".join(map(quote, types))
 
 
 def is_theirs(node: str) -> str:
@@ -57,4 +60,4 @@ def key_property(source: Source, name: str) -> str:
 
 def user_edges(source: Source) -> str:
     """A clause that binds `src` and `dst` to the ends of every edge of a graph that a query defines."""
-    return f"CALL () {{\n{source['query']}\n}}"
+    return f"CALL () {{\n{indent(source['query'])}\n}}"

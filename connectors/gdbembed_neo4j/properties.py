@@ -10,7 +10,7 @@ from gdbembed import models
 from gdbembed.database import Version
 from gdbembed.lists import pack, pack_rows, unpack, unpack_rows
 from gdbembed.printing import Stored
-from gdbembed_neo4j.names import MARKER
+from gdbembed_neo4j.names import ID_LISTS, MARKER, OWN_TYPE
 
 PLAIN = ("component", "hubs_out", "hubs_in", "confidence")
 NODE_LISTS = {"suggested": "suggestions", "back": "back_edges"}  # stored as numbers, and written as keys
@@ -22,16 +22,19 @@ def reserved_suffixes() -> set[str]:
     return fields | {*PLAIN, *NODE_LISTS.values(), *(f"{suffix}_types" for suffix in NODE_LISTS.values())}
 
 
-def node_properties(stored: Stored, version: Version) -> pa.Table:
+def node_properties(stored: Stored, version: Version, ids: np.ndarray) -> pa.Table:
+    """`ids` has the id of each row's node today, or −1."""
     nodes = version.nodes
     shape = len(nodes), stored.model.width
     columns = {name: nodes[name] for name in (*stored.fields, *PLAIN) if name in nodes.column_names}
     columns |= {name: pack_rows(np.full(shape, value), np.uint8) for name, value in stored.model.fillers().items()}
     for name in NODE_LISTS.keys() & nodes.column_names:
-        starts, numbers = unpack(nodes[name].combine_chunks())
-        for suffix, column in (("", "node"), ("_types", "type"))[: 1 + bool(version.manifest["types"])]:
-            lists = pack(starts, nodes[column].take(numbers).combine_chunks())
-            columns[NODE_LISTS[name] + suffix] = pc.if_else(np.diff(starts) > 0, lists, None)
+        suffix, (starts, numbers) = NODE_LISTS[name], unpack(nodes[name].combine_chunks())
+        items = {suffix: nodes["node"], ID_LISTS[suffix]: pa.chunked_array([ids])}
+        items |= {f"{suffix}_types": nodes["type"]} if version.manifest["types"] else {}
+        for target, values in items.items():
+            columns[target] = pc.if_else(np.diff(starts) > 0, pack(starts, values.take(numbers).combine_chunks()), None)
+    columns |= {OWN_TYPE: nodes["type"]} if version.manifest["types"] else {}
     return pa.table({MARKER: np.arange(len(nodes)), **columns}).combine_chunks()
 
 

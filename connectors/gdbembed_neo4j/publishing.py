@@ -19,7 +19,7 @@ from gdbembed_neo4j import state
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.metadata import FIND_META, metadata
-from gdbembed_neo4j.names import ANY, MARKER, META, PART, SUGGESTED, has_type, key_property, prefix
+from gdbembed_neo4j.names import ANY, MARKER, META, OWN_KEY, PART, SUGGESTED, has_type, key_property, prefix
 from gdbembed_neo4j.properties import node_properties, to_parameters
 from gdbembed_neo4j.questions import Questions
 from gdbembed_neo4j.reading import list_all, node_ids
@@ -51,22 +51,23 @@ class Publisher:
     def publish(self, version: Version, previous: Previous) -> None:
         cypher = Questions(self.name, version.manifest)
         self.repair()
-        properties, staged = node_properties(cypher, version), "state" in self.meta
-        self._set(busy=True, suffixes=sorted({*self.meta.get("suffixes", []), *properties.column_names}))
+        ids, keys = self._locate(version)
+        properties, staged = node_properties(cypher, version, ids), "state" in self.meta
+        counts = {suffix: len(properties) - properties[suffix].null_count for suffix in properties.column_names}
+        counts[OWN_KEY] = len(properties)
+        self._set(busy=True, suffixes=sorted({*self.meta.get("suffixes", []), *counts}))
         slots = {"current": self._archive(version), "previous": self.meta.get("current") if previous else None}
         if isinstance(previous, Version):
             slots["previous"] = self._archive(previous)
-        self._write_nodes(version, properties, staged)
+        self._write_nodes(version, properties, ids, keys, staged)
         stamp = self.meta["state"][state.STAMP] + 1 if staged else float(time.time_ns() // 1000)
         self._set(
             state=state.build(version.manifest, cypher.model.width, stamp, stamp - 1, staged),
             **slots,
-            counts=json.dumps(
-                {suffix: len(properties) - properties[suffix].null_count for suffix in properties.column_names}
-            ),
+            counts=json.dumps(counts),
             queries=json.dumps(cypher.queries()),
         )
-        self._tidy(staged, properties.column_names)
+        self._tidy(staged, list(counts))
 
     def _tidy(self, staged: bool, suffixes: Sequence[str]) -> None:
         if staged:
@@ -146,34 +147,42 @@ class Publisher:
         while self.lease.write(remove, name=self.name, spare=spare)[0]["n"]:
             pass
 
-    def _write_nodes(self, version: Version, properties: pa.Table, staged: bool) -> None:
-        """Find each node by its key as it is now, so that none is recreated and none mistaken for another."""
+    def _locate(self, version: Version) -> tuple[np.ndarray, np.ndarray]:
+        """For each row, the id of the node that has its key now, or −1; and that key as the node holds it."""
         source, nodes = version.manifest["source"], version.nodes
-        assignments = ", ".join(
-            f"n.{prefix(self.name, staged)}{suffix} = ${suffix}[i]" for suffix in properties.column_names
-        )
-        size = int(np.clip(NUMBERS_A_BATCH * len(nodes) // (properties.nbytes // 4 + 1), 1, NODES_A_BATCH))
-        for name, (ids, keys) in self.server.transact(lambda transaction: list_all(transaction, source)).items():
+        ids, keys = np.full(len(nodes), -1), np.full(len(nodes), None)
+        for name, listed in self.server.transact(lambda transaction: list_all(transaction, source)).items():
             kind = int if name in source["integer_keys"] else str
-            spelt = pa.array([str(key) if type(key) is kind else None for key in keys], pa.large_string())
+            spelt = pa.array([str(key) if type(key) is kind else None for key in listed.keys], pa.large_string())
             ours = nodes["node"].cast(pa.large_string())
             ours = pc.if_else(pc.equal(nodes["type"], name), ours, None) if version.manifest["types"] else ours
             rows = pc.index_in(spelt, ours.combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
             found = np.flatnonzero(rows >= 0)
+            ids[rows[found]], keys[rows[found]] = listed.ids[found], np.fromiter(listed.keys, object)[found]
+        return ids, keys
+
+    def _write_nodes(
+        self, version: Version, properties: pa.Table, ids: np.ndarray, keys: np.ndarray, staged: bool
+    ) -> None:
+        """Each node's key is checked again, so that none is recreated and none mistaken for another."""
+        source, names = version.manifest["source"], prefix(self.name, staged)
+        assignments = [f"n.{names}{suffix} = ${suffix}[i]" for suffix in properties.column_names]
+        size = int(np.clip(NUMBERS_A_BATCH * len(ids) // (properties.nbytes // 4 + 1), 1, NODES_A_BATCH))
+        for name in source["label"]:
+            of_type = pc.equal(version.nodes["type"], name).to_numpy() if version.manifest["types"] else True
+            rows = np.flatnonzero((ids >= 0) & of_type)
+            rows = rows[np.argsort(ids[rows])]  # the order in which the server stores them
             text = (
                 "UNWIND range(0, size($ids) - 1) AS i WITH i, $ids[i] AS wanted MATCH (n) WHERE id(n) = wanted WITH n, i "
-                f"WHERE [n.{key_property(source, name)} = $keys[i] AND {has_type('n', source, name)}][0] SET {assignments}"
+                f"WHERE [n.{key_property(source, name)} = $keys[i] AND {has_type('n', source, name)}][0] "
+                f"SET n.{names}{OWN_KEY} = $keys[i], {', '.join(assignments)}"
             )
 
-            def send(
-                batch: slice, text: str = text, ids: Any = ids, keys: Any = keys, rows: Any = rows, found: Any = found
-            ) -> None:
-                some = found[batch]
-                self.lease.write(
-                    text, ids=ids[some], keys=[keys[i] for i in some], **to_parameters(properties.take(rows[some]))
-                )
+            def send(batch: slice, text: str = text, rows: np.ndarray = rows) -> None:
+                some = rows[batch]
+                self.lease.write(text, ids=ids[some], keys=keys[some], **to_parameters(properties.take(some)))
 
-            in_batches(len(found), size, send)
+            in_batches(len(rows), size, send)
 
     def _on_marked(self, marked: Sequence[bool], action: str) -> None:
         """Run a clause on every node that has our stable (False) or staging (True) properties."""

@@ -1,162 +1,204 @@
-"""The Cypher for suggestions, transitivity and cycles."""
+"""The Cypher for suggestions, transitivity and cycles. But for `shortcuts`, none of it depends on the model."""
 
-from gdbembed.queries import BEAM
+from gdbembed.queries import BEAM, LIMITS
 from gdbembed_neo4j import state
-from gdbembed_neo4j.cypher import Body, Cypher, failure, indented, let
-from gdbembed_neo4j.names import MARKER, relationship, string, user_edges
+from gdbembed_neo4j.cypher import Cypher
+from gdbembed_neo4j.framing import Body, Needs, failure
+from gdbembed_neo4j.names import ID_LISTS, MARKER
+from gdbembed_neo4j.patterns import block, every, let, where
 
 HOPS = 100_000  # that `cycles` follows in one step, over all its paths
+ONE, PAIR = {"src": "node"}, {"src": "src", "dst": "dst"}
+NO_DIRECTION = f"state[{state.DIRECTED}] = 0"
+ELEMENT_ID_PREFIX = 39  # characters before the number in a node's elementId, which are the same throughout a database
 
 
 class Questions(Cypher):
     def bodies(self) -> dict[str, Body]:
-        one, pair = {"src": "node"}, {"src": "src", "dst": "dst"}
-        everywhere = f"{self.every_node('a')} WHERE {self.property('a', 'confidence')}[0] IS NOT NULL"
+        *own, last = self.guesses(self.graph.neighbours("a", NO_DIRECTION))
         return super().bodies() | {
-            "suggestions": Body({}, self.suggestions(self.guesses([everywhere]))),
-            "suggestions_for": Body(one, self.suggestions(self.guesses([], "ORDER BY i LIMIT $k"))),
-            "best_suggestions": Body({}, self.suggestions(self.best_guesses(everywhere))),
-            "shortcuts": Body(one, self.shortcuts()),
-            "reaches": Body(pair, self.reaches()),
-            "closes_cycle": Body(pair, self.closes_cycle(), embedded=False),
-            "cycles": Body(one, self.cycles()),
-            "back_edges": Body({}, self.back_edges()),
+            "suggestions": self.suggestions({}, self.guesses(self.every_source())),
+            "suggestions_for": self.suggestions(
+                ONE, [*own, f"{last} AND {self.frame.embedded('a')} WITH * ORDER BY i LIMIT $k"]
+            ),
+            "best_suggestions": self.suggestions({}, self.best_guesses()),
+            "shortcuts": self.shortcuts(),
+            "reaches": self.reaches(),
+            "closes_cycle": self.closes_cycle(),
+            "cycles": self.cycles(),
+            "back_edges": self.back_edges(),
         }
 
-    # Other nodes are stored as a list of keys and, in a graph with types, a list of types beside it.
+    def targets(self, node: str, suffix: str, condition: str = "true") -> list[str]:
+        """Clauses that bind `i` to each place in a stored list of nodes, and `b` to the node that has that key today.
 
-    def stored(self, node: str, suffix: str) -> tuple[str, str]:
-        """The key and the type at place i."""
-        key, type = f"{self.property(node, suffix)}[i]", f"{self.property(node, suffix + '_types')}[i]"
-        if 0 < len(integers := self.source["integer_keys"]) < len(self.labels):  # a list cannot mix text and integers
-            key = f"CASE WHEN {type} IN [{', '.join(map(string, integers))}] THEN toInteger({key}) ELSE {key} END"
-        return key, type if self.manifest["types"] else self.type(node)
-
-    def places(self, node: str, suffix: str) -> str:
-        return f"range(0, coalesce(size({self.property(node, suffix)}), 0) - 1)"
-
-    def listed_ends(self, suffix: str) -> dict[str, str]:
-        key, type = self.stored("a", suffix)
-        return (
-            self.identity("a", "src", "src_type")
-            | {"dst": key}
-            | ({"dst_type": type} if self.manifest["types"] else {})
+        The id that it had is tried first, which needs no index.
+        """
+        graph, stored = self.graph, self.frame.property
+        key, type, id = (f"{stored(node, name)}[i]" for name in (suffix, f"{suffix}_types", ID_LISTS[suffix]))
+        is_it = every(
+            f"toString({graph.key('hint')}) = toString(key)",
+            f"coalesce({type} IN labels(hint), true)" if self.typed else "true",
         )
-
-    def all_edges(self, directed: bool) -> list[str]:
-        """A graph that a query defines has no pattern to follow, so its edges are gathered first, as `edges`."""
-        if "rel" in self.source:
-            return []
-        ways = "[[src, dst]]" if directed else "[[src, dst], [dst, src]]"
-        each = f"{user_edges(self.source)} UNWIND {ways} AS edge WITH edge WHERE edge[0] <> edge[1]"
-        return [f"CALL () {{ {each} RETURN collect(DISTINCT edge) AS edges }}"]
-
-    def next_to(self, node: str, directed: bool) -> str:
-        """The list of a node's targets, right now. It needs `all_edges`."""
-        if "rel" in self.source:
-            return self.linked(node, directed)
-        return f"[edge IN edges WHERE edge[0] = {node} AND {self.in_graph('edge[1]')} | edge[1]]"
-
-    def names_of(self, nodes: str) -> str:
-        return f"[near IN {nodes} | [{self.key('near')}, {self.type('near')}]]"
-
-    def guesses(self, sources: list[str], order: str = "") -> list[str]:
-        """Clauses that bind `a`, `i` and `confidence` for each stored guess that is still no edge."""
+        # Within another subquery, as in `cycles`, the server loses a variable here unless a list binds it.
+        search = let("key", "k", graph.with_key("[k, toIntegerOrNull(k)]", "t" if self.typed else None))
+        search = let(type, "t", search) if self.typed else search
         return [
-            *sources,
-            f"WITH state, names, a, {self.names_of(self.next_to('a', self.manifest['directed']))} AS taken",
-            f"UNWIND {self.places('a', 'suggestions')} AS i",
-            f"WITH state, names, a, i, taken WHERE NOT [{', '.join(self.stored('a', 'suggestions'))}] IN taken",
-            f"WITH state, names, a, i, {self.property('a', 'confidence')}[i] AS confidence {order}",
+            f"UNWIND range(0, coalesce(size({stored(node, suffix)}), 0) - 1) AS i WITH *, {key} AS key{where(condition)}",
+            f"OPTIONAL MATCH (hint) WHERE elementId(hint) = left(elementId({node}), {ELEMENT_ID_PREFIX}) + {id}",
+            f"WITH *, CASE WHEN {is_it} THEN hint ELSE {search}[0] END AS b",
         ]
 
-    def best_guesses(self, everywhere: str) -> list[str]:
+    def every_source(self, least: str = "0") -> list[str]:
+        """Clauses that bind `a` to each node whose first guess is at least so sure, and `taken` to its targets."""
+        wanted = every(f"{self.frame.property('a', 'confidence')}[0] >= {least}", self.frame.embedded("a"))
+        if self.graph.by_rel:
+            return [f"{self.every_stored('a')} WHERE {wanted}", *self.graph.neighbours("a", NO_DIRECTION)]
+        each = [*self.graph.both_ways(NO_DIRECTION), "WITH one, collect(other) AS others"]
+        return [
+            block("CALL (state)", [*each, "RETURN collect(one) AS ends, collect([one, others]) AS lists"]),
+            f"UNWIND lists AS list WITH ends, list[0] AS a, list[1] AS taken WHERE {wanted}",
+        ]
+
+    def every_stored(self, node: str) -> str:
+        """A later version may have nodes of more labels."""
+        return f"MATCH ({node}{'' if self.graph.open else self.graph.any_label()})"
+
+    def guesses(self, sources: list[str]) -> list[str]:
+        """Clauses that bind `i`, `b` and `confidence` for each guess of `a` that is no edge, between nodes of the graph."""
+        alive = every(self.graph.has_edge("a"), self.graph.has_edge("b"), "NOT b IN taken")
+        confidence = f"{self.frame.property('a', 'confidence')}[i] AS confidence"
+        return [*sources, *self.targets("a", "suggestions"), f"WITH *, {confidence} WHERE {alive}"]
+
+    def best_guesses(self) -> list[str]:
         """A node's first guess is its surest, so a few nodes set a threshold that spares reading the others' edges."""
-        first = f"{self.property('a', 'confidence')}[0]"
-        sample = [
-            *self.guesses(
-                [everywhere, f"WITH * ORDER BY {first} DESC LIMIT $k + 50"], "ORDER BY confidence DESC LIMIT $k"
-            ),
-            "RETURN CASE WHEN count(*) = $k THEN min(confidence) ELSE 0.0 END AS least",
-        ]
-        sources = [f"CALL (*) {{\n{indented(sample)}\n}}", f"{everywhere} AND {first} >= least"]
-        return self.guesses(sources, f"ORDER BY confidence DESC, {self.key('a')}, i LIMIT $k")
-
-    def suggestions(self, guesses: list[str]) -> list[str]:
-        columns = self.listed_ends("suggestions") | {"rank": "i + 1", "confidence": "confidence"}
-        return [*self.all_edges(self.manifest["directed"]), *self.listed(guesses, columns)]
-
-    def back_edges(self) -> list[str]:
-        missing = failure(f"{self.name} was published without back edges")
-        clauses = [f"{self.every_node('a')} UNWIND {self.places('a', 'back_edges')} AS i"]
-        guard = (
-            f"WITH state, CASE WHEN state[{state.HAS_BACK_EDGES}] = 0 THEN toString({missing}) ELSE names END AS names"
-        )
-        return [guard, *self.listed(clauses, self.listed_ends("back_edges"))]
-
-    def shortcuts(self) -> list[str]:
-        directed = self.manifest["directed"]
-        clauses = [
-            f"WITH state, names, a, {self.next_to('a', directed)} AS taken",
-            f"UNWIND taken AS middle UNWIND {self.next_to('middle', directed)} AS b",
-            f"WITH * WHERE b <> a AND NOT b IN taken AND {self.joined('a', 'b')}",
-            f"WITH state, names, a, b, min({self.key('middle')}) AS via",
-            *self.score("a", "b", "state, names, b, via"),
-            f"WITH * WHERE energy IS NOT NULL ORDER BY energy, {self.property('b', MARKER)} LIMIT $k",
-        ]
+        best = f"WITH a, b, i, confidence ORDER BY confidence DESC, {self.graph.key('a')}, i LIMIT $k"
+        if not self.graph.by_rel:  # whose query is run whole anyway
+            return [*self.guesses(self.every_source()), best]
+        match, *neighbours = self.every_source()
+        few = f"WITH * ORDER BY {self.frame.property('a', 'confidence')}[0] DESC LIMIT $k + 50"
+        least = "RETURN CASE WHEN count(*) = $k THEN min(confidence) ELSE 0.0 END AS least"
         return [
-            *self.all_edges(directed),
-            *self.listed(clauses, self.identity("b") | {"via": "via", "probability": self.chance("energy")}),
+            block("CALL (*)", [*self.guesses([match, few, *neighbours]), best, least]),
+            *self.guesses(self.every_source("least")),
+            best,
         ]
 
-    def reaches(self) -> list[str]:
-        lists = f"WITH state, {self.property('a', 'hubs_out')} AS out, {self.property('b', 'hubs_in')} AS into"
-        answer = "CASE WHEN out IS NOT NULL AND into IS NOT NULL THEN any(hub IN out WHERE hub IN into) END"
-        return [lists, f"WITH state, {answer} AS value", f"RETURN {self.checked('value')} AS reaches"]
+    def edge_columns(self) -> dict[str, str]:
+        return self.identity("a", "src", "src_type") | self.identity("b", "dst", "dst_type")
 
-    def closes_cycle(self) -> list[str]:
-        directed = not self.source["undirected"]
-        if "rel" in self.source:
-            path = f"shortestPath((b)-[hops{relationship(self.source['rel'])}*]-{'>' * directed}(a))"
-            conditions = [f"all(n IN nodes(path) WHERE {self.in_graph('n')})"]
+    def suggestions(self, nodes: dict[str, str], guesses: list[str]) -> Body:
+        listed = self.frame.listed(guesses, self.edge_columns() | {"rank": "i + 1", "confidence": "confidence"})
+        return Body(nodes, *listed, Needs.NODES, (state.HAS_SUGGESTIONS, "suggestions"), any_node=True)
+
+    def back_edges(self) -> Body:
+        """The stored ones that are still there, and today's self-loops."""
+        graph, has_some = self.graph, f"{self.frame.property('a', 'back_edges')} IS NOT NULL"
+        stored = [
+            f"{self.every_stored('a')} WHERE {has_some} AND {self.frame.embedded('a')}",
+            *self.targets("a", "back_edges"),
+        ]
+        if graph.by_rel:
+            stored += [f"WITH a, b WHERE {every(graph.in_graph('b'), f'EXISTS {{ (a){graph.edge()}(b) }}')}"]
+            loops = f"MATCH (a){graph.edge()}(a){where(graph.in_graph('a'))}"
+        else:
+            stored += ["WITH a, b WHERE [a, b] IN edges"]
+            loops = "UNWIND edges AS edge WITH edge[0] AS a WHERE a = edge[1]"
+        both = block("CALL (*)", [*stored, "RETURN a, b", "UNION", loops, "RETURN a, a AS b"])
+        listed = self.frame.listed([*graph.gather_edges(True), both], self.edge_columns())
+        return Body({}, *listed, Needs.NODES, (state.HAS_BACK_EDGES, "back edges"))
+
+    def shortcuts(self) -> Body:
+        graph, directed = self.graph, self.manifest["directed"]
+        clauses = [
+            f"WITH state, names, a, {graph.next_to('a', directed)} AS taken",
+            f"UNWIND taken AS middle UNWIND {graph.next_to('middle', directed)} AS b",
+            f"WITH * WHERE {every('b <> a AND NOT b IN taken', self.joined('a', 'b'), self.frame.embedded('b'))}",
+            f"WITH state, names, a, b, min({graph.key('middle')}) AS via",
+            *self.score("a", "b", "state, names, b, via"),
+            f"WITH * WHERE energy IS NOT NULL ORDER BY energy, {self.frame.property('b', MARKER)} LIMIT $k",
+        ]
+        clauses, columns = self.frame.listed(
+            clauses, self.identity("b") | {"via": "via", "probability": self.chance("energy")}
+        )
+        return Body(ONE, [*graph.gather_edges(directed), *clauses], columns)
+
+    def reaches(self) -> Body:
+        """A listed node without an edge has no embedding, and reaches only itself."""
+        graph, frame = self.graph, self.frame
+        meet = f"any(hub IN {frame.property('a', 'hubs_out')} WHERE hub IN {frame.property('b', 'hubs_in')})"
+        alone = every(
+            "n IS NOT NULL", graph.is_listed("n"), f"{frame.property('n', MARKER)} IS NULL", "NOT n IN linked"
+        )
+        both = f"WITH *, coalesce({frame.embedded('a')} AND {frame.embedded('b')}, false) AS embedded"
+        answer = (
+            f"CASE WHEN embedded THEN {meet}\n"
+            f"  WHEN all(n IN [a, b] WHERE {frame.embedded('n')} OR {alone}) THEN a = b END"
+        )
+        stored = state.HAS_HUBS, "reachability labels"
+        return Body(
+            PAIR,
+            [both, graph.linked_among("[a, b]", "NOT embedded"), f"WITH state, {answer} AS value"],
+            {"reaches": frame.checked("value")},
+            Needs.NODES,
+            stored,
+            any_node=True,
+        )
+
+    def closes_cycle(self) -> Body:
+        graph, directed = self.graph, not self.source["undirected"]
+        if graph.by_rel:
+            conditions = [] if graph.in_graph("n") == "true" else [f"all(n IN nodes(path) WHERE {graph.in_graph('n')})"]
             if not directed:  # the edge itself is no way back
                 conditions.append("none(hop IN hops WHERE startNode(hop) IN [a, b] AND endNode(hop) IN [a, b])")
-            search = f"EXISTS {{ MATCH path = {path} WHERE {' AND '.join(conditions)} }}"
+            path = f"shortestPath((b){graph.edge(directed, hops='*', name='hops')}(a))"
+            search = f"EXISTS {{ MATCH path = {path}{where(*conditions)} }}"
         else:
-            fresh = (
-                f"edge[0] IN known[0] AND NOT edge[1] IN known[1] AND {self.in_graph('edge[1]')}"
-                + " AND edge <> [b, a]" * (not directed)
-            )
+            fresh = every("edge[0] IN known[0] AND NOT edge[1] IN known[1]", "true" if directed else "edge <> [b, a]")
             found = f"COLLECT {{ UNWIND edges AS edge WITH edge WHERE {fresh} RETURN DISTINCT edge[1] }}"
             step = let(found, "new", "[new, known[1] + new]")
             search = f"a IN reduce(known = [[b], [b]], turn IN edges | CASE WHEN known[0] = [] THEN known ELSE {step} END)[1]"
-        return [
-            *self.all_edges(directed),
-            "RETURN CASE WHEN state IS NULL THEN null WHEN a = b THEN true WHEN a IS NULL OR b "
-            f"IS NULL THEN false ELSE {search} END AS closes_cycle",
-        ]
 
-    def cycles(self) -> list[str]:
+        def answer(for_new_nodes: str) -> dict[str, str]:
+            return {
+                "closes_cycle": f"CASE WHEN a IS NULL OR b IS NULL THEN {for_new_nodes}\n  WHEN a = b THEN true ELSE {search} END"
+            }
+
+        self_loop = "coalesce(a, b) IS NULL AND toString($src) = toString($dst)"
+        return Body(
+            PAIR,
+            [],
+            answer("false"),
+            Needs.EDGES,
+            any_node=True,
+            gathering=graph.gather_edges(directed),
+            by_key=answer(self_loop),
+        )
+
+    def hops(self, directed: bool) -> str:
+        """The list of [next node, whether guessed, chance] from the node `last`, whose targets are `taken`."""
+        chance = f"{self.frame.property('last', 'confidence')}[i]"
+        guesses = block(
+            "COLLECT",
+            [
+                *self.targets("last", "suggestions", f"{chance} * walk.chance >= $min_probability"),
+                f"WITH * WHERE {self.graph.has_edge('b')} AND NOT b IN taken",
+                f"RETURN [b, true, {chance}]",
+            ],
+        )
+        # A model with no direction cannot guess a directed hop.
+        can_guess = every(f"state[{state.DIRECTED}] = {int(directed)}", self.frame.embedded("last"))
+        return f"[next IN taken | [next, false, 1.0]] + CASE WHEN {can_guess} THEN {guesses} ELSE [] END"
+
+    def cycles(self) -> Body:
         """Paths grow one hop at a time. All that close are kept, and of the rest the likeliest BEAM of each length."""
-        directed = not self.source["undirected"]
-        hops = "[next IN taken | [next, false, 1.0]]"
-        if self.manifest["directed"] == directed:  # a model with no direction cannot guess a directed hop
-            key, type = self.stored("last", "suggestions")
-            chance = f"{self.property('last', 'confidence')}[i]"
-            likely = (
-                f"[i IN {self.places('last', 'suggestions')} WHERE {chance} * walk.chance >= "
-                f"$min_probability | [{key}, {type}, {chance}]]"
-            )
-            hops += (
-                f" + [hop IN [guess IN {likely} | "
-                f"[{self.matches('guess[0]', 'guess[1]')}[0], true, guess[2]]] WHERE NOT hop[0] IN taken]"
-            )
-        onward = "hop[0] <> last AND NOT hop[0] IN tail(walk.path) AND (hop[0] = a OR length < $max_length)"
+        graph, directed = self.graph, not self.source["undirected"]
+        onward = "NOT hop[0] IN tail(walk.path) AND (hop[0] = a OR length < $max_length)"
         longer = "{path: walk.path + hop[0], guessed: walk.guessed + hop[1], chance: walk.chance * hop[2]}"
         # A hub's hops are cut to a share of HOPS, closing ones first, and one more shows that they were.
         grow = let("walk.path[-1]", "last", let(
-            f"COLLECT {{ UNWIND {self.next_to('last', directed)} AS next RETURN DISTINCT next }}", "taken", let(
-            f"[hop IN {hops} WHERE {onward}]", "hops",
+            f"COLLECT {{ UNWIND {graph.next_to('last', directed)} AS next RETURN DISTINCT next }}", "taken", let(
+            f"[hop IN {self.hops(directed)} WHERE {onward}]", "hops",
             f"[hop IN ([h IN hops WHERE h[0] = a] + [h IN hops WHERE h[0] <> a])[..share + 1] | {longer}]")))  # fmt: skip
         # Sorting would count the whole search against the heap once for each row, so paths are dealt into bands.
         banded = (
@@ -168,18 +210,21 @@ class Questions(Cypher):
         whole = f"search.complete AND all(part IN parts WHERE size(part) <= {BEAM}) AND all(some IN grown WHERE size(some) <= share)"
         step = let(f"{HOPS} / (size(search.open) + 1)", "share", let(f"[walk IN search.open | {grow}]", "grown", let(
             parts, "parts", f"{{found: search.found + parts[0][..{BEAM}], open: parts[1][..{BEAM}], complete: {whole}}}")))  # fmt: skip
-        first = "{open: [w IN [{path: [a], guessed: [], chance: 1.0}] WHERE a IS NOT NULL], found: [], complete: true}"
-        # With no direction, a cycle has three nodes at least, and one that is all observed is found both ways round.
-        ends = [self.names_of(f"[w.path[{i}]]") for i in (1, -2)]
-        once = "true" if directed else f"size(w.path) > 3 AND ({ends[0]} < {ends[1]} OR true IN w.guessed)"
-        keys = f"[near IN walk.path | {self.key('near')}]"
+        alive = f"a IS NOT NULL AND {graph.has_edge('a')}"
+        first = f"{{open: [w IN [{{path: [a], guessed: [], chance: 1.0}}] WHERE {alive}], found: [], complete: true}}"
+        # With no direction, there and back is no cycle, and one that is all observed is found both ways round.
+        second, last = (let(f"w.path[{i}]", "n", f"[{graph.key('n')}, {graph.type('n')}]") for i in (1, -2))
+        once = (
+            "true" if directed else f"size(w.path) = 2 OR size(w.path) > 3 AND ({second} < {last} OR true IN w.guessed)"
+        )
+        keys = f"[n IN walk.path | {graph.key('n')}]"
         clauses = [
             f"WITH reduce(search = {first}, length IN range(1, $max_length) | {step}) AS search",
-            f"WITH search.complete AS complete, [w IN search.found WHERE {once}] AS found",
-            "UNWIND CASE WHEN found = [] AND NOT complete THEN [null] ELSE found END AS walk",
+            f"WITH search.complete AS complete, [w IN search.found WHERE {once}] AS closed",
+            "UNWIND CASE WHEN closed = [] AND NOT complete THEN [null] ELSE closed END AS walk",
             f"WITH * ORDER BY walk.chance DESC, size(walk.path), {keys}",
         ]
-        types = {"types": f"[near IN walk.path | {self.type('near')}]"} if self.manifest["types"] else {}
+        types = {"types": f"[n IN walk.path | {graph.type('n')}]"} if self.typed else {}
         columns = {
             "path": keys,
             **types,
@@ -187,4 +232,25 @@ class Questions(Cypher):
             "probability": "walk.chance",
             "complete": "complete",
         }
-        return [*self.all_edges(directed), *self.listed(clauses, columns)]
+        clauses, columns = self.frame.listed(clauses, columns)
+        ends = (
+            []
+            if graph.by_rel
+            else ["WITH *, COLLECT { UNWIND edges AS edge UNWIND edge AS n RETURN DISTINCT n } AS ends"]
+        )
+        limits = [within(name) for name in ("max_length", "min_probability")]
+        return Body(
+            ONE,
+            [*limits, *ends, *clauses],
+            columns,
+            Needs.NODES,
+            any_node=True,
+            gathering=graph.gather_edges(directed),
+        )
+
+
+def within(parameter: str) -> str:
+    """A clause that refuses a parameter outside its limits."""
+    low, high = LIMITS[parameter]
+    refusal = failure(f"{parameter} must be from {low} to {high}")
+    return f"WITH * WHERE CASE WHEN {low} <= ${parameter} <= {high} THEN true ELSE {refusal} IS NULL END"

@@ -7,11 +7,14 @@ import neo4j
 
 from gdbembed.database import Source, log
 from gdbembed.errors import InputError, listing, not_found
+from gdbembed.wrapping import TOKEN
 from gdbembed_neo4j.names import ANY, META, OUR_LABELS, SUGGESTED, is_theirs, label, quote, relationship, user_edges
 from gdbembed_neo4j.server import Server
 
+QUERY_OPTIONS = r"(?i)^\s*CYPHER(\s+\d+)?(\s+\w+\s*=\s*\w+)*\s"  # which a subquery cannot have
 
-def resolve(server: Server, options: Source) -> Source:
+
+def resolve(server: Server, options: Source, stored: Source | None) -> Source:
     """The options, with `rel`, `label` and `key` as lists, and `keys` as the key property of each label."""
     source: Source = {
         option: [value] if isinstance(value, str) and option != "query" else value for option, value in options.items()
@@ -19,21 +22,24 @@ def resolve(server: Server, options: Source) -> Source:
     if "query" in source:
         if "rel" in source:
             raise InputError("Give --rel or --query, not both.")
-        source["query"] = source["query"].strip().rstrip(";")
+        source["query"] = re.sub(QUERY_OPTIONS, "", source["query"]).strip().rstrip(";")
         _check_query(server, source)
     else:
         source["rel"] = _types(server, source.get("rel"))
     labels = [
         name for name in server.value("CALL db.labels() YIELD label RETURN collect(label)") if name not in OUR_LABELS
     ]
-    for name in source.get("label", []):
-        if name not in (*labels, ANY):
-            raise not_found("label", name, labels)
     unique = unique_keys(server)
-    source["label"] = sorted(set(source.get("label") or _labels(server, source, labels, unique)))
-    source["keys"] = {
-        name: _key(server, name, source.get("key", []), source["label"], unique) for name in source["label"]
-    }
+    source["labels_inferred"] = bool(stored.get("labels_inferred")) if stored else "label" not in source
+    if stored and source["labels_inferred"]:
+        source["keys"] = _grown(server, source, stored["keys"], labels, unique)
+    else:
+        for name in source.get("label", []):
+            if name not in (*labels, ANY):
+                raise not_found("label", name, labels)
+        chosen = sorted(set(source.get("label") or _labels(server, source, labels, unique)))
+        source["keys"] = {name: _key(server, name, source.get("key", []), chosen, unique) for name in chosen}
+    source["label"] = list(source["keys"])
     source["key"] = [f"{name}.{key}" for name, key in source["keys"].items()]
     if not ({"label", "key"} <= options.keys() and options.keys() & {"rel", "query"}):
         log.info(
@@ -47,17 +53,42 @@ def _explain(transaction: neo4j.Transaction, query: str) -> tuple[Sequence[str],
     return result.keys(), result.consume().query_type
 
 
+def may_read_any_type(query: str) -> bool:
+    """Whether a query may meet the relationships that we write, unless each of its patterns names other types."""
+    if SUGGESTED in query:
+        return True
+    without_text = re.sub(
+        TOKEN, lambda token: token[0] if len(token[0]) == 1 else " " if token[0][0] == "/" else "x", query
+    )
+    bare = re.sub(r"\s", "", re.sub(r"(?i)\sWHERE\b", "{", without_text))
+    named = r"\[\w*:\w+(\|:?\w+)*[]*{]"
+    patterns = (found[1] for found in re.finditer(r"\)<?-(?=(\[.*|-.*))", bare))
+    return any(not re.match(named, pattern) for pattern in patterns) or bool(re.search(r"(?i)CALL\w+\.", bare))
+
+
 def _check_query(server: Server, source: Source) -> None:
     columns, kind = server.transact(lambda transaction: _explain(transaction, source["query"]))
     written = f"MATCH (m:{META}) WHERE m.suggested RETURN m.name"
-    if re.search(r"--|-\s*\[[^]:]*]|:\s*[!%]", source["query"]) and (name := server.value(written)):
+    if may_read_any_type(source["query"]) and (name := server.value(written)):
         raise InputError(
-            f"--query must name its relationship types, or it would read the suggestions of {name!r} as edges."
+            f"--query must name its relationship types, or it would read the suggestions of {name!r} as edges. Those "
+            f"go with the next version of {name!r}."
         )
     if kind != "r":
         raise InputError("--query must only read.")
     if not {"src", "dst"} <= set(columns):
         raise InputError(f"--query must return two nodes as src and dst. It returns {listing(columns)}.")
+    ends = f"{user_edges(source)} WITH src, dst WHERE src IS NOT NULL AND dst IS NOT NULL"
+    try:
+        example = server.value(f"{ends} RETURN [valueType(src), valueType(dst)] LIMIT 1")
+    except InputError as error:
+        if unnamed := [column for column in columns if not column.isidentifier()]:
+            raise InputError(f"In --query, leave out {listing(unnamed)}, or give each a name with AS.") from error
+        raise
+    if wrong := [kind.removesuffix(" NOT NULL") for kind in example or [] if not kind.startswith("NODE")]:
+        raise InputError(
+            f"--query must return the nodes themselves as src and dst, and gives a {wrong[0]}. Name their key with --key."
+        )
 
 
 def _types(server: Server, given: Sequence[str] | None) -> list[str]:
@@ -86,9 +117,6 @@ def unique_keys(server: Server) -> dict[str, list[str]]:
 
 def _labels(server: Server, source: Source, labels: list[str], unique: dict[str, list[str]]) -> list[str]:
     """The labels that the edges' ends carry, where that leaves no doubt about any node's type."""
-    keyed = {
-        name for name in labels if name in unique or any(key.startswith(f"{name}.") for key in source.get("key", []))
-    }
     if "rel" in source:
         edge = f"-[{relationship(source['rel'])}]->"
         touching = [name for name in labels if _has_ends(server, name, source["rel"])]
@@ -96,12 +124,39 @@ def _labels(server: Server, source: Source, labels: list[str], unique: dict[str,
             return touching  # known from the count store, without a scan
         edges = f"MATCH (src){edge}(dst)"
     else:
-        edges = user_edges(source)
-    sets = server.value(
-        f"{edges} UNWIND [src, dst] AS n WITH n WHERE {is_theirs('n')} RETURN collect(DISTINCT labels(n))"
-    )
+        edges = f"{user_edges(source)} WITH src, dst"
+    return _one_label_each(server, f"{edges} UNWIND [src, dst] AS n WITH n WHERE {is_theirs('n')}", source, unique) or [
+        ANY
+    ]
+
+
+def _grown(
+    server: Server, source: Source, earlier: dict[str, str], labels: list[str], unique: dict[str, list[str]]
+) -> dict[str, str]:
+    """The key of each label of a graph whose labels were inferred: those from before, and any that have joined it."""
+    kept = {name: key for name, key in earlier.items() if name in (*labels, ANY)}
+    if ANY in kept or (len(kept) == 1 and "rel" in source and _covers(server, next(iter(kept)), source["rel"])):
+        return kept
+    unlisted = " AND ".join([is_theirs("n"), *(f"NOT n{label(name)}" for name in kept)])
+    if "rel" in source:
+        ends = f"MATCH (n) WHERE {unlisted} AND EXISTS {{ (n)-[{relationship(source['rel'])}]-() }}"
+    else:
+        ends = f"{user_edges(source)} WITH src, dst UNWIND [src, dst] AS n WITH n WHERE {unlisted}"
+    for name in _one_label_each(server, ends, source, unique):
+        usual = sorted(set(earlier.values()) & set(properties(server, name)))
+        kept[name] = _key(server, name, usual if len(usual) == 1 else [], [name], unique)
+    return {ANY: kept[ANY]} if ANY in kept else dict(sorted((kept or earlier).items()))
+
+
+def _one_label_each(server: Server, ends: str, source: Source, unique: dict[str, list[str]]) -> list[str]:
+    """Labels of which each node `n` of these clauses has exactly one; ANY if some have none."""
+    sets = server.value(f"{ends} RETURN collect(DISTINCT labels(n))")
     if not sets or not all(sets):
-        return [ANY]
+        return [ANY] if sets else []
+    named = {
+        name for found in sets for name in found if any(key.startswith(f"{name}.") for key in source.get("key", []))
+    }
+    keyed = named | unique.keys()
     ours = [(keyed & set(found)) or set(found) for found in sets]
     chosen = {next(iter(found)) for found in ours if len(found) == 1} or set.intersection(*ours)
     if any(len(chosen & found) != 1 for found in ours):
@@ -129,13 +184,19 @@ def _covers(server: Server, name: str, types: Sequence[str]) -> bool:
 def _key(server: Server, name: str, given: Sequence[str], labels: list[str], unique: dict[str, list[str]]) -> str:
     own = [key.removeprefix(f"{name}.") for key in given if key.startswith(f"{name}.")]
     general = [key for key in given if not any(key.startswith(f"{other}.") for other in labels)]
-    candidates = own or general or unique.get(name, [])
+    candidates = own or general or unique.get(name) or _inherited_keys(server, name, unique)
     if len(set(candidates)) == 1:
         return candidates[0]
     options = listing(candidates or properties(server, name))
     raise InputError(
         f"Name the key of {name or 'the'} nodes with --key PROPERTY or --key LABEL.PROPERTY. Candidates: {options}."
     )
+
+
+def _inherited_keys(server: Server, name: str, unique: dict[str, list[str]]) -> list[str]:
+    """Those of another label that every node of this one has too, as each Director is a Person."""
+    lacking = f"MATCH (n{label(name)}) WHERE {is_theirs('n')} AND NOT $other IN labels(n) RETURN true LIMIT 1"
+    return [key for other, keys in unique.items() if not server.value(lacking, other=other) for key in keys]
 
 
 def properties(server: Server, name: str) -> list[str]:

@@ -7,12 +7,13 @@ from typing import Any
 from gdbembed.database import Manifest
 
 SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
+HAS_HUBS, HAS_SUGGESTIONS, DIRECTED, LABELS, KEYS, EDGES = range(-6, 0)  # from the end
 # STAMP grows whenever readers are pointed at other names. What a reader began on under an earlier stamp than
 # INTACT_FROM may have been overwritten since.
 
 
 def signature(manifest: Manifest) -> int:
-    """A hash of all that is written into a query's text. The dimension and orientation are not."""
+    """A hash of all that is written into the text of a query of the model. The dimension and orientation are not."""
     source = {key: manifest["source"].get(key) for key in ("rel", "query", "label", "keys", "undirected")}
     fixed = (
         manifest["format"],
@@ -21,7 +22,27 @@ def signature(manifest: Manifest) -> int:
         manifest["settings"].get("target"),
         source,
     )
-    return zlib.crc32(json.dumps(fixed, sort_keys=True).encode())
+    return _hash(fixed)
+
+
+def edge_signature(manifest: Manifest) -> int:
+    """A hash of which relationships are the graph. Labels that were inferred have no say in that."""
+    source = manifest["source"]
+    limits = None if source.get("labels_inferred") else source["label"]
+    return _hash([source.get("rel"), source.get("query"), source["undirected"], limits])
+
+
+def key_signature(manifest: Manifest) -> int:
+    keys = manifest["source"]["keys"]
+    return _hash(keys if len(distinct := list(set(keys.values()))) > 1 else distinct)
+
+
+def label_signature(manifest: Manifest) -> int:
+    return _hash(manifest["source"]["label"])
+
+
+def _hash(value: Any) -> int:
+    return zlib.crc32(json.dumps(value, sort_keys=True).encode())
 
 
 def scalar_names(manifest: Manifest) -> list[str]:
@@ -33,7 +54,7 @@ def vector_names(manifest: Manifest) -> list[str]:
 
 
 def build(manifest: Manifest, width: int, stamp: float, intact_from: float, staged: bool) -> list[float]:
-    """After the fixed places come the scalars, the matrix of joined types, and the shared vectors."""
+    """After the fixed places come the scalars, the matrix of joined types, the shared vectors, and those from the end."""
     constants, labels = manifest["constants"], manifest["source"]["label"]
     values: list[Any] = [
         signature(manifest),
@@ -47,4 +68,6 @@ def build(manifest: Manifest, width: int, stamp: float, intact_from: float, stag
     values += [constants[name] for name in scalar_names(manifest)]
     values += [[a, b] in manifest["joined"] or not manifest["types"] for a in labels for b in labels]
     values += [value for name in vector_names(manifest) for value in constants[name]]
+    values += ["hubs_out" in manifest["columns"], "suggested" in manifest["columns"], manifest["directed"]]
+    values += [label_signature(manifest), key_signature(manifest), edge_signature(manifest)]
     return [float(value) for value in values]

@@ -18,6 +18,7 @@ from gdbembed_duckdb import opening
 import gdbembed
 from gdbembed import InputError, LockedError
 from tests.connectors.test_contract import EDGES, embed
+from tests.connectors.test_questions import every_listed_key
 from tests.connectors.test_refresh import assert_whole, start
 from tests.graphs import community_edges
 from tests.stores import DuckDBStore
@@ -324,3 +325,10 @@ def test_work_that_a_reader_kept_from_being_written_is_published_by_the_next_run
     monkeypatch.delattr("gdbembed.run.Run.epoch")
     assert cli(command[0], store.address, *command[1:])["version"] == 2 and not kept.exists()
     assert db.reaches("key3", "key40") and db.suggest("key3") and not db.changed()
+
+
+def test_a_node_whose_row_was_deleted_is_in_no_answer(store, db):
+    embed(db, store.load(EDGES, isolated=[99]))
+    first = db.suggest(20)[0]["dst"]
+    store.run("DELETE FROM things WHERE id = $id", id=first)
+    assert first not in every_listed_key(store, db, [20])

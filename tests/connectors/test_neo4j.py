@@ -83,18 +83,27 @@ def test_each_mistake_gets_one_line_and_no_credential(store, cli, monkeypatch):
 
 
 @pytest.mark.cypher
-def test_saved_queries_follow_the_same_model_and_give_null_for_another(store, db):
+def test_saved_queries_follow_the_same_model_and_fail_for_another_unless_they_need_none(store, db):
     options = store.load(EDGES)
     embed(db, options, orientation="source")
-    saved = db.queries()
+    saved, given = db.queries(), {"src": 4, "dst": 30, "node": 4, "k": 3, "max_length": 3, "min_probability": 0.01}
     embedding = embed(db, options, orientation="target", dim=9)
-    assert store.run(saved["energy"], src=4, dst=30) == [
-        {"energy": pytest.approx(embedding.energy([4], [30])[0], 1e-4)}
-    ]
-    assert store.run(saved["successors"], node=4, k=3) == db.predict(4, 3)
-    embed(db, options, model="gumbel-box")
-    assert store.run(saved["energy"], src=4, dst=30) == [{"energy": None}]
-    assert store.run(saved["successors"], node=4, k=3) == []
+    assert store.run(saved["energy"], **given) == [{"energy": pytest.approx(embedding.energy([4], [30])[0], 1e-4)}]
+    assert store.run(saved["successors"], **given) == db.predict(4, 3)
+    of_the_model = {"energy", "probability", "successors", "predecessors", "shortcuts"}
+    for model in ("gumbel-box", "hyperbolic"):
+        embed(db, options, model=model)
+        for query in saved.keys() - of_the_model:
+            assert store.run(saved[query], **given) == client(store, db, query, **given) != []
+    for change, stale in ((lambda: None, of_the_model), (lambda: embed(db, options | {"undirected": True}), saved)):
+        change()
+        for query in stale:
+            with pytest.raises(Exception, match="print it again"):
+                store.run(saved[query], **given)
+    db.drop()
+    assert store.run(saved["closes_cycle"], **given) == [{"closes_cycle": True}]
+    with pytest.raises(Exception, match="print it again"):
+        store.run(saved["reaches"], **given)
 
 
 @pytest.mark.cypher

@@ -8,6 +8,7 @@ import networkx as nx
 import numpy as np
 import pytest
 
+import gdbembed
 from gdbembed import InputError, reach
 from tests.conftest import flags
 from tests.connectors.test_contract import EDGES, client, embed, nodes_of
@@ -129,8 +130,9 @@ def test_what_was_left_out_is_an_error_and_never_an_empty_answer(store, db, monk
     for ask in (db.suggest, db.back_edges, lambda: db.reaches(1, 2)):
         with pytest.raises(InputError, match="has no"):
             ask()
-    with pytest.raises(Exception, match="without back edges"):
-        client(store, db, "back_edges")
+    for query in ("back_edges", "reaches", "suggestions", "suggestions_for", "best_suggestions"):
+        with pytest.raises(Exception, match="published without"):
+            client(store, db, query, src=1, dst=2, node=1, k=3)
     monkeypatch.setattr(reach, "MOST_HUBS", 0)
     assert "hubs_out" not in embed(db, options).columns
 
@@ -177,3 +179,104 @@ def test_the_cookbook_runs(store, db, cli):
             block,
         )
         assert store.run(text, k=3, max_length=3, min_probability=0.1), block
+
+
+def test_a_self_loop_and_a_cycle_that_came_after_training_are_cycles(store, db, cli):
+    embed(db, store.load([(n, n + 1) for n in range(30)]))
+    assert "The graph is acyclic." in cli("cycles", store.address, text=True)
+    store.add_edges([(3, 3), (77, 77), (29, 5)])
+    summary = cli("cycles", store.address)
+    assert sorted(sorted(row["members"]) for row in summary["results"]) == [[3], list(range(5, 30)), [77]]
+    assert {row["back_edges"] for row in summary["results"]} == {1}
+    assert "and 20 more" in (text := cli("cycles", store.address, "-k", 2, text=True)) and "first 2 of 3" in text
+    assert cli("cycles", store.address, "--back-edges", "-k", 2)["found"] == 3
+    assert len(cli("cycles", store.address, "--back-edges", "-k", 2)["results"]) == 2
+    assert sorted(row["src"] for row in db.back_edges()) == [3, 77]
+    for node in (3, 77):
+        assert [row["path"] for row in db.cycles(node, 1, 1)] == [[node, node]] and db.closes_cycle(node, node)
+    assert db.closes_cycle(555, 555)
+
+
+@pytest.mark.parametrize("undirected", [False, True])
+def test_an_observed_cycle_is_shown_however_long(store, db, cli, undirected):
+    embed(db, store.load([*((n, (n + 1) % 25) for n in range(25)), (3, 100)]) | {"undirected": undirected})
+    first = cli("cycles", store.address, 0)["results"][0]
+    assert first["path"] in ([*range(25), 0], [0, *range(24, -1, -1)]) and not any(first["predicted"])
+    assert "No cycle of at most 9 edges" in cli(
+        "cycles", store.address, 0, "--max-length", 9, "--min-probability", 1, text=True
+    )
+    assert db.cycles(100, min_probability=1) == []
+    assert "No node" in cli("cycles", store.address, 555, status=2) + cli(
+        "cycles", store.address, 555, "--max-length", 3, status=2
+    )
+    for limits in ({"max_length": 1000, "min_probability": 0}, {"max_length": None, "min_probability": 0}):
+        with pytest.raises(Exception, match="max_length must be from 1 to 20"):
+            client(store, db, "cycles", node=0, **limits)
+
+
+def test_a_list_that_is_shorter_than_asked_says_why(store, db, cli):
+    embed(db, store.load(EDGES))
+    assert "Only 10 are stored" in cli("suggest", store.address, 5, "-k", 30, text=True)
+    assert "note" not in cli("suggest", store.address, 5)
+
+
+def test_a_listed_node_with_no_edge_reaches_only_itself(store, db):
+    embed(db, store.load(EDGES, isolated=[98, 99]))
+    for src, dst, expected in ((99, 1, False), (1, 99, False), (98, 99, False), (99, 99, True), (99, 555, None)):
+        assert client(store, db, "reaches", src=src, dst=dst) == [{"reaches": expected}]
+    assert not db.reaches(99, 1)
+    with pytest.raises(InputError, match="No node 555"):
+        db.reaches(1, 555)
+
+
+def test_an_integer_key_may_be_given_as_text(store, db):
+    embed(db, store.load([(n, n + 1) for n in range(200)]))
+    assert client(store, db, "closes_cycle", src="199", dst="3") == [{"closes_cycle": True}]
+    assert client(store, db, "reaches", src="3", dst=199.0) == [{"reaches": True}]
+    assert client(store, db, "reaches", src=3.5, dst=199) == [{"reaches": None}]
+    assert client(store, db, "closes_cycle", src="x", dst=3) == [{"closes_cycle": False}]
+    assert client(store, db, "suggestions_for", node="7", k=2) == db.suggest(7, 2)
+
+
+def every_listed_key(store, db, nodes):
+    """All keys in the answers of every query that lists nodes."""
+    given = {"k": 500, "max_length": 3, "min_probability": 0}
+    lists = ("successors", "predecessors", "suggestions_for", "shortcuts", "cycles")
+    rows = [row for query in lists for node in nodes for row in client(store, db, query, node=node, **given)]
+    rows += [
+        row for query in ("suggestions", "best_suggestions", "back_edges") for row in client(store, db, query, **given)
+    ]
+    return {key for row in rows for key in [*(row.get("path") or []), *map(row.get, ("node", "via", "src", "dst"))]}
+
+
+@pytest.mark.parametrize("by_query", [False, True])
+def test_a_node_that_has_left_the_graph_is_in_no_answer_and_erase_removes_it(store, db, cli, by_query):
+    options = store.load(EDGES, isolated=[99])
+    for seed in (0, 1):
+        embed(db, store.query_options(0) if by_query else options, seed=seed)
+    kept, gone = (db.score(30, 33), db.reaches(30, 33)), {1, 21, 22}
+    assert gone < every_listed_key(store, db, (19, 20))
+    store.remove_node(1)
+    store.remove_edges([edge for edge in EDGES if 21 in edge])
+    store.rename_node(22, 722)
+    assert not gone & every_listed_key(store, db, (19, 20, *gone))
+    assert client(store, db, "successors", node=21, k=3) == client(store, db, "suggestions_for", node=21, k=3) == []
+    before = db.suggest(20), db.predict(20)
+    assert (cli("erase", store.address)["erased"], db.erase()) == (6, 0)
+    for version in (db.load(), db.load_previous()):
+        assert version.graph.keys.to_pylist() == sorted(set(range(60)) - gone)
+    assert not gone & store.vectors().keys() and (db.score(30, 33), db.reaches(30, 33)) == kept
+    assert [row["dst"] for row in db.suggest(20)] == [row["dst"] for row in before[0]] and db.predict(20) == before[1]
+    assert db.rollback() == 1 and not gone & every_listed_key(store, db, (19, 20))
+    assert gdbembed.evaluate(db.load())["baselines"] and gdbembed.refresh(db)["outcome"] == "published"
+
+
+def test_no_printed_line_is_longer_than_120_characters(store, db):
+    name = "a" * 63
+    embed(db, store.load(shopping_edges(), types=("User", "Product")), name, model="t-box")
+    for subquery in (False, True):
+        assert (
+            max(len(line) for text in db.queries(name=name, subquery=subquery).values() for line in text.splitlines())
+            <= 120
+        )
+    assert db.predict(35, 3, name) and db.suggest(35, 3, name)

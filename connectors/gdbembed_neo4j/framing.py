@@ -1,0 +1,153 @@
+"""What surrounds every printed query: reading the state, checking it, and finding the nodes that it is about.
+
+A query reads the state once, takes property names and constants from it, and reads it again after its last property:
+see `state`. If the state is not one that the query was written for, it raises an error.
+"""
+
+from collections.abc import Mapping, Sequence
+from enum import Enum, auto
+from typing import NamedTuple
+
+from gdbembed.database import Manifest
+from gdbembed.wrapping import wrap
+from gdbembed_neo4j import state
+from gdbembed_neo4j.names import FAILURE, META, OWN_KEY, OWN_TYPE, prefix, string
+from gdbembed_neo4j.patterns import Patterns, block, every
+
+
+def failure(message: str) -> str:
+    """An expression that raises an error with this text in it, which Cypher has no function for."""
+    return f"date({string(FAILURE + message)})"
+
+
+STALE = failure("stale; print it again")
+REPLACED = failure("a new version replaced the one being read; run the query again")
+
+
+class Needs(Enum):
+    """What a query depends on. It survives every change of anything else."""
+
+    EDGES = auto()  # which relationships are the graph
+    NODES = auto()  # that, and which properties are the keys
+    MODEL = auto()  # those, and the model's formula
+
+
+class Body(NamedTuple):
+    nodes: dict[
+        str, str
+    ]  # the variable that a CALL block takes each node from, and the parameter that names it otherwise
+    clauses: list[str]  # these have `state`, `names`, and the nodes as `a` and `b`
+    columns: Mapping[str, str]
+    needs: Needs = Needs.MODEL
+    stored: tuple[int, str] | None = None  # the place in the state of a flag that must be set, and what it stands for
+    any_node: bool = False  # otherwise one without an embedding is null
+    gathering: list[str] | None = None  # for a query that knows nodes from after training: clauses that come first
+    by_key: Mapping[str, str] = {}  # other columns, where the nodes are named by keys
+
+
+class Frame:
+    def __init__(self, name: str, manifest: Manifest) -> None:
+        self.name, self.manifest, self.graph = name, manifest, Patterns(manifest["source"])
+        self.read_state = f"COLLECT {{ MATCH (m:{META} {{name: '{name}'}}) RETURN m.state }}[0]"
+
+    def texts(self, body: Body) -> list[str]:
+        """A query as it is printed, as a CALL block on nodes of the caller's, and as the commands run it."""
+        printed, asked = (self.whole(body, bool(self.manifest[typed])) for typed in ("ambiguous", "types"))
+        return list(map(wrap, [printed, self.subquery(body), asked]))
+
+    def whole(self, body: Body, typed: bool) -> str:
+        """Cypher has no optional parameters, so a printed query asks for types only where some key is ambiguous."""
+        clauses = [*self.opening(body, by_key=True), *(body.gathering or []), *self.finding(body, typed), *body.clauses]
+        return "\n".join([*clauses, returning({**body.columns, **body.by_key})])
+
+    def subquery(self, body: Body) -> str:
+        """Where the caller's node is `src` already, the rows leave that column out."""
+        given = [f"{self.admitted(body, variable)} AS {end}" for end, variable in zip("ab", body.nodes)]
+        columns = {name: value for name, value in body.columns.items() if name not in body.nodes}
+        clauses = [*self.opening(body, by_key=False), *([f"WITH *, {', '.join(given)}"] if given else [])]
+        return block(
+            f"CALL ({', '.join(body.nodes)})", [*clauses, *(body.gathering or []), *body.clauses, returning(columns)]
+        )
+
+    def opening(self, body: Body, by_key: bool) -> list[str]:
+        edges, nodes = state.edge_signature(self.manifest), state.key_signature(self.manifest)
+        differs = f"state[{state.KEYS}..] <> [{nodes}, {edges}]"
+        read = f"WITH {self.read_state} AS state"
+        if body.needs is Needs.EDGES:  # it answers even where there is no embedding
+            differs = differs if by_key else f"state[{state.EDGES}] <> {edges}"
+            return [read, f"WITH state WHERE CASE WHEN {differs} THEN {STALE} IS NULL ELSE true END"]
+        if body.needs is Needs.MODEL:
+            differs += f" OR state[{state.SIGNATURE}] <> {state.signature(self.manifest)}"
+        cases = [f"  WHEN state IS NULL OR {differs} THEN toString({STALE})"]
+        if body.stored:
+            cases += [
+                f"  WHEN state[{body.stored[0]}] = 0 THEN toString({failure(f'this version was published without {body.stored[1]}')})"
+            ]
+        stable, staging = prefix(self.name, False), prefix(self.name, True)
+        return [
+            read,
+            "WITH state, CASE",
+            *cases,
+            f"  WHEN state[{state.STAGED}] = 0 THEN '{stable}' ELSE '{staging}' END AS names",
+        ]
+
+    def finding(self, body: Body, typed: bool) -> list[str]:
+        """Clauses that bind `a` and `b` to the nodes that the parameters name. 7 and '7' name the same."""
+        if not body.nodes:
+            return []
+        parameters, pair = list(body.nodes.values()), len(body.nodes) == 2
+        key, type = ("key", "type") if pair else (f"${parameters[0]}", f"${parameters[0]}_type")
+        forms = (
+            f"[k IN [{key}, toString({key}), toIntegerOrNull({key})] WHERE k = {key} OR toString(k) = toString({key})]"
+        )
+        steps = [f"WITH *, {forms} AS keys", f"WITH *, {self.graph.with_key('keys', type if typed else None)} AS found"]
+        found = "found"
+        if self.graph.open and body.needs is not Needs.MODEL:
+            search = f"WHEN found = [] AND {self.graph.has_unlisted()} THEN {self.graph.unlisted('keys')}"
+            if body.gathering is None:  # stored values are on nodes of other labels once a later version has those
+                grown = f"state[{state.LABELS}] <> {state.label_signature(self.manifest)}"
+                stored = f"MATCH (n) WHERE {self.graph.key('n')} IN keys AND {self.embedded('n')} RETURN n"
+                search = f"WHEN found = [] AND {grown} THEN COLLECT {{ {stored} }}"
+            steps, found = [*steps, f"WITH *, CASE {search} ELSE found END AS nodes"], "nodes"
+        advice = f"; give {' and '.join(f'{name}_type' for name in parameters)}" if typed else ""
+        several = failure(f"a key names several nodes{advice}")
+        if body.needs is not Needs.EDGES and len(self.graph.labels) > 1:  # a namesake may have come since
+            embedded = f"[n IN {found} WHERE size({found}) = 1 OR {self.embedded('n')}]"
+            steps, found = [*steps, f"WITH *, {embedded} AS known"], "known"
+        only = f"{found}[CASE WHEN size({found}) > 1 THEN {several}.day ELSE 0 END]"
+        if pair:
+            each = "UNWIND [$src, $dst] AS key"
+            if typed:
+                each = "UNWIND [[$src, $src_type], [$dst, $dst_type]] AS given WITH given[0] AS key, given[1] AS type"
+            ends = ", ".join(f"{self.admitted(body, f'pair[{i}]')} AS {end}" for i, end in enumerate("ab"))
+            return [block("WITH *, COLLECT", [each, *steps, f"RETURN {only}"], " AS pair"), f"WITH *, {ends}"]
+        if body.any_node:
+            return [*steps, f"WITH state, names, {'edges, ' if body.gathering else ''}{only} AS a"]
+        return [*steps, f"WITH state, names, {only} AS n", f"WITH state, names, {self.admitted(body, 'n')} AS a"]
+
+    def admitted(self, body: Body, node: str) -> str:
+        return node if body.any_node else f"CASE WHEN {self.embedded(node)} THEN {node} END"
+
+    def embedded(self, node: str) -> str:
+        """Whether a node has values that are its own, unlike a clone or a renamed node. It may be null for false."""
+        own_type = f"{self.property(node, OWN_TYPE)} IN labels({node})" if self.manifest["types"] else "true"
+        own_type = own_type if own_type == "true" else f"coalesce({own_type}, true)"
+        return every(f"{self.property(node, OWN_KEY)} = {self.graph.key(node)}", own_type)
+
+    def property(self, node: str, suffix: str) -> str:
+        return f"{node}[names + '{suffix}']"
+
+    def checked(self, value: str) -> str:
+        """The value, if the properties that it came from have not been reused meanwhile."""
+        intact = f"{self.read_state}[{state.INTACT_FROM}] <= state[{state.STAMP}]"
+        return f"CASE WHEN {intact} THEN {value} ELSE [{value}][{REPLACED}.day] END"
+
+    def listed(self, clauses: Sequence[str], columns: Mapping[str, str]) -> tuple[list[str], dict[str, str]]:
+        """Clauses and columns with a row for each that these give, once all are computed and checked."""
+        row = ", ".join(f"{name}: {value}" for name, value in columns.items())
+        rows = block("CALL (*)", [*clauses, f"RETURN collect({{{row}}}) AS rows"])
+        return [rows, f"UNWIND {self.checked('rows')} AS row"], {name: f"row.{name}" for name in columns}
+
+
+def returning(columns: Mapping[str, str]) -> str:
+    return "RETURN " + ", ".join(f"{value} AS {name}" for name, value in columns.items())
