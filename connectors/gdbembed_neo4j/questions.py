@@ -126,13 +126,13 @@ class Questions(Cypher):
     def reaches(self) -> Body:
         """A listed node without an edge has no embedding, and reaches only itself."""
         graph, frame = self.graph, self.frame
-        meet = f"any(hub IN {frame.property('a', 'hubs_out')} WHERE hub IN {frame.property('b', 'hubs_in')})"
+        lists = f"{frame.property('a', 'hubs_out')} AS out, {frame.property('b', 'hubs_in')} AS into"
         alone = every(
             "n IS NOT NULL", graph.is_listed("n"), f"{frame.property('n', MARKER)} IS NULL", "NOT n IN linked"
         )
-        both = f"WITH *, coalesce({frame.embedded('a')} AND {frame.embedded('b')}, false) AS embedded"
+        both = f"WITH *, coalesce({frame.embedded('a')} AND {frame.embedded('b')}, false) AS embedded, {lists}"
         answer = (
-            f"CASE WHEN embedded THEN {meet}\n"
+            f"CASE WHEN embedded THEN any(hub IN out WHERE hub IN into)\n"
             f"  WHEN all(n IN [a, b] WHERE {frame.embedded('n')} OR {alone}) THEN a = b END"
         )
         stored = state.HAS_HUBS, "reachability labels"
