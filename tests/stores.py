@@ -1,5 +1,7 @@
 """What the connector suite needs of a database, through a plain client. A new connector adds one class here."""
 
+from contextlib import nullcontext
+
 import duckdb
 import neo4j
 import pyarrow as pa
@@ -14,6 +16,10 @@ class DuckDBStore:
             used = {name: value for name, value in parameters.items() if f"${name}" in text}
             result = connection.execute(text, used or None)
             return [dict(zip((column[0] for column in result.description), row)) for row in result.fetchall()]
+
+    def kept_open(self):
+        """A context within which several threads can `run`."""
+        return duckdb.connect(self.address)
 
     def load(self, edges, types=None, isolated=(), names=("links", "a", "b")):
         """Store edges, between two types of node if given, and return the options that read them."""
@@ -88,6 +94,9 @@ class Neo4jStore:
 
     def run(self, text, **parameters):
         return [record.data() for record in self.driver.execute_query(text, parameters).records]
+
+    def kept_open(self):
+        return nullcontext()
 
     def wipe(self):
         self.run("MATCH (n) DETACH DELETE n")

@@ -2,10 +2,14 @@
 
 import itertools
 import re
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 
+import duckdb
 import networkx as nx
 import numpy as np
+import pyarrow as pa
 import pytest
 
 import gdbembed
@@ -166,19 +170,40 @@ def test_the_commands(store, cli):
         assert len(cli(command[0], at, *command[1:], text=True).splitlines()) > 1
 
 
+def recipes(db):
+    """The cookbook's blocks in the database's language, with the printed queries in place."""
+    page = (Path(__file__).parents[2] / "docs/cookbook.md").read_text()
+    printed = db.queries(subquery=True)
+    return [
+        re.sub(r"// \$ gdbembed queries DB (\w+) --subquery", lambda found: printed[found[1]], block)
+        for block in re.findall(rf"```{db.language}\n(.*?)```", page, re.DOTALL)
+    ]
+
+
 def test_the_cookbook_runs(store, db, cli):
     cli("demo", store.address)
-    blocks = re.findall(
-        rf"```{db.language}\n(.*?)```", (Path(__file__).parents[2] / "docs/cookbook.md").read_text(), re.DOTALL
-    )
+    blocks = recipes(db)
     assert len(blocks) > 7
     for block in blocks:
-        text = re.sub(
-            r"// \$ gdbembed queries DB (\w+) --subquery",
-            lambda found: db.queries([found[1]], subquery=True)[found[1]],
-            block,
-        )
-        assert store.run(text, k=3, max_length=3, min_probability=0.1), block
+        assert store.run(block, k=3, max_length=3, min_probability=0.1), block
+
+
+def test_the_cookbooks_guard_holds_for_a_batch_and_for_two_writers(store, db):
+    pairs = [(f"x{i}", f"y{i}") for i in range(12)]
+    embed(db, db.import_edges(pa.table({"src": [end for pair in pairs for end in pair], "dst": ["z"] * 24}), "imports"))
+    setup, guard = (block for block in recipes(db) if re.search("(?i)imports_?lock", block))
+    store.run(setup)
+
+    def insert(*edges):
+        rows = iter(edges * 2)
+        with suppress(duckdb.InvalidInputException, duckdb.TransactionException):
+            store.run(re.sub("'this', '(json|csv)'", lambda _: "'{}', '{}'".format(*next(rows)), guard))
+
+    insert(pairs[0]), insert(pairs[1], pairs[1][::-1])
+    with store.kept_open(), ThreadPoolExecutor(2) as writers:
+        list(writers.map(insert, [edge for pair in pairs[2:] for edge in (pair, pair[::-1])]))
+    assert db.cyclic_components()["components"] == 0
+    assert db.closes_cycle("y0", "x0") and db.read().num_edges > 25
 
 
 def test_a_self_loop_and_a_cycle_that_came_after_training_are_cycles(store, db, cli):
