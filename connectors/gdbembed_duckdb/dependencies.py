@@ -73,10 +73,11 @@ def trace(connection: DuckDBPyConnection, query: str) -> Dependencies:
 
 
 def body_of(entry: Entry) -> list[str]:
+    """The query that defines a view or a macro. A table has none, nor may a registered data frame."""
     if entry.kind == "VIEW":
-        tokens = (at for at, _ in duckdb.tokenize(entry.definition))
         text = entry.definition.encode()
-        return [text[next(at for at in tokens if text[at : at + 3] == b"AS ") + 3 :].decode()]
+        starts = [at + 3 for at, _ in duckdb.tokenize(entry.definition) if text[at : at + 3] == b"AS "]
+        return [text[at:].decode() for at in starts[:1]]
     return {"TABLE": [], "MACRO": [f"SELECT {entry.definition}"], "MACRO TABLE": [entry.definition]}[entry.kind]
 
 

@@ -97,8 +97,8 @@ def _original_names(connection: DuckDBPyConnection, source: Source) -> dict[str,
     if "query" in source:
         return renamed_columns(connection, source["query"])
     table = find_table(connection, source["edges"])
-    if table.kind == "VIEW":
-        return renamed_columns(connection, body_of(table)[0])
+    if queries := body_of(table):
+        return renamed_columns(connection, queries[0])
     comments = connection.execute(
         "SELECT column_name, comment FROM duckdb_columns() WHERE database_name = current_database() AND schema_name = "
         f"{literal(table.schema)} AND table_name = {literal(table.name)} AND starts_with(comment, {literal(ORIGINALLY)})"
