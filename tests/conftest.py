@@ -11,6 +11,11 @@ import gdbembed
 if not os.path.exists("/dev/nvidiactl"):
     os.environ["TRITON_INTERPRET"] = "1"  # Triton reads this when a kernel is defined
 
+SHORT_LIVED = (
+    "-XX:TieredStopAtLevel=1",
+    "-XX:+UseSerialGC",
+)  # the optimising compiler costs a test server more than it saves
+
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -22,7 +27,9 @@ def neo4j_server():
 
     with ExitStack() as stack:
         try:
-            server = None if os.environ.get("NEO4J_TEST_URI") else stack.enter_context(Neo4jServer())
+            server = (
+                None if os.environ.get("NEO4J_TEST_URI") else stack.enter_context(Neo4jServer(java_options=SHORT_LIVED))
+            )
         except Unavailable as reason:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))
         yield server

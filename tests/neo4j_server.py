@@ -53,7 +53,8 @@ def free_port():
 
 
 class Neo4jServer:
-    def __init__(self, version=VERSION, **settings):
+    def __init__(self, version=VERSION, java_options=(), **settings):
+        self.java_options = java_options
         self.old = version.startswith("5.")
         self.java, self.jars = find_java(17 if self.old else 21), fetch_jars(version)
         self.home, address = Path(tempfile.mkdtemp(prefix="neo4j-")), f"127.0.0.1:{free_port()}"
@@ -94,6 +95,7 @@ class Neo4jServer:
         command = [
             self.java,
             "-Xmx512m",
+            *self.java_options,
             *opens,
             "-cp",
             f"{self.jars}/*",

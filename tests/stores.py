@@ -18,7 +18,7 @@ class DuckDBStore:
             return [dict(zip((column[0] for column in result.description), row)) for row in result.fetchall()]
 
     def kept_open(self):
-        """A context within which several threads can `run`."""
+        """A context within which `run` is quick, and several threads can call it."""
         return duckdb.connect(self.address)
 
     def load(self, edges, types=None, isolated=(), names=("links", "a", "b")):

@@ -53,7 +53,6 @@ class Neo4j(Database):
         if name in self._leases:
             yield
             return
-        self.server.check_version()
         with Lease(self.server, name) as self._leases[name]:
             try:
                 if (found := metadata.metadata(self.server, name)).get("busy") and "current" in found:
@@ -94,6 +93,7 @@ class Neo4j(Database):
     def _check_writable(self, name: str, source: Source) -> None:
         from gdbembed_neo4j.properties import reserved_suffixes
 
+        self.server.check_version()
         in_use = set(self.server.value("CALL db.propertyKeys() YIELD propertyKey RETURN collect(propertyKey)"))
         if not (suspects := sorted(in_use & {prefix(name, False) + suffix for suffix in reserved_suffixes()})):
             return

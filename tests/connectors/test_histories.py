@@ -10,7 +10,6 @@ import gdbembed
 from gdbembed import InputError, jobs
 from tests.connectors.test_questions import random_edges, through
 
-pytestmark = pytest.mark.cypher
 SEEDS, STEPS, KEYS = int(os.environ.get("GDBEMBED_TEST_HISTORIES", 2)), 30, range(18)
 
 
@@ -179,5 +178,6 @@ def test_every_answer_holds_and_the_users_data_stays_through_a_random_history(st
         assert step in edits or store.users_own() == before
         if history.versions:
             nodes = history.random.choices(sorted({*history.now, *history.versions[-1], 99}), k=3)
-            history.check_exact_answers(nodes)
-            history.check_lists(nodes[0])
+            with store.kept_open():
+                history.check_exact_answers(nodes)
+                history.check_lists(nodes[0])

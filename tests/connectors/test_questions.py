@@ -267,10 +267,11 @@ def every_listed_key(store, db, nodes):
     """All keys in the answers of every query that lists nodes."""
     given = {"k": 500, "max_length": 3, "min_probability": 0}
     lists = ("successors", "predecessors", "suggestions_for", "shortcuts", "cycles")
-    rows = [row for query in lists for node in nodes for row in client(store, db, query, node=node, **given)]
-    rows += [
-        row for query in ("suggestions", "best_suggestions", "back_edges") for row in client(store, db, query, **given)
-    ]
+    with store.kept_open():
+        texts = db.queries()
+        rows = [row for query in lists for node in nodes for row in store.run(texts[query], node=node, **given)]
+        for query in ("suggestions", "best_suggestions", "back_edges"):
+            rows += store.run(texts[query], **given)
     return {key for row in rows for key in [*(row.get("path") or []), *map(row.get, ("node", "via", "src", "dst"))]}
 
 
