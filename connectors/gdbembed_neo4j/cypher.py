@@ -151,7 +151,7 @@ class Cypher(Stored):
             ]
         order = f"energy, {self.frame.property('b', MARKER)}"
         scan += [f"WITH {kept}, b WHERE {wanted}", *self.score(*ends, "state, names, b")]
-        scan += [f"WITH state, names, b, energy WHERE energy IS NOT NULL ORDER BY {order} LIMIT $k"]
+        scan += [f"WITH state, names, b, energy WHERE energy IS NOT NULL WITH * ORDER BY {order} LIMIT $k"]
         clauses, columns = self.frame.listed(scan, self.identity("b") | {"probability": self.chance("energy")})
         return [*lines, *clauses], columns
 

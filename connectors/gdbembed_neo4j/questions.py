@@ -116,7 +116,7 @@ class Questions(Cypher):
             f"WITH * WHERE {every('b <> a AND NOT b IN taken', self.joined('a', 'b'), self.frame.embedded('b'))}",
             f"WITH state, names, a, b, min({graph.key('middle')}) AS via",
             *self.score("a", "b", "state, names, b, via"),
-            f"WITH * WHERE energy IS NOT NULL ORDER BY energy, {self.frame.property('b', MARKER)} LIMIT $k",
+            f"WITH * WHERE energy IS NOT NULL WITH * ORDER BY energy, {self.frame.property('b', MARKER)} LIMIT $k",
         ]
         clauses, columns = self.frame.listed(
             clauses, self.identity("b") | {"via": "via", "probability": self.chance("energy")}
