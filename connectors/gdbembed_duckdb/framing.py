@@ -4,8 +4,8 @@ A name inside a macro is looked up in the caller's database, and a TEMP table wi
 checks that the tables it finds are those that it was written with.
 
 EXPORT DATABASE writes macros before views, each in the order of their names, and IMPORT DATABASE fails as a whole if
-one names something that is not there yet. So a macro takes the names of views as default arguments, which are looked up
-only in a call, and a view reads the user's objects only if it finds them.
+one names something that is not there yet, or no longer. So whatever reads a view or the user's objects first asks DuckDB
+whether it can, each time that it is bound.
 """
 
 from collections.abc import Iterator, Mapping, Sequence
@@ -30,35 +30,38 @@ class Frame:
     def statements(self, bodies: Mapping[str, str]) -> Iterator[str]:
         """Those that create the views and macros. A body reads the graph as `gdbembed_edges` and `gdbembed_listed`."""
         live = self._live()
+        views = {
+            part: self._if_found(f"SELECT * FROM {self.name}_{part}", columns) for part, (_, columns) in live.items()
+        }
         yield f"CREATE MACRO {quote(check_name(self.name))}(expected) AS ({self._marked(self._checking())})"
-        for suffix, select in live.items():
-            yield f"CREATE VIEW {self.name}_{suffix} AS {self._marked(f'SELECT * FROM {select}')}"
-        for suffix, body in bodies.items():
-            used = [part for part in live if f"gdbembed_{part}" in body]
+        for suffix, text in bodies.items():
+            body = self._marked(text, {part: view for part, view in views.items() if f"gdbembed_{part}" in text})
             query = QUERIES.get(suffix)
             if not (query and query.arguments):
-                yield f"CREATE VIEW {self.name}_{suffix} AS {self._marked(body, {part: live[part] for part in used})}"
+                yield f"CREATE VIEW {self.name}_{suffix} AS {body}"
                 continue
             types = [f"{TYPE_ARGUMENTS[end]} := NULL" for end in query.arguments if end in TYPE_ARGUMENTS]
-            views = [f"gdbembed_{part}_view := '{self.name}_{part}'" for part in used]
-            macro = f"CREATE MACRO {self.name}_{suffix}({', '.join([*query.arguments, *types, *views])}) AS"
-            body = self._marked(body, {part: f"query_table(gdbembed_{part}_view)" for part in used})
+            macro = f"CREATE MACRO {self.name}_{suffix}({', '.join([*query.arguments, *types])}) AS"
             yield f"{macro} CASE WHEN {self.check} THEN ({body}) END" if query.single else f"{macro} TABLE {body}"
+        # These come last, since DuckDB refuses to create a macro whose parameter is named like a column within a view.
+        for part, (select, columns) in live.items():
+            yield f"CREATE VIEW {self.name}_{part} AS {self._marked(f'SELECT * FROM {self._if_found(select, columns)}')}"
 
     def _marked(self, body: str, relations: Mapping[str, str] = {}) -> str:
         named = [f"gdbembed_{part} AS NOT MATERIALIZED (SELECT * FROM {found})" for part, found in relations.items()]
         return f"WITH {', '.join([f'gdbembed_owner AS (SELECT {literal(MARK + self.name)})', *named])} SELECT * FROM ({body})"
 
-    def _live(self) -> dict[str, str]:
+    def _live(self) -> dict[str, tuple[str, dict[str, str]]]:
+        """The views of the user's graph: each one's query, and the types of its columns."""
         key = self.source["key_type"]
         columns = {"src": key, "dst": key, "src_type": "VARCHAR", "dst_type": "VARCHAR"}
-        live = {"edges": self._if_found(reading.live_edges(self.source), columns)}
+        live = {"edges": (reading.live_edges(self.source), columns)}
         if "nodes" in self.source:
-            live["listed"] = self._if_found(reading.node_select(self.source), {"key": key, "type": "VARCHAR"})
+            live["listed"] = reading.node_select(self.source), {"key": key, "type": "VARCHAR"}
         return live
 
     def _if_found(self, select: str, columns: Mapping[str, str]) -> str:
-        """A relation that can be named even where the user's tables cannot, and is an error to read there.
+        """A relation that can be named even where what it reads cannot, and is an error to read there.
 
         The search runs in the caller's database. If that has no such embedding, this one is attached, and is simply read.
         """

@@ -80,6 +80,12 @@ def test_a_backup_restores_everything(store, db, cli, tmp_path, options, how):
     assert copy.everything() == mine
 
 
+def test_a_backup_restores_the_users_own_macro_over_ours(store, db, tmp_path):
+    embed(db, store.load(EDGES))
+    store.run("CREATE MACRO may_link(x, y) AS NOT embedding_closes_cycle(x, y)")
+    assert restored(store, tmp_path).run("SELECT may_link(1, 500) AS ok") == [{"ok": True}]
+
+
 def test_a_backup_restores_after_the_edges_were_renamed(store, db, tmp_path):
     options = store.load(named_edges())
     embed(db, options), embed(db, options)
