@@ -334,9 +334,11 @@ class Database(Live):
             erased = sum(
                 len(old.nodes) - len(new.nodes) for old, new in zip(before, (current, previous)) if old and new
             )
+            if not (previous and len(previous.nodes)):
+                current, previous = Version(current.manifest | {"previous": None}, current.nodes), None
             if erased:
                 self.check_writable(current.manifest["source"], name)
-                self._store(name, current, before[0].manifest, previous if previous and len(previous.nodes) else None)
+                self._store(name, current, before[0].manifest, previous)
         return erased
 
     def write_suggestions(self, name: str = NAME) -> int:

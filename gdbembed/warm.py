@@ -34,7 +34,8 @@ def _absent(graph: Graph, pairs: Pairs) -> np.ndarray:
 
 
 def _edges_where(graph: Graph, chosen: Callable[[Pairs], np.ndarray]) -> Pairs:
-    return np.hstack([edges[:, chosen(edges)] for edges in map(np.stack, graph.blocks())], dtype=np.int64)
+    parts = [edges[:, chosen(edges)] for edges in map(np.stack, graph.blocks())]
+    return np.hstack([np.empty((2, 0), np.int64), *parts], dtype=np.int64)
 
 
 @dataclass
@@ -64,7 +65,8 @@ class Change:
 
     @property
     def share(self) -> float:
-        return max(self.added.shape[1], self.removed.shape[1]) / len(self.old.indices)
+        before = max(len(self.old.indices), 1)  # `erase` may leave a version with no edge
+        return max(self.added.shape[1], self.removed.shape[1]) / before
 
     def summary(self) -> dict[str, int]:
         each, kept = 1 if self.new.directed else 2, int((self.before >= 0).sum())

@@ -306,3 +306,17 @@ def test_no_printed_line_is_longer_than_120_characters(store, db):
             <= 120
         )
     assert db.predict(35, 3, name) and db.suggest(35, 3, name)
+
+
+def test_erase_may_leave_no_edge_and_no_previous_version(store, db):
+    first, second = [(n, n + 1) for n in range(8)], [(n, n + 100) for n in range(20, 28)]
+    options = store.load(first)
+    embed(db, options)
+    store.add_edges(second)
+    store.remove_edges(first)
+    embed(db, options)
+    store.add_edges([(n, n + 1) for n in range(20, 28)])
+    store.remove_edges(second)
+    assert db.erase() == 8 + 9
+    assert (db.published()["previous"], db.load_previous(), db.load().graph.num_edges) == (None, None, 0)
+    assert gdbembed.refresh(db, force=True)["outcome"] == "published" and db.load().graph.num_edges == 8
