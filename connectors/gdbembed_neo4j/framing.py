@@ -33,9 +33,7 @@ class Needs(Enum):
 
 
 class Body(NamedTuple):
-    nodes: dict[
-        str, str
-    ]  # the variable that a CALL block takes each node from, and the parameter that names it otherwise
+    nodes: dict[str, str]  # by the variable that a CALL block takes a node from, the parameter that names it otherwise
     clauses: list[str]  # these have `state`, `names`, and the nodes as `a` and `b`
     columns: Mapping[str, str]
     needs: Needs = Needs.MODEL
@@ -130,9 +128,9 @@ class Frame:
 
     def embedded(self, node: str) -> str:
         """Whether a node has values that are its own, unlike a clone or a renamed node. It may be null for false."""
-        own_type = f"{self.property(node, OWN_TYPE)} IN labels({node})" if self.manifest["types"] else "true"
-        own_type = own_type if own_type == "true" else f"coalesce({own_type}, true)"
-        return every(f"{self.property(node, OWN_KEY)} = {self.graph.key(node)}", own_type)
+        own_key = f"{self.property(node, OWN_KEY)} = {self.graph.key(node)}"
+        own_type = f"coalesce({self.property(node, OWN_TYPE)} IN labels({node}), true)"
+        return every(own_key, own_type) if self.manifest["types"] else own_key
 
     def property(self, node: str, suffix: str) -> str:
         return f"{node}[names + '{suffix}']"

@@ -37,7 +37,7 @@ class Questions(Cypher):
         graph, stored = self.graph, self.frame.property
         key, type, id = (f"{stored(node, name)}[i]" for name in (suffix, f"{suffix}_types", ID_LISTS[suffix]))
         is_it = every(
-            f"toString({graph.key('hint')}) = toString(key)",
+            f"toStringOrNull({graph.key('hint')}) = toString(key)",
             f"coalesce({type} IN labels(hint), true)" if self.typed else "true",
         )
         # Within another subquery, as in `cycles`, the server loses a variable here unless a list binds it.

@@ -125,9 +125,8 @@ def _labels(server: Server, source: Source, labels: list[str], unique: dict[str,
         edges = f"MATCH (src){edge}(dst)"
     else:
         edges = f"{user_edges(source)} WITH src, dst"
-    return _one_label_each(server, f"{edges} UNWIND [src, dst] AS n WITH n WHERE {is_theirs('n')}", source, unique) or [
-        ANY
-    ]
+    ends = f"{edges} UNWIND [src, dst] AS n WITH n WHERE {is_theirs('n')}"
+    return _one_label_each(server, ends, source, unique) or [ANY]
 
 
 def _grown(
