@@ -14,7 +14,7 @@ import pyarrow.parquet
 
 import gdbembed
 from benchmarks.common import arguments, measured, median_seconds, show, table_of
-from gdbembed.queries import QUERIES
+from gdbembed.storage.queries import QUERIES
 from tests.graphs import community_edges
 from tests.neo4j_server import Neo4jServer
 

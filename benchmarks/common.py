@@ -15,10 +15,11 @@ import numpy as np
 import psutil
 import pyarrow.parquet
 
-from gdbembed import Graph, recipe
-from gdbembed.run import Run
+from gdbembed import Graph
 from gdbembed.settings import Settings
-from gdbembed.training import model_for
+from gdbembed.training import hyperparameters
+from gdbembed.training.state import Run
+from gdbembed.training.trainer import model_for
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -86,7 +87,7 @@ def new_run(graph, device="cpu", threads=None, **given):
     settings = Settings.of(**given)
     model = model_for(settings)
     graph = graph.undirected() if model.symmetric else graph
-    return Run(model, recipe.choose(model, graph, settings), settings, graph, device, threads)
+    return Run(model, hyperparameters.choose(model, graph, settings), settings, graph, device, threads)
 
 
 def edge_rate(run, epochs=5):

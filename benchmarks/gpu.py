@@ -9,7 +9,7 @@ import gdbembed
 from benchmarks import plain_torch
 from benchmarks.common import arguments, edge_rate, labelled_energies, load, new_run, show, timed
 from gdbembed import generators
-from gdbembed.metrics import auc
+from gdbembed.evaluation.metrics import auc
 
 VBC = {"model": "vbc-box", "params": 128, "suggestions": 0, "reach": False}
 

@@ -5,9 +5,10 @@ import numpy as np
 import gdbembed
 from benchmarks.common import Saved, arguments, labelled_energies, load, new_run, show, table_of, timed
 from gdbembed import generators, models
-from gdbembed.metrics import auc, average_precision
+from gdbembed.evaluation.metrics import auc, average_precision
+from gdbembed.graph.pairs import sample_edges
 from gdbembed.reconstruction import reconstruction
-from gdbembed.split import corrupt, hold_out, sample_edges, spare
+from gdbembed.sampling.split import corrupt, hold_out, spare
 
 SEEDS = (0, 1, 2)
 DIRECTED = [name for name in models.NAMES if not models.create(name).symmetric]

@@ -14,7 +14,7 @@ import numpy as np
 import pyarrow.parquet
 
 from benchmarks.common import Saved, arguments, measured, show, timed
-from gdbembed.metrics import auc, rank_among
+from gdbembed.evaluation.metrics import auc, rank_among
 
 NUMBERS, THREADS = 128, 2
 BUDGET = 100  # seconds of training, after which a contender is stopped

@@ -10,13 +10,13 @@ from scipy.sparse.csgraph import breadth_first_order
 
 import gdbembed
 from benchmarks.common import Saved, arguments, load, median_seconds, show, table_of, timed
-from gdbembed import baselines
-from gdbembed.builder import link
-from gdbembed.evaluation import Exam
-from gdbembed.lists import unpack, unpack_pairs
-from gdbembed.metrics import standard_error
+from gdbembed.evaluation import baselines
+from gdbembed.evaluation.evaluator import Exam
+from gdbembed.evaluation.metrics import standard_error
+from gdbembed.graph.builder import link
+from gdbembed.graph.pairs import sample_edges
 from gdbembed.reconstruction import reconstruction
-from gdbembed.split import sample_edges
+from gdbembed.runtime.lists import unpack, unpack_pairs
 
 GRAPHS = ("cora", "google", "epinions", "debian_depends", "flight_routes", "wikispeedia", "metamath_proofs")
 # One search for each distinct source, shared by its pairs.

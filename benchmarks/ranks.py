@@ -9,8 +9,8 @@ import psutil
 import gdbembed
 from benchmarks.common import arguments, labelled_energies, load, show
 from gdbembed import generators
-from gdbembed.kernels.layout import Layout
-from gdbembed.metrics import auc
+from gdbembed.engines.layout import Layout
+from gdbembed.evaluation.metrics import auc
 from tests.launcher import finished, torchrun
 
 LEAN = {"params": 128, "suggestions": 0, "reach": False, "device": "cpu", "threads": 1}

@@ -4,11 +4,12 @@ import numpy as np
 
 import gdbembed
 from benchmarks.common import arguments, load, show
-from gdbembed.builder import link
-from gdbembed.metrics import auc
-from gdbembed.refreshing import renew
-from gdbembed.split import sample_edges, uniform_negatives
-from gdbembed.training import Trainer
+from gdbembed.evaluation.metrics import auc
+from gdbembed.graph.builder import link
+from gdbembed.graph.pairs import sample_edges
+from gdbembed.sampling.split import uniform_negatives
+from gdbembed.training.trainer import Trainer
+from gdbembed.workflows.refresh import renew
 
 
 def history(whole, changes):

@@ -5,11 +5,11 @@ import numpy as np
 import gdbembed
 from benchmarks.common import Saved, arguments, load, show, timed
 from gdbembed import generators
-from gdbembed.metrics import auc
+from gdbembed.evaluation.metrics import auc
+from gdbembed.sampling.split import uniform_negatives
 from gdbembed.selection.candidates import ordered
 from gdbembed.selection.measures import conciseness, dimension_map
 from gdbembed.selection.spaces import state_of
-from gdbembed.split import uniform_negatives
 
 CRITERIA = ("default", "dnml", "aic", "bic")
 SEED = 7000  # no graph of these seeds was looked at while the selector was built

@@ -13,7 +13,7 @@ import gdbembed
 from benchmarks import plain_torch
 from benchmarks.common import arguments, edge_rate, load, median_seconds, new_run, show, table_of, timed
 from gdbembed import models
-from gdbembed.kernels.eager import EagerEngine
+from gdbembed.engines.eager import EagerEngine
 
 VBC = ["--model", "vbc-box", "--params", "128"]
 

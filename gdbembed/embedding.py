@@ -8,18 +8,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed import calibration, models, spill
-from gdbembed.database import Row, Version
-from gdbembed.errors import InputError
-from gdbembed.graph import Graph, Nodes, key_array
-from gdbembed.kernels.layout import Layout
-from gdbembed.lists import pack, pack_rows, unpack, unpack_rows
-from gdbembed.models._base import Model
+from gdbembed import models
+from gdbembed.engines.layout import Layout
+from gdbembed.evaluation import calibration
+from gdbembed.graph.graph import Graph, Nodes, key_array
+from gdbembed.models.core.base import Model
+from gdbembed.runtime import spill
+from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_rows
 from gdbembed.settings import Settings
+from gdbembed.storage.database import Version
+from gdbembed.storage.stored_queries import Row
 
 if TYPE_CHECKING:
-    from gdbembed.module import EnergyModule
-    from gdbembed.scorer import Scorer
+    from gdbembed.engines.scorer import Scorer
+    from gdbembed.models.core.module import EnergyModule
 
 RECORD = ("recipe", "metrics", "curve", "seconds", "ranker", "selection", "change", "advice")
 
@@ -59,8 +62,8 @@ class Embedding:
 
     @cached_property
     def scorer(self) -> "Scorer":
-        from gdbembed.devices import engine_for
-        from gdbembed.scorer import Scorer
+        from gdbembed.engines.devices import engine_for
+        from gdbembed.engines.scorer import Scorer
 
         layout = Layout(self.model)
         engine = engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
@@ -122,7 +125,7 @@ class Embedding:
     @cached_property
     def module(self) -> "EnergyModule":
         """A copy as a `torch.nn.Module`, with nodes numbered as in the graph given to `train` and its `EdgeLoader`."""
-        from gdbembed.module import EnergyModule
+        from gdbembed.models.core.module import EnergyModule
 
         values = dict(self.values)
         if self.embedded is not None:

@@ -5,12 +5,12 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from gdbembed.builder import link
-from gdbembed.errors import InputError
-from gdbembed.graph import Graph, Nodes
-from gdbembed.jit import compiled
-from gdbembed.sampler import below
-from gdbembed.statistics import cyclicity
+from gdbembed.graph.builder import link
+from gdbembed.graph.graph import Graph, Nodes
+from gdbembed.graph.statistics import cyclicity
+from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.jit import compiled
+from gdbembed.runtime.random import below
 
 
 def cycle(nodes: int, reverse_edge: bool = False) -> Graph:

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch_geometric.data import EdgeAttr, FeatureStore, GraphStore, TensorAttr
 
 from gdbembed.embedding import Embedding
-from gdbembed.graph import Graph
+from gdbembed.graph.graph import Graph
 
 RELATION = "to"
 

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gdbembed.graph import Graph
-from gdbembed.jit import compiled, cores, parallel
-from gdbembed.scorer import Scorer
+from gdbembed.engines.scorer import Scorer
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime.jit import compiled, cores, parallel
 
 DROPPED_BITS = 10  # thresholds are float32 values without their last bits: steps of one part in 8,192
 

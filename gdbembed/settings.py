@@ -4,7 +4,7 @@ import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
-from gdbembed.errors import InputError, not_found
+from gdbembed.runtime.errors import InputError, not_found
 
 CHOICES = {
     "orientation": ("auto", "source", "target"),

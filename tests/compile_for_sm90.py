@@ -7,8 +7,8 @@ import numpy as np
 import triton
 from triton.backends.compiler import GPUTarget
 
-from gdbembed.kernels.engine import Epoch
-from gdbembed.kernels.gpu import GpuEngine
+from gdbembed.engines.engine import Epoch
+from gdbembed.engines.gpu import GpuEngine
 from tests.graphs import communities
 from tests.reference import NODES, PAIRS, random_state
 

@@ -6,8 +6,8 @@ import numpy as np
 import torch
 
 from gdbembed import models
-from gdbembed.kernels.eager import EagerEngine
-from gdbembed.kernels.layout import Layout
+from gdbembed.engines.eager import EagerEngine
+from gdbembed.engines.layout import Layout
 
 NODES = 20
 PAIRS = np.array([(u, v) for u in range(NODES) for v in ((u + 1) % NODES, (u + 7) % NODES)]).T

@@ -10,8 +10,8 @@ from gdbembed_cli.main import run  # noqa: F401 (registers the commands)
 
 import gdbembed
 from gdbembed import models
-from gdbembed.metrics import auc
-from gdbembed.queries import QUERIES
+from gdbembed.evaluation.metrics import auc
+from gdbembed.storage.queries import QUERIES
 
 ROOT = Path(__file__).parents[1]
 

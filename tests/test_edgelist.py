@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from gdbembed import InputError
-from gdbembed.edgelist import read_edges
+from gdbembed.graph.io.edgelist import read_edges
 
 
 def read(tmp_path, content, *args, name="edges.txt", **options):

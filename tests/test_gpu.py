@@ -11,14 +11,14 @@ import torch
 
 import gdbembed
 from gdbembed import InputError, models
-from gdbembed.builder import build_graph
-from gdbembed.kernels.eager import EagerEngine, update_shared
-from gdbembed.kernels.engine import Epoch
-from gdbembed.kernels.layout import PENALTY, Layout
+from gdbembed.engines.eager import EagerEngine, update_shared
+from gdbembed.engines.engine import Epoch
+from gdbembed.engines.layout import PENALTY, Layout
+from gdbembed.graph.builder import build_graph
 from tests.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.reference import NODES, PAIRS, assert_close, autograd, random_state
 
-gpu = pytest.importorskip("gdbembed.kernels.gpu", reason="Triton is not installed")
+gpu = pytest.importorskip("gdbembed.engines.gpu", reason="Triton is not installed")
 CARD = torch.cuda.is_available()
 DEVICE = "cuda" if CARD else "cpu"
 needs_card = pytest.mark.skipif(not CARD, reason="needs a CUDA card")

@@ -8,10 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gdbembed
-from gdbembed import EdgeLoader, Graph, InputError, builder, cycles, generators
-from gdbembed.builder import build_graph
-from gdbembed.sampler import Sampler, below, has_edge
-from gdbembed.statistics import cyclicity, transitivity
+from gdbembed import EdgeLoader, Graph, InputError, generators
+from gdbembed.graph import builder, cycles
+from gdbembed.graph.builder import build_graph
+from gdbembed.graph.pairs import has_edge
+from gdbembed.graph.statistics import cyclicity, transitivity
+from gdbembed.runtime.random import below
+from gdbembed.sampling.sampler import Sampler
 from tests.graphs import communities, edge_set, graph_of, shopping_edges
 
 edge_lists = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), min_size=1, max_size=60)

@@ -13,10 +13,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gdbembed
-from gdbembed import GdbembedError, InputError, builder, generators, memory, models, spill
-from gdbembed.kernels.layout import Layout
+from gdbembed import GdbembedError, InputError, generators, models
+from gdbembed.engines.layout import Layout
+from gdbembed.graph import builder
+from gdbembed.models.core.init import Seed
+from gdbembed.runtime import spill
 from gdbembed.settings import Settings
-from gdbembed.start import Seed
+from gdbembed.training import memory
 from tests.graphs import communities, community_edges, edge_set, graph_of
 
 EDGES = st.lists(st.tuples(*[st.none() | st.integers(0, 15)] * 2), min_size=1, max_size=80)

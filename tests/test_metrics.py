@@ -7,9 +7,9 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 import gdbembed
-from gdbembed.baselines import NAMES, Baselines
-from gdbembed.calibration import calibrate, probability
-from gdbembed.metrics import auc, average_precision, rank_among
+from gdbembed.evaluation.baselines import NAMES, Baselines
+from gdbembed.evaluation.calibration import calibrate, probability
+from gdbembed.evaluation.metrics import auc, average_precision, rank_among
 from gdbembed.reconstruction import reconstruction
 from tests.graphs import communities
 
@@ -47,7 +47,7 @@ def test_baselines_equal_their_definitions():
 
 
 def test_reconstruction_equals_the_dense_computation(monkeypatch):
-    monkeypatch.setattr("gdbembed.scorer.SWEPT_AT_ONCE", 1)
+    monkeypatch.setattr("gdbembed.engines.scorer.SWEPT_AT_ONCE", 1)
     graph = communities(50)
     embedding = gdbembed.train(graph, "vector", dim=3, epochs=3)
     pairs = np.array(list(itertools.permutations(range(50), 2))).T

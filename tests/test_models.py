@@ -6,10 +6,11 @@ import torch
 
 import gdbembed
 from gdbembed import DivergedError, InputError, models
-from gdbembed.kernels import cpu_code
-from gdbembed.kernels.cpu import CpuEngine
-from gdbembed.kernels.eager import EagerEngine
-from gdbembed.kernels.layout import Layout, aligned
+from gdbembed.engines import cpu_code
+from gdbembed.engines.cpu import CpuEngine
+from gdbembed.engines.eager import EagerEngine
+from gdbembed.engines.layout import Layout
+from gdbembed.runtime.spill import aligned
 from tests.graphs import communities, community_edges, graph_of
 from tests.reference import PAIRS, WEIGHTS, assert_close, autograd, call, random_state
 

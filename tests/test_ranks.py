@@ -12,8 +12,8 @@ from hypothesis import strategies as st
 
 import gdbembed
 from gdbembed import generators
-from gdbembed.builder import build_graph
-from gdbembed.kernels.partition import Partition, schedule
+from gdbembed.engines.partition import Partition, schedule
+from gdbembed.graph.builder import build_graph
 from tests.conftest import flags
 from tests.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.launcher import finished, torchrun

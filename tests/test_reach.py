@@ -4,8 +4,9 @@ import networkx as nx
 import numpy as np
 from hypothesis import given
 
-from gdbembed import generators, reach
-from gdbembed.feedback import back_edges
+from gdbembed import generators
+from gdbembed.graph import reach
+from gdbembed.graph.feedback_arc_set import back_edges
 from tests.graphs import edge_set, graph_of
 from tests.test_graph import edge_lists
 

@@ -5,12 +5,13 @@ import pytest
 import torch
 
 import gdbembed
-from gdbembed import Graph, InputError, generators, training
-from gdbembed.kernels.eager import EagerEngine
-from gdbembed.kernels.layout import Layout
+from gdbembed import Graph, InputError, generators
+from gdbembed.engines.eager import EagerEngine
+from gdbembed.engines.layout import Layout
+from gdbembed.graph.statistics import transitivity
 from gdbembed.reconstruction import reconstruction
-from gdbembed.split import Split, hold_out
-from gdbembed.statistics import transitivity
+from gdbembed.sampling.split import Split, hold_out
+from gdbembed.training import trainer as training
 from tests.graphs import communities, community_edges, edge_set, graph_of
 
 
@@ -136,7 +137,9 @@ def test_wrong_settings_are_named():
 def test_the_torch_module_trains_as_well_as_the_fused_step(model, monkeypatch):
     graph = communities(300)
     fused = gdbembed.train(graph, model, dim=8, epochs=5, device="cpu")
-    monkeypatch.setattr("gdbembed.run.engine_for", lambda layout, state, *_: EagerEngine(layout, state, "cpu"))
+    monkeypatch.setattr(
+        "gdbembed.training.state.engine_for", lambda layout, state, *_: EagerEngine(layout, state, "cpu")
+    )
     assert gdbembed.train(graph, model, dim=8, epochs=5).metrics["auc"] == pytest.approx(fused.metrics["auc"], abs=0.02)
 
 

@@ -14,8 +14,8 @@ from typing import Annotated, Any
 
 import typer
 
-from gdbembed.errors import GdbembedError
 from gdbembed.models import NAMES
+from gdbembed.runtime.errors import GdbembedError
 from gdbembed_cli.options import GROUPS, Place
 
 app = typer.Typer(

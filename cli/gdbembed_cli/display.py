@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from gdbembed.errors import amount
+from gdbembed.runtime.errors import amount
 
 Document = dict[str, Any]
 UNDIRECTED = "This embedding knows no direction: an answer holds for both ways round."

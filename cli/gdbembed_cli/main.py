@@ -8,10 +8,10 @@ import typer
 from typer import Argument, Option
 
 import gdbembed
-from gdbembed import jobs
-from gdbembed.database import NAME
-from gdbembed.errors import InputError
-from gdbembed.ranks import launched
+from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.ranks import launched
+from gdbembed.storage.stored_queries import NAME
+from gdbembed.workflows import jobs
 from gdbembed_cli import display, options, progress
 from gdbembed_cli.app import command, start
 from gdbembed_cli.display import Document
@@ -28,7 +28,7 @@ def answer(place: Place, **document: Any) -> Document:
 @command(display.demo)
 def demo(db: Db = "demo.duckdb", *, database: DatabaseName = None, hardware: Options) -> Document:
     """Embed the imports between Python's standard-library modules, and show queries with their answers."""
-    from gdbembed.demo import run_demo
+    from gdbembed.workflows.demo import run_demo
 
     with options.place(db, NAME, database).db as opened, progress.shown() as show:
         return run_demo(opened, show, **hardware)
@@ -62,7 +62,7 @@ def import_(
 
     Example: gdbembed import routes.dat flights.duckdb --src 3 --dst 5
     """
-    from gdbembed.edgelist import read_edges
+    from gdbembed.graph.io.edgelist import read_edges
 
     table = read_edges(file, src, dst, header=header, delimiter=delimiter, encoding=encoding)
     with options.place(db, NAME, database, wait).db as opened:

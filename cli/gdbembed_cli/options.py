@@ -4,8 +4,9 @@ from typing import Annotated, Any, NamedTuple
 
 from typer import Argument, Option
 
-from gdbembed.database import NAME, Database, connect
 from gdbembed.models import NAMES
+from gdbembed.storage.database import Database, connect
+from gdbembed.storage.stored_queries import NAME
 
 Text = str | None
 

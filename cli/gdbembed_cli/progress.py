@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import timedelta
 
-from gdbembed.progress import Progress, Update
+from gdbembed.runtime.progress import Progress, Update
 
 SECONDS_BETWEEN_LINES = 5
 

@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
-from gdbembed.errors import InputError, not_found
-from gdbembed.queries import QUERIES
+from gdbembed.runtime.errors import InputError, not_found
+from gdbembed.storage.queries import QUERIES
 
 MARK = "gdbembed: "  # with the name after it, in the comment and the definition of every object of an embedding
 TABLES = ("meta", "store", "previous")

@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from gdbembed.database import Database, Manifest, Previous, Row, Source, Version
-from gdbembed.errors import GdbembedError, InputError, MissingError, listing
-from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
-from gdbembed.wrapping import wrap
+from gdbembed.runtime.errors import GdbembedError, InputError, MissingError, listing
+from gdbembed.storage.database import Database, Previous, Source, Version
+from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS
+from gdbembed.storage.stored_queries import Manifest, Row
+from gdbembed.storage.wrapping import wrap
 from gdbembed_duckdb import keys, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
     FAILURE,
@@ -27,7 +28,7 @@ from gdbembed_duckdb.opening import file_path, open_file
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gdbembed.graph import Graph
+    from gdbembed.graph.graph import Graph
 
 USER_ERRORS = (duckdb.BinderException, duckdb.CatalogException, duckdb.ConversionException, duckdb.ParserException)
 

@@ -10,8 +10,8 @@ whether it can, each time that it is bound.
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from gdbembed.database import Manifest
-from gdbembed.queries import QUERIES, TYPE_ARGUMENTS
+from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS
+from gdbembed.storage.stored_queries import Manifest
 from gdbembed_duckdb import reading
 from gdbembed_duckdb.catalog import MARK, TABLES, check_name, failure, literal, quote
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 from duckdb import DuckDBPyConnection
 
-from gdbembed.columns import original_names
-from gdbembed.errors import ExistsError, InputError, listing
+from gdbembed.graph.io.columns import original_names
+from gdbembed.runtime.errors import ExistsError, InputError, listing
 from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, ORIGINALLY, Entry, columns, entries, literal, quote
 from gdbembed_duckdb.storing import registered
 

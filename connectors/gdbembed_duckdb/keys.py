@@ -5,8 +5,8 @@ import uuid
 
 from duckdb import DuckDBPyConnection
 
-from gdbembed.database import Source
-from gdbembed.errors import InputError, listing
+from gdbembed.runtime.errors import InputError, listing
+from gdbembed.storage.database import Source
 from gdbembed_duckdb.catalog import INTEGERS, failure, literal, quote
 
 WIDE_INTEGERS = {"HUGEINT", "UHUGEINT", "UBIGINT"}

@@ -7,7 +7,7 @@ from pathlib import Path
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from gdbembed.errors import HeldError, InputError, listing
+from gdbembed.runtime.errors import HeldError, InputError, listing
 
 OLDEST_READERS = {"storage_compatibility_version": "v1.0.0"}  # 2.0 would make a file that no 1.x opens
 HELD = r"Could not set lock|already open in|used by another process"  # on POSIX, and twice on Windows

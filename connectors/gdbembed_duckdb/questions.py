@@ -1,6 +1,6 @@
 """The SQL for suggestions, transitivity and cycles."""
 
-from gdbembed.queries import BEAM, LIMITS
+from gdbembed.storage.queries import BEAM, LIMITS
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import failure
 from gdbembed_duckdb.framing import failing

@@ -6,14 +6,14 @@ from typing import TYPE_CHECKING
 
 from duckdb import DuckDBPyConnection
 
-from gdbembed.database import Source
+from gdbembed.storage.database import Source
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import literal, quote
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gdbembed.graph import Graph
+    from gdbembed.graph.graph import Graph
 
 BATCH = 1_000_000
 
@@ -77,7 +77,7 @@ def checksum(connection: DuckDBPyConnection, source: Source) -> str:
 
 def size(connection: DuckDBPyConnection, source: Source) -> tuple[int, int]:
     """Distinct nodes and edges are counted in one share of their hashes, which takes little memory."""
-    from gdbembed.builder import check_size
+    from gdbembed.graph.builder import check_size
 
     edge = "hash(xor(s, d))" if source["undirected"] else "hash(xor(s, d >> 1))"
     hashed = f"SELECT hash(src, src_type) AS s, hash(dst, dst_type) AS d FROM ({live_edges(source)})"
@@ -91,7 +91,7 @@ def size(connection: DuckDBPyConnection, source: Source) -> tuple[int, int]:
 
 
 def read(connection: DuckDBPyConnection, source: Source) -> "Graph":
-    from gdbembed.builder import build_graph
+    from gdbembed.graph.builder import build_graph
 
     def batches(query: str) -> Iterator["pa.RecordBatch"]:
         yield from connection.sql(query).to_arrow_reader(BATCH)

@@ -5,10 +5,11 @@ import os
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from gdbembed.columns import usual_ends
-from gdbembed.database import Source, log
-from gdbembed.ends import check_ends
-from gdbembed.errors import InputError, listing
+from gdbembed.graph.io.columns import usual_ends
+from gdbembed.graph.io.ends import check_ends
+from gdbembed.runtime.errors import InputError, listing
+from gdbembed.runtime.progress import log
+from gdbembed.storage.database import Source
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import ORIGINALLY, Entry, columns, entries, find_column, find_table, literal, quote
 from gdbembed_duckdb.dependencies import body_of, renamed_columns, trace

@@ -6,9 +6,9 @@ first selects its arguments on their own, under names that begin with `gdbembed_
 
 from collections.abc import Iterator, Sequence
 
-from gdbembed.database import Manifest
-from gdbembed.formula import Expr
-from gdbembed.printing import Printer, Stored
+from gdbembed.models.core.formula import Expr
+from gdbembed.storage.printing import Printer, Stored
+from gdbembed.storage.stored_queries import Manifest
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import failure, literal
 from gdbembed_duckdb.framing import Frame

@@ -8,8 +8,9 @@ from typing import TYPE_CHECKING
 import duckdb
 from duckdb import DuckDBPyConnection
 
-from gdbembed.database import REPLACED, Manifest, Previous, Version, is_outdated, parse_manifest
-from gdbembed.errors import InputError, LockedError, listing
+from gdbembed.runtime.errors import InputError, LockedError, listing
+from gdbembed.storage.database import REPLACED, Previous, Version, is_outdated, parse_manifest
+from gdbembed.storage.stored_queries import Manifest
 from gdbembed_duckdb import keys, resolving
 from gdbembed_duckdb.catalog import MARK, Entry, entries, literal, object_names, quote
 from gdbembed_duckdb.dependencies import trace

@@ -6,7 +6,7 @@ from urllib.parse import parse_qsl, unquote, urlencode, urlsplit
 
 import neo4j
 
-from gdbembed.errors import InputError, listing
+from gdbembed.runtime.errors import InputError, listing
 
 DATABASE_PARAMETERS = ("database", "db")
 

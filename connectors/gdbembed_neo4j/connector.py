@@ -6,9 +6,10 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.database import NAME, Database, Manifest, Previous, Row, Source, Version
-from gdbembed.errors import InputError
-from gdbembed.queries import TYPE_ARGUMENTS
+from gdbembed.runtime.errors import InputError
+from gdbembed.storage.database import Database, Previous, Source, Version
+from gdbembed.storage.queries import TYPE_ARGUMENTS
+from gdbembed.storage.stored_queries import NAME, Manifest, Row
 from gdbembed_neo4j import metadata, resolving
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import (
@@ -31,7 +32,7 @@ from gdbembed_neo4j.server import Server
 if TYPE_CHECKING:
     import pyarrow as pa
 
-    from gdbembed.graph import Graph
+    from gdbembed.graph.graph import Graph
     from gdbembed_neo4j.publishing import Publisher
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Sequence
 
-from gdbembed.database import Manifest
-from gdbembed.formula import Expr
-from gdbembed.printing import Printer, Stored
+from gdbembed.models.core.formula import Expr
+from gdbembed.storage.printing import Printer, Stored
+from gdbembed.storage.stored_queries import Manifest
 from gdbembed_neo4j import state
 from gdbembed_neo4j.framing import Body, Frame
 from gdbembed_neo4j.names import MARKER

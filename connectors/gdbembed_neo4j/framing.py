@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gdbembed.database import Manifest
-from gdbembed.wrapping import wrap
+from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.wrapping import wrap
 from gdbembed_neo4j import state
 from gdbembed_neo4j.names import FAILURE, META, OWN_KEY, OWN_TYPE, prefix, string
 from gdbembed_neo4j.patterns import Patterns, block, every

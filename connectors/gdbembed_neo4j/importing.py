@@ -4,11 +4,11 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.columns import original_names
-from gdbembed.database import Source
-from gdbembed.ends import check_ends
-from gdbembed.errors import ExistsError, InputError
-from gdbembed.graph import key_array
+from gdbembed.graph.graph import key_array
+from gdbembed.graph.io.columns import original_names
+from gdbembed.graph.io.ends import check_ends
+from gdbembed.runtime.errors import ExistsError, InputError
+from gdbembed.storage.database import Source
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import IMPORT_KEY, IMPORT_LABEL, OUR_LABELS, SUGGESTED, import_constraint, label, quote

@@ -11,7 +11,7 @@ from typing import Any, Self
 
 import neo4j
 
-from gdbembed.errors import GdbembedError, LockedError
+from gdbembed.runtime.errors import GdbembedError, LockedError
 from gdbembed_neo4j.names import LOCK
 from gdbembed_neo4j.server import Server, rows
 

@@ -4,7 +4,8 @@ import json
 from collections import Counter
 from typing import Any
 
-from gdbembed.database import Manifest, Version, parse_manifest
+from gdbembed.storage.database import Version, parse_manifest
+from gdbembed.storage.stored_queries import Manifest
 from gdbembed_neo4j import state
 from gdbembed_neo4j.names import META, OWN_KEY, PART, has_type, key_property, label, prefix
 from gdbembed_neo4j.server import Server

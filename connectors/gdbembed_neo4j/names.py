@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from gdbembed.database import Source
-from gdbembed.errors import InputError
-from gdbembed.wrapping import indent
+from gdbembed.runtime.errors import InputError
+from gdbembed.storage.database import Source
+from gdbembed.storage.wrapping import indent
 
 META, PART, LOCK = OUR_LABELS = "_Gdbembed", "_GdbembedPart", "_GdbembedLock"
 MARKER = "gdbembed"  # the suffix of a property that holds a node's number, and shows that we wrote the others

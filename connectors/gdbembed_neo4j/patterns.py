@@ -5,8 +5,8 @@ Labels that were inferred say where to look first, and never limit the graph.
 
 from collections.abc import Sequence
 
-from gdbembed.database import Source
-from gdbembed.wrapping import indent
+from gdbembed.storage.database import Source
+from gdbembed.storage.wrapping import indent
 from gdbembed_neo4j.names import has_type, key_property, label, relationship, string, user_edges
 
 

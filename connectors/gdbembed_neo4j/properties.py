@@ -7,9 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gdbembed import models
-from gdbembed.database import Version
-from gdbembed.lists import pack, pack_rows, unpack, unpack_rows
-from gdbembed.printing import Stored
+from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_rows
+from gdbembed.storage.database import Version
+from gdbembed.storage.printing import Stored
 from gdbembed_neo4j.names import ID_LISTS, MARKER, OWN_TYPE
 
 PLAIN = ("component", "hubs_out", "hubs_in", "confidence")

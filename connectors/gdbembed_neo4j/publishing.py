@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.database import Previous, Row, Source, Version
+from gdbembed.storage.database import Previous, Source, Version
+from gdbembed.storage.stored_queries import Row
 from gdbembed_neo4j import state
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease

@@ -1,6 +1,6 @@
 """The Cypher for suggestions, transitivity and cycles. But for `shortcuts`, none of it depends on the model."""
 
-from gdbembed.queries import BEAM, LIMITS
+from gdbembed.storage.queries import BEAM, LIMITS
 from gdbembed_neo4j import state
 from gdbembed_neo4j.cypher import Cypher
 from gdbembed_neo4j.framing import Body, Needs, failure

@@ -12,11 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed import spill
-from gdbembed.builder import check_size, crowded, link_blocks
-from gdbembed.database import Source
-from gdbembed.errors import InputError, listing
-from gdbembed.graph import Graph, Nodes
+from gdbembed.graph.builder import check_size, crowded, link_blocks
+from gdbembed.graph.graph import Graph, Nodes
+from gdbembed.runtime import spill
+from gdbembed.runtime.errors import InputError, listing
+from gdbembed.storage.database import Source
 from gdbembed_neo4j.names import has_type, key_property, label, relationship, user_edges
 
 INTEGERS_A_PAGE = 1_000_000

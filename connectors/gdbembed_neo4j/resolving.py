@@ -5,9 +5,10 @@ from collections.abc import Sequence
 
 import neo4j
 
-from gdbembed.database import Source, log
-from gdbembed.errors import InputError, listing, not_found
-from gdbembed.wrapping import TOKEN
+from gdbembed.runtime.errors import InputError, listing, not_found
+from gdbembed.runtime.progress import log
+from gdbembed.storage.database import Source
+from gdbembed.storage.wrapping import TOKEN
 from gdbembed_neo4j.names import ANY, META, OUR_LABELS, SUGGESTED, is_theirs, label, quote, relationship, user_edges
 from gdbembed_neo4j.server import Server
 

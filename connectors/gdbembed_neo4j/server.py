@@ -11,7 +11,7 @@ from urllib.parse import urlsplit
 import neo4j
 from neo4j import exceptions
 
-from gdbembed.errors import GdbembedError, InputError, not_found
+from gdbembed.runtime.errors import GdbembedError, InputError, not_found
 from gdbembed_neo4j.address import database_of, open_driver
 from gdbembed_neo4j.names import FAILURE
 

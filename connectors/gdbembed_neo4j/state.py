@@ -4,7 +4,7 @@ import json
 import zlib
 from typing import Any
 
-from gdbembed.database import Manifest
+from gdbembed.storage.stored_queries import Manifest
 
 SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
 HAS_HUBS, HAS_SUGGESTIONS, DIRECTED, LABELS, KEYS, EDGES = range(-6, 0)  # from the end

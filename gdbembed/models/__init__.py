@@ -5,12 +5,12 @@ import importlib
 import pkgutil
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.errors import InputError, listing, not_found
+from gdbembed.runtime.errors import InputError, listing, not_found
 
 if TYPE_CHECKING:
-    from gdbembed.models._base import Model
+    from gdbembed.models.core.base import Model
 
-NAMES = tuple(found.name.replace("_", "-") for found in pkgutil.iter_modules(__path__) if found.name[0] != "_")
+NAMES = tuple(found.name.replace("_", "-") for found in pkgutil.iter_modules(__path__) if not found.ispkg)
 DEFAULT_DIM = 32
 MAX_DIM = 1024
 

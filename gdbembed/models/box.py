@@ -6,7 +6,7 @@ published ones are not 0 but 10⁻⁹: disjoint boxes then get a huge energy tha
 
 from dataclasses import dataclass
 
-from gdbembed.formula import Expr, fabs
+from gdbembed.models.core.formula import Expr, fabs
 from gdbembed.models.gumbel_box import GumbelBox
 
 

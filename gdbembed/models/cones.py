@@ -12,9 +12,9 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed.formula import Expr, atan2, fmax, softplus, sqrt
-from gdbembed.models._base import Model, Symbols, in_shell
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Model, Symbols, in_shell
+from gdbembed.models.core.formula import Expr, atan2, fmax, softplus, sqrt
+from gdbembed.models.core.init import Seed
 
 K = 0.1
 INNER, OUTER = 0.1, 0.9999  # ψ is undefined below a norm of 0.099

@@ -12,11 +12,11 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed.errors import InputError
-from gdbembed.formula import Expr, fmin
-from gdbembed.models._base import Parameter, Symbols
-from gdbembed.models._codes import CodedBox
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Parameter, Symbols
+from gdbembed.models.core.codes import CodedBox
+from gdbembed.models.core.formula import Expr, fmin
+from gdbembed.models.core.init import Seed
+from gdbembed.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -10,11 +10,11 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed.errors import InputError
-from gdbembed.formula import Expr, fabs, fmax, fmin, log_softplus, smooth_max
-from gdbembed.models._base import Model, Parameter, Symbols
-from gdbembed.models._hierarchies import is_forest, layered, nested
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Model, Parameter, Symbols
+from gdbembed.models.core.constructed import is_forest, layered, nested
+from gdbembed.models.core.formula import Expr, fabs, fmax, fmin, log_softplus, smooth_max
+from gdbembed.models.core.init import Seed
+from gdbembed.runtime.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,10 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed.formula import Expr, fmax, log, sqrt
-from gdbembed.models._base import Symbols, in_shell
-from gdbembed.models._spaces import Space
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Symbols, in_shell
+from gdbembed.models.core.formula import Expr, fmax, log, sqrt
+from gdbembed.models.core.init import Seed
+from gdbembed.models.core.spaces import Space
 
 EDGE = 1 - 4e-6
 

@@ -9,9 +9,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gdbembed.formula import Expr, fmax, softplus, sqrt
-from gdbembed.models._base import Model, Parameter, Symbols
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Model, Parameter, Symbols
+from gdbembed.models.core.formula import Expr, fmax, softplus, sqrt
+from gdbembed.models.core.init import Seed
 
 
 @dataclass(frozen=True)

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gdbembed.formula import Expr, atan2, sqrt
-from gdbembed.models._base import Symbols, in_shell
-from gdbembed.models._spaces import Space
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Symbols, in_shell
+from gdbembed.models.core.formula import Expr, atan2, sqrt
+from gdbembed.models.core.init import Seed
+from gdbembed.models.core.spaces import Space
 
 
 @dataclass(frozen=True)

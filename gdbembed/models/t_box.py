@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from gdbembed.formula import Expr
-from gdbembed.models._base import Parameter, Symbols
+from gdbembed.models.core.base import Parameter, Symbols
+from gdbembed.models.core.formula import Expr
+from gdbembed.models.core.init import Seed
 from gdbembed.models.gumbel_box import GumbelBox
-from gdbembed.start import Seed
 
 
 @dataclass(frozen=True)

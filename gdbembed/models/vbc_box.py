@@ -9,10 +9,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Self
 
-from gdbembed.formula import Expr
-from gdbembed.models._base import Parameter, Symbols
-from gdbembed.models._codes import CodedBox
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Parameter, Symbols
+from gdbembed.models.core.codes import CodedBox
+from gdbembed.models.core.formula import Expr
+from gdbembed.models.core.init import Seed
 
 
 @dataclass(frozen=True)

@@ -9,9 +9,9 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed.formula import Expr, softplus
-from gdbembed.models._base import Model, Parameter, Symbols
-from gdbembed.start import Seed
+from gdbembed.models.core.base import Model, Parameter, Symbols
+from gdbembed.models.core.formula import Expr, softplus
+from gdbembed.models.core.init import Seed
 
 
 @dataclass(frozen=True)

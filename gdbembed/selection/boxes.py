@@ -10,12 +10,13 @@ from typing import Any
 import numpy as np
 from scipy.special import entr
 
-from gdbembed.calibration import KNOTS, calibrate, probability
-from gdbembed.kernels.layout import Layout
-from gdbembed.metrics import standard_error
-from gdbembed.scorer import Scorer
+from gdbembed.engines.layout import Layout
+from gdbembed.engines.scorer import Scorer
+from gdbembed.evaluation.calibration import KNOTS, calibrate, probability
+from gdbembed.evaluation.metrics import standard_error
+from gdbembed.graph.pairs import sample_edges
+from gdbembed.sampling.split import uniform_negatives
 from gdbembed.selection.gaussian import SIGMA, gaussian_normaliser
-from gdbembed.split import sample_edges, uniform_negatives
 
 SAMPLE = 200_000
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed.metrics import standard_error
-from gdbembed.models._base import Model
+from gdbembed.evaluation.metrics import standard_error
+from gdbembed.models.core.base import Model
 from gdbembed.selection.gaussian import SIGMA
 
 CRITERIA = ("default", "dnml", "aic", "bic", "heldout")

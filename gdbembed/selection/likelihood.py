@@ -14,7 +14,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import softplus
 
-from gdbembed.graph import Graph
+from gdbembed.graph.graph import Graph
 from gdbembed.selection.geometry import distance, factors
 
 BLOCK = 192

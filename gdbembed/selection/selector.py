@@ -1,6 +1,5 @@
 """`select`, and the choice behind `train --model auto`."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
@@ -8,25 +7,25 @@ from typing import Any
 
 import numpy as np
 
-from gdbembed import memory, models, recipe
-from gdbembed.builder import link_blocks
+from gdbembed import models
 from gdbembed.embedding import Embedding
-from gdbembed.errors import InputError, listing, not_found
-from gdbembed.graph import Graph
-from gdbembed.kernels.layout import Layout
-from gdbembed.models._base import Model
-from gdbembed.progress import Progress, silent
-from gdbembed.ranks import Ranks
+from gdbembed.engines.layout import Layout
+from gdbembed.graph.builder import link_blocks
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.statistics import cyclicity, reciprocity
+from gdbembed.graph.traversal import forest
+from gdbembed.models.core.base import Model
+from gdbembed.runtime.errors import InputError, listing, not_found
+from gdbembed.runtime.progress import Progress, log, silent
+from gdbembed.runtime.ranks import Ranks
+from gdbembed.sampling.split import hold_out
 from gdbembed.selection.candidates import CRITERIA, Candidate, ordered, ties
 from gdbembed.selection.gaussian import SIGMA
 from gdbembed.selection.trials import Trials
 from gdbembed.settings import Settings
-from gdbembed.split import hold_out
-from gdbembed.statistics import cyclicity, reciprocity
-from gdbembed.training import Trainer
-from gdbembed.traversal import forest
+from gdbembed.training import hyperparameters, memory
+from gdbembed.training.trainer import Trainer
 
-log = logging.getLogger("gdbembed")
 SPACES = ("euclidean", "hyperbolic", "spherical")
 BOXES = ("vbc-box", "gbc-box", "gumbel-box")
 DIMS = (2, 4, 8, 16, 32, 64)
@@ -246,7 +245,7 @@ class Selector:
             if split
             else trainer.unmeasured(trials.scorer(winner, state))
         )
-        plan = asdict(recipe.choose(winner.model, whole, self.settings))
+        plan = asdict(hyperparameters.choose(winner.model, whole, self.settings))
         return trainer.finish(
             winner.model, state, False, findings, {"recipe": {**plan, "epochs": 0, "built": False}, "curve": []}
         )

@@ -8,17 +8,17 @@ from dataclasses import replace
 import numpy as np
 import torch
 
-from gdbembed.builder import link
-from gdbembed.graph import Graph
-from gdbembed.jit import parallel
-from gdbembed.kernels.layout import Layout, State
-from gdbembed.models._base import Model
+from gdbembed.engines.layout import Layout, State
+from gdbembed.graph.builder import link
+from gdbembed.graph.graph import Graph
+from gdbembed.models.core.base import Model
+from gdbembed.models.core.init import Seed
+from gdbembed.runtime.jit import parallel
 from gdbembed.selection import codelength, curvature, points
 from gdbembed.selection.candidates import Candidate
 from gdbembed.selection.gaussian import information_criteria
 from gdbembed.selection.likelihood import AllPairs
-from gdbembed.start import Seed
-from gdbembed.training import Trainer
+from gdbembed.training.trainer import Trainer
 
 EXACT_NODES = {"cpu": 1000, "cuda": 4000}  # up to here every pair counts; the sampler of K takes this many nodes
 

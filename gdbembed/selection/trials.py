@@ -7,21 +7,22 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gdbembed import memory, recipe, spill
-from gdbembed.evaluation import Exam
-from gdbembed.fitting import Monitor
-from gdbembed.jit import cores, parallel
-from gdbembed.kernels.cpu import CpuEngine
-from gdbembed.kernels.layout import Layout, State
-from gdbembed.models._base import Model
-from gdbembed.progress import Update, silent
-from gdbembed.ranks import Ranks
-from gdbembed.scorer import Scorer
+from gdbembed.engines.cpu import CpuEngine
+from gdbembed.engines.layout import Layout, State
+from gdbembed.engines.scorer import Scorer
+from gdbembed.evaluation.evaluator import Exam
+from gdbembed.models.core.base import Model
+from gdbembed.runtime import spill
+from gdbembed.runtime.jit import cores, parallel
+from gdbembed.runtime.progress import Update, silent
+from gdbembed.runtime.ranks import Ranks
+from gdbembed.sampling.split import Split, spare, split_off
 from gdbembed.selection import boxes
 from gdbembed.selection.candidates import Candidate
 from gdbembed.selection.gaussian import information_criteria
-from gdbembed.split import Split, spare, split_off
-from gdbembed.training import Trainer
+from gdbembed.training import hyperparameters, memory
+from gdbembed.training.loop import Monitor
+from gdbembed.training.trainer import Trainer
 
 if TYPE_CHECKING:
     from gdbembed.selection.spaces import Spaces
@@ -104,7 +105,7 @@ class Trials:
         """After a short run."""
         trainer, settings = self.trainer, self.trainer.settings
         graph = self.split.training if self.split else trainer.graph
-        run = trainer.beginning(model, recipe.choose(model, graph, settings), graph)(None)
+        run = trainer.beginning(model, hyperparameters.choose(model, graph, settings), graph)(None)
         epochs = int(np.clip(round(PILOT_EDGES * graph.num_nodes / len(graph.indices)), *PILOT_EPOCHS))
         for _ in range(epochs := min(settings.epochs or epochs, epochs)):
             run.epoch(epochs)

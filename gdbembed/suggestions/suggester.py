@@ -9,11 +9,11 @@ import pyarrow as pa
 from scipy.special import expit
 from threadpoolctl import threadpool_limits
 
-from gdbembed.jit import parallel
-from gdbembed.lists import pack
-from gdbembed.sampler import are_negatives
-from gdbembed.scorer import Scorer
-from gdbembed.split import Pairs, Split
+from gdbembed.engines.scorer import Scorer
+from gdbembed.graph.pairs import Pairs, are_negatives
+from gdbembed.runtime.jit import parallel
+from gdbembed.runtime.lists import pack
+from gdbembed.sampling.split import Split
 from gdbembed.suggestions import ranker, walks
 from gdbembed.suggestions.ranker import Ranker
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdbembed.jit import compiled
+from gdbembed.runtime.jit import compiled
 
 FIRST_STEPS = 100  # neighbours followed in each direction; more are thinned evenly, and the rest weigh more
 SECOND_STEPS = 1500  # for each of the four kinds of two-step path

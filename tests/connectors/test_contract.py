@@ -216,7 +216,7 @@ def test_an_altered_graph_is_not_taken_for_the_stored_one(store, db):
 
 def test_a_newer_stored_format_is_refused_by_name(store, db, monkeypatch):
     embed(db, store.load(EDGES))
-    monkeypatch.setattr("gdbembed.database.FORMAT", 0)
+    monkeypatch.setattr("gdbembed.storage.database.FORMAT", 0)
     for call in (db.load, db.drop, db.read, lambda: db.score(1, 2)):
         with pytest.raises(InputError, match="stored in format 1"):
             call()

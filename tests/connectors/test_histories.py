@@ -7,7 +7,8 @@ import networkx as nx
 import pytest
 
 import gdbembed
-from gdbembed import InputError, jobs
+from gdbembed import InputError
+from gdbembed.workflows import jobs
 from tests.connectors.test_questions import random_edges, through
 
 SEEDS, STEPS, KEYS = int(os.environ.get("GDBEMBED_TEST_HISTORIES", 2)), 30, range(18)

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pytest
 
 import gdbembed
-from gdbembed import InputError, reach
+from gdbembed import InputError
+from gdbembed.graph import reach
 from tests.conftest import flags
 from tests.connectors.test_contract import EDGES, client, embed, nodes_of
 from tests.graphs import community_edges, shopping_edges

@@ -1,0 +1,87 @@
+"""The loss, its derivatives and the update rule of a model, as programs that the CPU and the GPU both run."""
+
+from functools import cache, cached_property
+
+import sympy
+
+from gdbembed.models.core.base import Model, Symbols
+from gdbembed.models.core.formula import Expr, Program, above, exp, fmax, fmin, log, sqrt
+
+c, x, io = Symbols("c"), Symbols("x"), Symbols("io")
+FIRST_HISTORY = 1e-3  # keeps Adagrad from turning a node's first, tiny gradient into a full step
+
+
+def miss(energy: Expr) -> Expr:
+    """The probability that a pair is no edge, kept away from zero."""
+    return 1 - exp(-fmax(energy, 0)) + c.saturation
+
+
+def odds(energy: Expr) -> Expr:
+    """A negative's self-adversarial weight: its odds of being an edge, to the power `adversarial`."""
+    return exp(-fmin(c.adversarial * (energy + log(miss(energy))), 25))
+
+
+class Calculus:
+    """Beyond the formula's symbols these read a_0, a_1, ..., the loss's slope by each sum, and io_NAME."""
+
+    def __init__(self, model: Model) -> None:
+        self.model, self.formula = model, model.formula
+        self.fields = [field.name for field in model.fields()]
+        self.vectors = [vector.name for vector in model.shared()]
+        self.scalars = [scalar.name for scalar in model.scalars()]
+
+    @cached_property
+    def terms(self) -> Program:
+        return Program(self.formula.terms)
+
+    @cached_property
+    def crude_terms(self) -> Program:
+        return Program(self.formula.terms, crude=True)
+
+    @cached_property
+    def energy(self) -> Program:
+        return Program([self.formula.head])
+
+    @cached_property
+    def odds(self) -> Program:
+        return Program([odds(self.formula.head)])
+
+    @cached_property
+    def head_slopes(self) -> Program:
+        """The loss of a pair, its slope by the energy, then by each sum and each learned scalar.
+
+        io_weight is the pair's weight: positive for an edge, negative for a negative.
+        """
+        energy = self.formula.head
+        loss = io.weight * above(io.weight, 0, energy, log(miss(energy)))
+        slope = io.weight * above(io.weight, 0, 1, exp(-fmax(energy, 0)) / miss(energy))
+        by = [*self.formula.sums, *(getattr(c, name) for name in self.scalars)]
+        return Program([loss, slope, *(slope * energy.diff(symbol) for symbol in by)])
+
+    @cached_property
+    def moved(self) -> list[str]:
+        """The symbols that `term_slopes` differentiates by, in its order."""
+        return [f"{end}_{name}" for end in "uv" for name in self.fields] + [f"c_{name}" for name in self.vectors]
+
+    @cached_property
+    def term_slopes(self) -> Program:
+        total = sum(sympy.Symbol(f"a_{j}") * term for j, term in enumerate(self.formula.terms))
+        return Program([sympy.diff(total, sympy.Symbol(name)) for name in self.moved])
+
+    @cached_property
+    def stride(self) -> Program:
+        """Row-wise Riemannian Adagrad: the new history, and the factor of each entry's rate times its gradient."""
+        pace2 = self.model.pace(io.norm2) ** 2
+        history = io.history + pace2 * io.gradient2
+        return Program([history, pace2 / sqrt(history + FIRST_HISTORY)])
+
+    @cached_property
+    def constrain(self) -> Program:
+        """Each field after an update, from x_FIELD and io_norm2."""
+        replaced = self.model.constrain(x, io.norm2)
+        return Program([replaced.get(name, getattr(x, name)) for name in self.fields])
+
+
+@cache
+def calculus(model: Model) -> Calculus:
+    return Calculus(model)

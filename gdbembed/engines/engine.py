@@ -1,0 +1,75 @@
+"""What training and scoring ask of a device."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gdbembed.engines.layout import Layout, State
+from gdbembed.graph.graph import Graph
+
+NEGLIGIBLE = 1e-4  # negatives whose odds add up to less than this have no gradient worth computing
+NEARBY_HOPS, NEARBY_WEIGHT = 3, 0.75  # the longest walk to a nearby negative, and the weight of one
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """The settings of one pass over the edges."""
+
+    number: int
+    rules: np.ndarray  # see Layout.rules
+    shared_rules: np.ndarray
+    negatives: int
+    draws: int
+    negative_weight: float
+    reverse_weight: float
+    nearby: int  # short walks from each edge, whose ends are negatives too
+
+
+def with_slack(energy: Any) -> Any:
+    return energy + 0.02 * abs(energy) + 1e-5
+
+
+class Engine:
+    """A model's state on a device. Here u is always the container, whichever way the user's edges run."""
+
+    def __init__(self, layout: Layout, state: State, threads: int | None = None) -> None:
+        self.layout, self.state, self.threads = layout, state, threads
+
+    def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
+        """Choose the edges that `run` trains on; negatives avoid those of `known`, by default the same.
+
+        A negative that keeps node n as its target weighs `discounts[n, 0]`, and as its source `discounts[n, 1]`.
+        """
+        raise NotImplementedError
+
+    def run(self, epoch: Epoch) -> float:
+        """Train for one epoch, and return the mean loss of an edge."""
+        raise NotImplementedError
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        """Run `function(layout, state, *arguments)` wherever a share of the state is."""
+        return [function(self.layout, self.state, *arguments)]
+
+    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        """The energy of each pair, in float64."""
+        raise NotImplementedError
+
+    def sweep(self, anchors: np.ndarray, end: str) -> Any:
+        """Each anchor, as end "u" or "v", against every node: a float32 matrix on the device."""
+        raise NotImplementedError
+
+    def near_lowest(self, row: Any, k: int) -> np.ndarray:
+        """Where a swept row has its k lowest values, or others that rounding could have put behind them."""
+        found = np.flatnonzero(~np.isnan(row))
+        return found if len(found) <= k else np.flatnonzero(row <= with_slack(np.partition(row[found], k - 1)[k - 1]))
+
+    def to_host(self, array: Any) -> np.ndarray:
+        return np.asarray(array)
+
+    def from_host(self, array: np.ndarray) -> Any:
+        return array
+
+    def host_state(self) -> State:
+        return State(*map(self.to_host, vars(self.state).values()))

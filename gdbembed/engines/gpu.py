@@ -1,0 +1,204 @@
+"""The fused GPU engine."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from triton import cdiv, next_power_of_2
+from triton.language import constexpr
+
+from gdbembed.engines import gpu_code, gpu_kernels
+from gdbembed.engines.eager import TensorEngine
+from gdbembed.engines.engine import Epoch
+from gdbembed.engines.layout import Layout, State
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime.errors import InputError, amount
+from gdbembed.runtime.random import scramble
+from gdbembed.sampling.sampler import CHUNK
+
+BATCHES = 48  # in an epoch at least, so that a hub takes enough steps
+LARGEST_BATCH = 65_536
+MOST_SLOTS = 6
+STEP, CHOOSE_WARPS = 4, 1  # dimensions scored at a time, and warps for a chunk; the fastest on an H100
+TILE, UPDATE_TILE = 256, 2048  # numbers of one field that a program holds
+FUSED = {"enable_fp_fusion": True}  # multiply-adds, which later Tritons do not make by default
+WORKSPACE = 512 * 2**20  # for scoring, and the driver's own needs
+
+
+def batch_size(edges: int) -> int:
+    return int(np.clip(edges // BATCHES // CHUNK * CHUNK, CHUNK, LARGEST_BATCH))
+
+
+def bloom_words(edges: int) -> int:
+    """Two edges a word wrongly rule out one negative in a hundred. A small graph can afford far fewer mistakes."""
+    return max(min(8 * edges, 2**23), edges // 2)
+
+
+def free_bytes(device: torch.device) -> int:
+    return torch.cuda.mem_get_info(device)[0] + torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
+
+
+def check_fit(layout: Layout, nodes: int, edges: int, device: str) -> None:
+    rows = nodes + MOST_SLOTS * batch_size(edges)
+    needed, free = (
+        rows * (4 * layout.row + 24) + 4 * bloom_words(edges) + 4 * edges + WORKSPACE,
+        free_bytes(torch.device(device)),
+    )
+    if needed > free:
+        raise InputError(
+            f"This model needs {amount(needed)} on the card, and {amount(free)} is free. "
+            "Lower the dimension, use more cards with torchrun, or use --device cpu."
+        )
+
+
+class GpuEngine(TensorEngine):
+    def __init__(self, layout: Layout, state: State, device: str) -> None:
+        super().__init__(layout, state, device)
+        self.code, self.lanes = gpu_code.functions(layout.model), next_power_of_2(layout.stride)
+        shape = len(layout.fields), len(layout.vectors), len(layout.model.formula.sums), layout.width, layout.stride
+        self.shape = tuple(map(constexpr, shape))
+
+    def _rows(self, tile: int) -> int:
+        return int(np.clip(tile // self.lanes, 1, CHUNK))
+
+    def _selected(self) -> Any:
+        return torch.cuda.device(self.device if self.device.type == "cuda" else -1)
+
+    def _zeros(self, *shape: int, dtype: torch.dtype = torch.float32) -> Tensor:
+        return torch.zeros(shape, dtype=dtype, device=self.device)
+
+    def _fits(self, size: int) -> bool:
+        return self.device.type != "cuda" or size + WORKSPACE < free_bytes(self.device)
+
+    def _reachable(self, array: np.ndarray, resident: bool) -> Tensor:
+        """On the card, or else in pinned host memory, which kernels read directly."""
+        return self.from_host(array) if resident else torch.from_numpy(array).pin_memory()
+
+    def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
+        self.known, self.seed, self.discounts = known or graph, seed, self.from_host(discounts)
+        self.random = torch.Generator(self.device)
+        count, starts, types = len(graph.indices), graph.nodes.starts, len(graph.joined)
+        self.batch = batch_size(count)
+        self.nodes, self.weights = (
+            self._zeros(self.batch * MOST_SLOTS, dtype=torch.int32),
+            self._zeros(self.batch * MOST_SLOTS),
+        )
+        self.gradients, self.to_shared = (
+            self._zeros(self.batch * MOST_SLOTS, self.layout.row),
+            self._zeros(self.layout.shared),
+        )
+        self.slot_of, self.bloom = (
+            self._zeros(graph.num_nodes, dtype=torch.int32),
+            self._zeros(bloom_words(len(self.known.indices)), dtype=torch.int32),
+        )
+
+        edges, self.spans = np.stack([graph.sources, graph.indices], axis=1), [(0, count)]
+        if types > 1:
+            relation = graph.nodes.type_ids[edges] @ np.array([types, 1])
+            edges, ends = (
+                edges[np.argsort(relation, kind="stable")],
+                np.cumsum(np.unique(relation, return_counts=True)[1]),
+            )
+            self.spans = list(zip([0, *ends[:-1]], ends))
+        self.resident = self._fits(50 * count)  # shuffling on the card takes several times the edges' own size
+        if not self.resident:
+            for first, end in self.spans:
+                np.random.default_rng(seed).shuffle(edges[first:end].reshape(-1).view(np.int64))
+        self.edges = self._reachable(edges, self.resident)
+        chunks = []
+        for (first, end), (a, b) in zip(self.spans, np.argwhere(graph.joined)):
+            at = np.arange(first, end, CHUNK)
+            types_of_ends = starts[a], starts[a + 1] - starts[a], starts[b], starts[b + 1] - starts[b]
+            chunks.append(np.stack(np.broadcast_arrays(at, np.minimum(at + CHUNK, end), *types_of_ends), axis=1))
+        self.chunks = self.from_host(np.concatenate(chunks))
+        filtered = (
+            self.edges
+            if self.known is graph
+            else self._reachable(np.stack([self.known.sources, self.known.indices], axis=1), self.resident)
+        )
+        with self._selected():
+            gpu_kernels.fill_bloom[(cdiv(len(filtered), 1024),)](
+                filtered, len(filtered), self.bloom, len(self.bloom), 1024, **FUSED
+            )
+
+    @cached_property
+    def _around(self) -> tuple[Tensor, Tensor]:
+        graph = self.known.undirected()
+        resident = self._fits(graph.indptr.nbytes + graph.indices.nbytes)
+        return self._reachable(graph.indptr, resident), self._reachable(graph.indices, resident)
+
+    def _shuffled(self, rows: Tensor) -> Tensor:
+        return rows[torch.randperm(len(rows), generator=self.random, device=self.device)]
+
+    def run(self, epoch: Epoch) -> float:
+        seed = int(scramble(self.seed, epoch.number)) % 2**31
+        self.random.manual_seed(seed)
+        if self.resident:
+            for first, end in self.spans:
+                packed = self.edges[first:end].view(torch.int64)[:, 0]
+                packed[:] = self._shuffled(packed)
+        chunks, losses = self._shuffled(self.chunks), self._zeros(self.batch)
+        rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
+        with self._selected():
+            for first in range(0, len(chunks), self.batch // CHUNK):
+                edges = min(self.batch, (len(chunks) - first) * CHUNK)
+                self.choose(epoch, chunks, first, edges, seed)
+                self.differentiate(edges, 2 + epoch.draws + epoch.nearby, epoch.reverse_weight > 0, losses)
+                self.update(edges, 2 + epoch.draws + epoch.nearby, *rules)
+        return float(losses.sum()) / len(self.edges)
+
+    def choose(self, epoch: Epoch, chunks: Tensor, first: int, edges: int, seed: int) -> None:
+        state, around = self.state, self._around if epoch.nearby else (self.chunks, self.nodes)
+        gpu_kernels.choose[(edges // CHUNK,)](
+            state.table, state.shared, self.edges, chunks, first, seed, self.bloom, len(self.bloom), self.discounts, *around,
+            float(epoch.negative_weight), float(epoch.reverse_weight), self.nodes, self.weights, self.slot_of,
+            self.code.crude_terms, self.code.odds, self.shape, CHUNK, epoch.negatives, next_power_of_2(cdiv(epoch.negatives, 2)),
+            epoch.draws, epoch.nearby, STEP, num_warps=CHOOSE_WARPS, **FUSED,
+        )  # fmt: skip
+
+    def differentiate(self, edges: int, slots: int, reverse: bool, losses: Tensor) -> None:
+        state, code, rows = self.state, self.code, self._rows(TILE)
+        gpu_kernels.differentiate[(edges // rows,)](
+            state.table, state.shared, self.nodes, self.weights, self.slot_of, self.gradients, self.to_shared, losses,
+            code.terms, code.head_slopes, code.term_slopes, self.shape, len(self.layout.model.scalars()), slots, reverse,
+            rows, self.lanes, **FUSED,
+        )  # fmt: skip
+
+    def update(self, edges: int, slots: int, rules: Tensor, shared_rules: Tensor) -> None:
+        state, rows = self.state, self._rows(UPDATE_TILE)
+        gpu_kernels.update[(edges * slots // rows,)](
+            state.table, state.history, rules, self.nodes, self.slot_of, self.gradients,
+            state.shared, state.shared_history, shared_rules, self.to_shared, edges,
+            self.code.stride, self.code.constrain, self.shape, self.layout.shared, rows, self.lanes, **FUSED,
+        )  # fmt: skip
+
+    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        pairs, out = self.from_host(np.stack([u, v], axis=1, dtype=np.int32)), self._zeros(len(u), dtype=torch.float64)
+        state, rows = self.state, self._rows(TILE)
+        with self._selected():
+            gpu_kernels.score_pairs[(cdiv(len(u), rows),)](
+                state.table,
+                state.shared,
+                pairs,
+                len(u),
+                out,
+                self.code.terms,
+                self.code.energy,
+                self.shape,
+                rows,
+                self.lanes,
+                **FUSED,
+            )
+        return self.to_host(out)
+
+    def sweep(self, anchors: np.ndarray, end: str) -> Tensor:
+        state, rows, columns = self.state, 8, 64
+        out = self._zeros(len(anchors), len(state.table))
+        with self._selected():
+            gpu_kernels.score_all[cdiv(len(state.table), columns), cdiv(len(anchors), rows)](
+                state.table, state.shared, self.from_host(anchors.astype(np.int32)), *out.shape, out,
+                end == "u", self.code.terms, self.code.energy, self.shape, rows, columns, STEP, **FUSED,
+            )  # fmt: skip
+        return out

@@ -1,0 +1,347 @@
+"""The GPU's kernels, the same for every model. A training batch takes three, and nothing comes back to the host.
+
+`choose` scores each chunk of edges against its pool of negatives, and draws some. `differentiate` adds up each touched
+node's gradient in one slot of a buffer. `update` then moves each of those nodes once, so a hub that is in a batch a
+thousand times takes one step, not a thousand at once.
+
+Arguments in capitals are fixed at compile time. SHAPE is (fields, shared vectors, sums, width, stride).
+"""
+
+import triton
+import triton.language as tl
+from triton.language import constexpr, tensor
+from triton.language import tuple as Tiles
+
+from gdbembed.engines import calculus, engine, layout
+
+FIRST_HISTORY, NEGLIGIBLE = constexpr(calculus.FIRST_HISTORY), constexpr(engine.NEGLIGIBLE)
+NEARBY_HOPS, NEARBY_WEIGHT = constexpr(engine.NEARBY_HOPS), constexpr(engine.NEARBY_WEIGHT)
+RATE, PENALTY, LOW, HIGH = map(constexpr, (layout.RATE, layout.PENALTY, layout.LOW, layout.HIGH))
+
+
+@triton.jit
+def mix(a: tensor, b: tensor) -> tensor:
+    """32 random bits from two integers."""
+    x = a.to(tl.uint32) * 0x2C1B3C6D
+    x = (x ^ (x >> 15)) * 0x297A2D39 + b.to(tl.uint32)
+    x = (x ^ (x >> 16)) * 0x21F0AAAD
+    x = (x ^ (x >> 15)) * 0x735A2D97
+    return x ^ (x >> 15)
+
+
+@triton.jit
+def below(bits: tensor, limit: tensor) -> tensor:
+    return ((bits.to(tl.int64) * limit.to(tl.int64)) >> 32).to(tl.int32)
+
+
+@triton.jit
+def bloom_place(words: tensor, u: tensor, v: tensor) -> Tiles:
+    """The word of the Bloom filter that holds a pair, and the pair's four bits in it."""
+    picks, one = mix(v, u + 0x3779B9).to(tl.int32), tl.full((), 1, tl.int32)
+    bits = one << (picks & 31) | one << (picks >> 5 & 31) | one << (picks >> 10 & 31) | one << (picks >> 15 & 31)
+    return below(mix(u, v), words), bits
+
+
+@triton.jit
+def is_negative(bloom: tensor, words: tensor, u: tensor, v: tensor, asked: tensor) -> tensor:
+    word, bits = bloom_place(words, u, v)
+    return asked & (u != v) & (tl.load(bloom + word, asked, 0) & bits != bits)
+
+
+@triton.jit(do_not_specialize=["count", "words"])
+def fill_bloom(edges: tensor, count: tensor, bloom: tensor, words: tensor, BLOCK: constexpr) -> None:
+    at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
+    word, bits = bloom_place(words, tl.load(edges + 2 * at, at < count, 0), tl.load(edges + 2 * at + 1, at < count, 0))
+    tl.atomic_or(bloom + word, bits, at < count, sem="relaxed")
+
+
+@triton.jit
+def load(rows: tensor, mask: tensor, COUNT: constexpr, STRIDE: constexpr) -> Tiles:
+    tiles = ()
+    for i in tl.static_range(COUNT):
+        tiles = tiles + (tl.load(rows + i * STRIDE, mask, 0.0),)
+    return tiles
+
+
+@triton.jit
+def rows_of(table: tensor, nodes: tensor, SHAPE: constexpr) -> tensor:
+    return table + nodes.to(tl.int64) * (SHAPE[0] * SHAPE[4])
+
+
+@triton.jit
+def cross_sums(
+    table: tensor,
+    shared: tensor,
+    anchors: tensor,
+    others: tensor,
+    ANCHOR_IS_U: constexpr,
+    TERMS: constexpr,
+    SHAPE: constexpr,
+    STEP: constexpr,
+) -> Tiles:
+    """The sums of each anchor with each other node, STEP dimensions at a time."""
+    sums = ()
+    for _ in tl.static_range(SHAPE[2]):
+        sums = sums + (tl.zeros((anchors.shape[0], others.shape[0]), tl.float32),)
+    for first in range(0, SHAPE[3], STEP):
+        dims = first + tl.arange(0, STEP)[None, None, :]
+        anchor = load(rows_of(table, anchors[:, None, None], SHAPE) + dims, dims < SHAPE[4], SHAPE[0], SHAPE[4])
+        other = load(rows_of(table, others[None, :, None], SHAPE) + dims, dims < SHAPE[4], SHAPE[0], SHAPE[4])
+        vectors = load(shared + dims, dims < SHAPE[4], SHAPE[1], SHAPE[4])
+        terms = TERMS(anchor, other, vectors, shared) if ANCHOR_IS_U else TERMS(other, anchor, vectors, shared)
+        grown = ()
+        for j in tl.static_range(SHAPE[2]):
+            term = terms[j] if SHAPE[3] % STEP == 0 else tl.where(dims < SHAPE[3], terms[j], 0.0)
+            grown = grown + (sums[j] + tl.sum(term, 2),)
+        sums = grown
+    return sums
+
+
+@triton.jit
+def pair_sums(
+    u: Tiles, v: Tiles, vectors: Tiles, shared: tensor, real: tensor, TERMS: constexpr, SHAPE: constexpr
+) -> Tiles:
+    terms, sums = TERMS(u, v, vectors, shared), ()
+    for j in tl.static_range(SHAPE[2]):
+        sums = sums + (tl.sum(tl.where(real, terms[j], 0.0), 1, keep_dims=True),)
+    return sums
+
+
+@triton.jit(do_not_specialize=["count"])
+def score_pairs(
+    table: tensor, shared: tensor, pairs: tensor, count: tensor, out: tensor,
+    TERMS: constexpr, ENERGY: constexpr, SHAPE: constexpr, ROWS: constexpr, LANES: constexpr,
+) -> None:  # fmt: skip
+    at, dims = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
+    real, ends = dims < SHAPE[3], ()
+    for end in tl.static_range(2):
+        rows = rows_of(table, tl.load(pairs + 2 * at + end, at < count, 0), SHAPE)
+        narrow, wide = load(rows + dims, real, SHAPE[0], SHAPE[4]), ()
+        for i in tl.static_range(SHAPE[0]):
+            wide = wide + (narrow[i].to(tl.float64),)
+        ends = ends + (wide,)
+    sums = pair_sums(ends[0], ends[1], load(shared + dims, real, SHAPE[1], SHAPE[4]), shared, real, TERMS, SHAPE)
+    tl.store(out + at, ENERGY(sums, shared)[0], at < count)
+
+
+@triton.jit(do_not_specialize=["count", "nodes"])
+def score_all(
+    table: tensor, shared: tensor, anchors: tensor, count: tensor, nodes: tensor, out: tensor,
+    ANCHOR_IS_U: constexpr, TERMS: constexpr, ENERGY: constexpr, SHAPE: constexpr, ROWS: constexpr, COLUMNS: constexpr, STEP: constexpr,
+) -> None:  # fmt: skip
+    others, at = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS), tl.program_id(1) * ROWS + tl.arange(0, ROWS)
+    some = tl.load(anchors + at, at < count, 0)
+    sums = cross_sums(table, shared, some, tl.minimum(others, nodes - 1), ANCHOR_IS_U, TERMS, SHAPE, STEP)
+    inside = (at < count)[:, None] & (others < nodes)[None, :]
+    tl.store(out + at[:, None].to(tl.int64) * nodes + others[None, :], ENERGY(sums, shared)[0], inside)
+
+
+@triton.jit
+def put(
+    nodes: tensor, weights: tensor, slot_of: tensor, slots: tensor, node: tensor, weight: tensor, used: tensor
+) -> None:
+    """Fill slots. Of the slots that hold a node, whichever is written last gathers its gradient."""
+    tl.store(nodes + slots, tl.where(used, node, -1))
+    tl.store(weights + slots, tl.where(used, weight, 0.0))
+    tl.store(slot_of + node, slots, used)
+
+
+@triton.jit(do_not_specialize=["first", "seed", "words"])
+def choose(
+    table: tensor, shared: tensor, edges: tensor, chunks: tensor, first: tensor, seed: tensor, bloom: tensor, words: tensor,
+    discounts: tensor, around_indptr: tensor, around: tensor, negative_weight: tensor, reverse_weight: tensor,
+    nodes: tensor, weights: tensor, slot_of: tensor,
+    TERMS: constexpr, ODDS: constexpr, SHAPE: constexpr, CHUNK: constexpr, NEGATIVES: constexpr, POOL: constexpr,
+    DRAWS: constexpr, NEARBY: constexpr, STEP: constexpr,
+) -> None:  # fmt: skip
+    """Each edge gets 2 + DRAWS + NEARBY slots: its source, weighted as the edge; its target, weighted as the reverse;
+    and negatives, whose weight is positive where they replace the target and negative where they replace the source.
+
+    A chunk is (first edge, end, first source of its type, their number, and the same two for targets).
+    """
+    chunk = chunks + (first + tl.program_id(0)).to(tl.int64) * 6
+    at = tl.load(chunk) + tl.arange(0, CHUNK)
+    live, pick = at < tl.load(chunk + 1), tl.arange(0, POOL)
+    u, v = tl.load(edges + 2 * at, live, 0), tl.load(edges + 2 * at + 1, live, 0)
+    u_first, u_count = tl.load(chunk + 2).to(tl.int32), tl.load(chunk + 3).to(tl.int32)
+    v_first, v_count = tl.load(chunk + 4).to(tl.int32), tl.load(chunk + 5).to(tl.int32)
+    own = mix(seed, first + tl.program_id(0))
+    sources, targets = u_first + below(mix(own, 2 * pick), u_count), v_first + below(mix(own, 2 * pick + 1), v_count)
+
+    by_source = ODDS(cross_sums(table, shared, v, sources, False, TERMS, SHAPE, STEP), shared)[0]
+    by_target = ODDS(cross_sums(table, shared, u, targets, True, TERMS, SHAPE, STEP), shared)[0]
+    asked = live[:, None] & (pick < NEGATIVES // 2)[None, :]
+    by_source = tl.where(is_negative(bloom, words, sources[None, :], v[:, None], asked), by_source, 0.0)
+    asked = live[:, None] & (pick < (NEGATIVES + 1) // 2)[None, :]
+    by_target = tl.where(is_negative(bloom, words, u[:, None], targets[None, :], asked), by_target, 0.0)
+
+    slots = (tl.program_id(0) * CHUNK + tl.arange(0, CHUNK)) * (2 + DRAWS + NEARBY)
+    reversible = is_negative(bloom, words, v, u, live & (v >= u_first) & (v < u_first + u_count))  # one type
+    put(nodes, weights, slot_of, slots, u, 1.0, live)
+    put(nodes, weights, slot_of, slots + 1, v, tl.where(reversible, reverse_weight, 0.0), live)
+    as_target, as_source = tl.load(discounts + 2 * v.to(tl.int64)), tl.load(discounts + 2 * u.to(tl.int64) + 1)
+    mine = mix(own + 0x51ED27, tl.arange(0, CHUNK))
+
+    source_total = tl.sum(by_source, 1)
+    total = source_total + tl.sum(by_target, 1)
+    for draw in tl.static_range(DRAWS):
+        point = total * (mix(mine, tl.full((), draw, tl.int32)) >> 8).to(tl.float32) / 16777216.0
+        new_target = point >= source_total
+        odds = tl.where(new_target[:, None], by_target, by_source)
+        passed = (tl.cumsum(odds, 1) > tl.where(new_target, point - source_total, point)[:, None]) & (odds > 0)
+        drawn = tl.min(tl.where(passed, pick[None, :], POOL), 1)
+        other = tl.where(new_target, v_first, u_first)
+        other += below(mix(own, 2 * drawn + new_target.to(tl.int32)), tl.where(new_target, v_count, u_count))
+        weight = tl.where(new_target, as_source, -as_target) * negative_weight / DRAWS
+        put(nodes, weights, slot_of, slots + 2 + draw, other, weight, (drawn < POOL) & (total > NEGLIGIBLE))
+
+    for walk in tl.static_range(NEARBY):
+        new_target = (mine.to(tl.int32) + walk) & 1 == 1
+        other, path = tl.where(new_target, v, u), mix(mine, tl.full((), 100 + walk, tl.int32))
+        for hop in tl.static_range(NEARBY_HOPS):
+            going = live & (hop <= below(path, tl.full((), NEARBY_HOPS, tl.int32)))
+            begin = tl.load(around_indptr + other, going, 0)
+            step = below(mix(path, tl.full((), hop, tl.int32)), tl.load(around_indptr + other + 1, going, 0) - begin)
+            other = tl.where(going, tl.load(around + begin + step, going, 0), other)
+        place = other - tl.where(new_target, v_first, u_first)
+        typed = live & (place >= 0) & (place < tl.where(new_target, v_count, u_count))
+        used = is_negative(bloom, words, tl.where(new_target, u, other), tl.where(new_target, other, v), typed)
+        put(
+            nodes,
+            weights,
+            slot_of,
+            slots + 2 + DRAWS + walk,
+            other,
+            tl.where(new_target, as_source, -as_target) * NEARBY_WEIGHT,
+            used,
+        )
+
+
+@triton.jit
+def slopes_of(
+    u: Tiles, v: Tiles, vectors: Tiles, shared: tensor, weight: tensor, real: tensor,
+    TERMS: constexpr, HEAD_SLOPES: constexpr, TERM_SLOPES: constexpr, SHAPE: constexpr, SCALARS: constexpr,
+) -> Tiles:  # fmt: skip
+    """A pair's gradients: by u's fields; by v's; and by the shared vectors, the scalars and then its loss."""
+    head, by_sums = HEAD_SLOPES(pair_sums(u, v, vectors, shared, real, TERMS, SHAPE), shared, weight), ()
+    for j in tl.static_range(SHAPE[2]):
+        by_sums = by_sums + (head[2 + j],)
+    found, counts = TERM_SLOPES(u, v, vectors, shared, by_sums), weight != 0
+    to_u, to_v, rest = (), (), ()
+    for i in tl.static_range(SHAPE[0]):
+        to_u = to_u + (tl.where(real & counts, found[i], 0.0),)
+        to_v = to_v + (tl.where(real & counts, found[SHAPE[0] + i], 0.0),)
+    for i in tl.static_range(SHAPE[1]):
+        rest = rest + (tl.where(real & counts, found[2 * SHAPE[0] + i], 0.0),)
+    for i in tl.static_range(SCALARS):
+        rest = rest + (tl.where(counts, head[2 + SHAPE[2] + i], 0.0),)
+    return to_u, to_v, rest + (tl.where(counts, head[0], 0.0),)
+
+
+@triton.jit
+def plus(a: Tiles, b: Tiles) -> Tiles:
+    total = ()
+    for i in tl.static_range(len(a)):
+        total = total + (a[i] + b[i],)
+    return total
+
+
+@triton.jit
+def either(condition: tensor, a: Tiles, b: Tiles) -> Tiles:
+    chosen = ()
+    for i in tl.static_range(len(a)):
+        chosen = chosen + (tl.where(condition, a[i], b[i]),)
+    return chosen
+
+
+@triton.jit
+def gather(gradients: tensor, slot_of: tensor, node: tensor, dims: tensor, tiles: Tiles, SHAPE: constexpr) -> None:
+    rows = rows_of(gradients, tl.load(slot_of + node, node >= 0, 0), SHAPE) + dims
+    for i in tl.static_range(SHAPE[0]):
+        tl.atomic_add(rows + i * SHAPE[4], tiles[i], (node >= 0) & (dims < SHAPE[4]), sem="relaxed")
+
+
+@triton.jit
+def differentiate(
+    table: tensor, shared: tensor, nodes: tensor, weights: tensor, slot_of: tensor, gradients: tensor, to_shared: tensor, losses: tensor,
+    TERMS: constexpr, HEAD_SLOPES: constexpr, TERM_SLOPES: constexpr, SHAPE: constexpr, SCALARS: constexpr,
+    SLOTS: constexpr, REVERSE: constexpr, ROWS: constexpr, LANES: constexpr,
+) -> None:  # fmt: skip
+    edge, dims = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
+    slots, real, stored = edge * SLOTS, dims < SHAPE[3], dims < SHAPE[4]
+    u_node, v_node = tl.load(nodes + slots), tl.load(nodes + slots + 1)
+    u = load(rows_of(table, u_node, SHAPE) + dims, stored & (u_node >= 0), SHAPE[0], SHAPE[4])
+    v = load(rows_of(table, v_node, SHAPE) + dims, stored & (v_node >= 0), SHAPE[0], SHAPE[4])
+    vectors = load(shared + dims, stored, SHAPE[1], SHAPE[4])
+    weight = tl.load(weights + slots)
+    to_u, to_v, rest = slopes_of(u, v, vectors, shared, weight, real, TERMS, HEAD_SLOPES, TERM_SLOPES, SHAPE, SCALARS)
+    if REVERSE:
+        weight = -tl.load(weights + slots + 1)
+        back = slopes_of(v, u, vectors, shared, weight, real, TERMS, HEAD_SLOPES, TERM_SLOPES, SHAPE, SCALARS)
+        to_u, to_v, rest = plus(to_u, back[1]), plus(to_v, back[0]), plus(rest, back[2])
+    for slot in tl.static_range(2, SLOTS):
+        node, weight = tl.load(nodes + slots + slot), tl.load(weights + slots + slot)
+        other, new_target = (
+            load(rows_of(table, node, SHAPE) + dims, stored & (node >= 0), SHAPE[0], SHAPE[4]),
+            weight > 0,
+        )
+        ends = either(new_target, u, other), either(new_target, other, v)
+        found = slopes_of(
+            ends[0], ends[1], vectors, shared, -tl.abs(weight), real, TERMS, HEAD_SLOPES, TERM_SLOPES, SHAPE, SCALARS
+        )
+        to_u, to_v = either(new_target, plus(to_u, found[0]), to_u), either(new_target, to_v, plus(to_v, found[1]))
+        rest = plus(rest, found[2])
+        gather(gradients, slot_of, node, dims, either(new_target, found[1], found[0]), SHAPE)
+    gather(gradients, slot_of, u_node, dims, to_u, SHAPE)
+    gather(gradients, slot_of, v_node, dims, to_v, SHAPE)
+    for i in tl.static_range(SHAPE[1]):
+        tl.atomic_add(to_shared + i * SHAPE[4] + dims, tl.sum(rest[i], 0, keep_dims=True), stored, sem="relaxed")
+    for i in tl.static_range(SCALARS):
+        tl.atomic_add(to_shared + SHAPE[1] * SHAPE[4] + i, tl.sum(rest[SHAPE[1] + i]), sem="relaxed")
+    tl.store(losses + edge, tl.load(losses + edge) + rest[SHAPE[1] + SCALARS])
+
+
+@triton.jit(do_not_specialize=["edges"])
+def update(
+    table: tensor, history: tensor, rules: tensor, nodes: tensor, slot_of: tensor, gradients: tensor,
+    shared: tensor, shared_history: tensor, shared_rules: tensor, to_shared: tensor, edges: tensor,
+    STRIDE_OF: constexpr, CONSTRAIN: constexpr, SHAPE: constexpr, SHARED: constexpr, ROWS: constexpr, LANES: constexpr,
+) -> None:  # fmt: skip
+    slot, dims = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
+    node, stored = tl.load(nodes + slot), dims < SHAPE[4]
+    mine = tl.load(slot_of + node, node >= 0, -1) == slot
+    rows, pulls_at = rows_of(table, node, SHAPE) + dims, rows_of(gradients, slot, SHAPE) + dims
+    old, found = load(rows, mine & stored, SHAPE[0], SHAPE[4]), load(pulls_at, mine & stored, SHAPE[0], SHAPE[4])
+    rule = ()
+    for which in tl.static_range(4):
+        rule = rule + (load(rules + which * SHAPE[0] * SHAPE[4] + dims, stored, SHAPE[0], SHAPE[4]),)
+    pulls, pull2, old2, new, new2 = (), 0.0, 0.0, (), 0.0
+    for i in tl.static_range(SHAPE[0]):
+        pulls = pulls + (tl.where(rule[RATE][i] > 0, found[i] + rule[PENALTY][i], 0.0),)
+        pull2, old2 = pull2 + pulls[i] * pulls[i], old2 + old[i] * old[i]
+    total, stride = STRIDE_OF(
+        tl.sum(pull2, 1, keep_dims=True), tl.sum(old2, 1, keep_dims=True), tl.load(history + node, mine, 0.0)
+    )
+    for i in tl.static_range(SHAPE[0]):
+        moved = old[i] - rule[RATE][i] * pulls[i] * stride
+        new = new + (tl.clamp(moved, rule[LOW][i], rule[HIGH][i], tl.PropagateNan.ALL),)
+        new2 = new2 + new[i] * new[i]
+    new = CONSTRAIN(new, tl.sum(new2, 1, keep_dims=True))
+    tl.debug_barrier()  # several threads may hold one row, and all must have read it
+    for i in tl.static_range(SHAPE[0]):
+        tl.store(rows + i * SHAPE[4], new[i], mine & stored)
+        tl.store(pulls_at + i * SHAPE[4], 0.0, mine & stored)
+    tl.store(history + node, total, mine)
+
+    if tl.program_id(0) == 0:
+        for first in range(0, SHARED, 128):
+            at = first + tl.arange(0, 128)
+            limits = load(shared_rules + at, at < SHARED, 4, SHARED)
+            learned = limits[RATE] > 0
+            pull = tl.load(to_shared + at, learned, 0.0) + edges * limits[PENALTY]
+            squares = tl.load(shared_history + at, learned, 0.0) + pull * pull
+            value = tl.load(shared + at, learned, 0.0) - limits[RATE] * pull / tl.sqrt(squares + FIRST_HISTORY)
+            tl.debug_barrier()
+            tl.store(shared + at, tl.clamp(value, limits[LOW], limits[HIGH]), learned)
+            tl.store(shared_history + at, squares, learned)
+            tl.store(to_shared + at, 0.0, at < SHARED)

@@ -1,0 +1,52 @@
+"""Energies in the user's direction, on whichever device holds the model."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gdbembed.engines.engine import Engine
+from gdbembed.graph.graph import Graph
+
+SWEPT_AT_ONCE = 2**24
+
+
+@dataclass(frozen=True)
+class Scorer:
+    engine: Engine
+    flipped: bool  # the target is the container
+    graph: Graph  # whose edges count as present, and whose types say which pairs are possible
+
+    def __call__(self, pairs: np.ndarray) -> np.ndarray:
+        return self.engine.energy(*(pairs[::-1] if self.flipped else pairs))
+
+    def _blocks(self, anchors: np.ndarray) -> list[np.ndarray]:
+        size = max(SWEPT_AT_ONCE // self.graph.num_nodes, 8)
+        return [anchors[first : first + size] for first in range(0, len(anchors), size)]
+
+    def rows(self, sources: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of sources, with their energies to every node. A pair that can be no edge is NaN."""
+        for block in self._blocks(sources):
+            yield block, rule_out(self.graph, block, self.engine.to_host(self.engine.sweep(block, "uv"[self.flipped])))
+
+    def reversed(self) -> "Scorer":
+        return Scorer(self.engine, not self.flipped, self.graph.reversed())
+
+    def top(self, source: int, k: int, absent: bool = True) -> tuple[np.ndarray, np.ndarray]:
+        """The k likeliest targets of a node, by default among the absent ones, and their energies. Ties go to the lower number."""
+        sources = np.array([source])
+        row = rule_out(self.graph, sources, self.engine.sweep(sources, "uv"[self.flipped]))[0]
+        if absent:
+            row[self.graph.neighbours(source).astype(np.int64)] = np.nan
+        near = self.engine.near_lowest(row, k)  # float32 narrows the field, and float64 decides
+        energies = self(np.stack([np.full(len(near), source), near]))
+        best = np.lexsort([near, energies])[:k]
+        return near[best], energies[best]
+
+
+def rule_out(graph: Graph, sources: np.ndarray, rows: np.ndarray) -> np.ndarray:
+    """Put NaN at each source itself, and at nodes of types that no edge from its type reaches."""
+    rows[np.arange(len(sources)), sources.astype(np.int64)] = np.nan
+    for t, reached in enumerate(graph.joined[graph.nodes.type_ids[sources]].T):
+        rows[np.flatnonzero(~reached), graph.nodes.starts[t] : graph.nodes.starts[t + 1]] = np.nan
+    return rows

@@ -1,0 +1,160 @@
+"""The engine for several ranks. Each holds its share of the table, and trains it with its own device's fused step.
+
+Rank 0 also has the whole table in a file, which it brings up to date when something is to be scored or saved.
+"""
+
+import copy
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import torch
+from torch import distributed
+
+from gdbembed.engines.cpu import CpuEngine
+from gdbembed.engines.devices import check_fit, engine_for
+from gdbembed.engines.engine import Engine, Epoch
+from gdbembed.engines.layout import RATE, Layout, State
+from gdbembed.engines.partition import Partition, schedule
+from gdbembed.graph import csr
+from gdbembed.graph.graph import Graph
+from gdbembed.models.core.base import Model
+from gdbembed.runtime import spill
+from gdbembed.runtime.random import scramble
+from gdbembed.runtime.ranks import Ranks
+
+
+class Shard:
+    """One rank's share: two parts, whose rows alternate in its table."""
+
+    def __init__(self, ranks: Ranks, model: Model, partition: Partition, device: str, threads: int | None) -> None:
+        self.rank, self.partition, self.turns, self.turn = ranks.rank, partition, schedule(ranks.count), 0
+        self.layout, self.device = Layout(model), ranks.device(device)
+        rows = 2 * len(partition.members)
+        check_fit(self.layout, rows, 0, self.device)
+        self.engine = engine_for(self.layout, self.layout.blank(rows), self.device, ranks.threads(threads))
+        self.buckets: dict[int, tuple[Engine, int]] = {}  # by turn: an engine on the same state, and its edges
+        self.home: Engine | None = None  # on rank 0, the whole table
+
+    def attach(self, rows: csr.Rows, seed: int, discounts: np.ndarray) -> None:
+        for turn, pair in enumerate(self.turns[:, self.rank]):
+            lesson, known = self.partition.bucket(rows, pair, turn)
+            if lesson.num_edges:
+                own, engine = int(scramble(seed, turn << 20 | self.rank)) % 2**31, copy.copy(self.engine)
+                engine.attach(lesson, own, spill.copy(discounts[self.partition.nodes(pair)[0]], mapped=True), known)
+                self.buckets[turn] = engine, lesson.num_edges
+
+    def transfer(self, inward: bool, wanted: np.ndarray | None) -> None:
+        """Copy rows, by default all, from rank 0's file to the shards or, `inward`, back."""
+        for rank in [self.rank] if self.rank else range(self.turns.shape[1]):
+            nodes, real = self.partition.nodes(self.turns[self.turn, rank])
+            rows = np.flatnonzero((real | (not inward)) & (wanted is None or np.isin(nodes, wanted)))
+            rows = rows[np.argsort(nodes[rows])]  # so that the file is passed through once
+            for span in self.layout.blocks(len(rows)):
+                ends = [(self.home, nodes[rows[span]], 0), (self.engine, rows[span], rank)][:: -1 if inward else 1]
+                (source, taken, sender), (target, placed, receiver) = ends
+                block = np.empty((len(taken), self.layout.row + 1), np.float32)
+                if source and sender == self.rank:
+                    block[:, :-1] = source.to_host(source.state.table[taken])
+                    block[:, -1] = source.to_host(source.state.history[taken])
+                if rank:
+                    (distributed.send if sender == self.rank else distributed.recv)(
+                        torch.from_numpy(block), 0 if self.rank else rank
+                    )
+                if target and receiver == self.rank:
+                    target.state.table[placed] = target.from_host(block[:, :-1])
+                    target.state.history[placed] = target.from_host(block[:, -1])
+
+    def _move_to(self, turn: int) -> None:
+        """Pass one part on and take another in its place, a block at a time."""
+        while self.turn != turn:
+            before, self.turn = self.turns[self.turn], self.turn + (1 if turn > self.turn else -1)
+            after = self.turns[self.turn]
+            slot = int(np.argmax(before[self.rank] != after[self.rank]))
+            receiver = int(np.argwhere(after == before[self.rank, slot])[0, 0])
+            sender = int(np.argwhere(before == after[self.rank, slot])[0, 0])
+            table, history = (torch.as_tensor(a)[slot::2] for a in (self.engine.state.table, self.engine.state.history))
+            for block in (*(table[span] for span in self.layout.blocks(len(table))), history):
+                leaving, coming = block.contiguous(), block.new_empty(block.shape)
+                both = [(distributed.isend, leaving, receiver), (distributed.irecv, coming, sender)]
+                for request in distributed.batch_isend_irecv([distributed.P2POp(*one) for one in both]):
+                    request.wait()
+                block.copy_(coming)
+
+    def run(self, epoch: Epoch) -> float:
+        """Every other epoch takes the turns backward, and so begins where the last one ended."""
+        shared, history = map(torch.as_tensor, (self.engine.state.shared, self.engine.state.shared_history))
+        loss = 0.0
+        for turn in range(len(self.turns))[:: -1 if epoch.number % 2 else 1]:
+            self._move_to(turn)
+            before = torch.stack([shared, history])
+            if turn in self.buckets:
+                engine, edges = self.buckets[turn]
+                loss += engine.run(epoch) * edges
+            if epoch.shared_rules[RATE].any():  # each rank moved a copy of its own
+                distributed.all_reduce(moved := (torch.stack([shared, history]) - before) / self.turns.shape[1])
+                shared[:], history[:] = before + moved
+        return loss
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        return self.engine.each(function, *arguments)[0]
+
+    def set_shared(self, shared: np.ndarray, history: np.ndarray) -> None:
+        self.engine.state.shared[:], self.engine.state.shared_history[:] = map(self.engine.from_host, (shared, history))
+
+
+def _begin(ranks: Ranks, *arguments: Any) -> None:
+    ranks.held = None  # first, so that there are never two
+    ranks.held = Shard(ranks, *arguments)
+
+
+def _on_shard(ranks: Ranks, method: Callable[..., Any], *arguments: Any) -> Any:
+    return method(ranks.held, *arguments)
+
+
+class ShardedEngine(CpuEngine):
+    """Rank 0's side. Its own `state` is the file, and the ranks serve the engine that was attached last."""
+
+    def __init__(self, layout: Layout, state: State, device: str, threads: int | None, ranks: Ranks) -> None:
+        super().__init__(layout, state, threads)
+        self.device, self.ranks, self.stale = device, ranks, False
+
+    def _all(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
+        return self.ranks.call(_on_shard, method, *arguments)
+
+    def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
+        assert known is None or known is graph
+        partition, self.edges = Partition.deal(graph, 2 * self.ranks.count, seed), len(graph.indices)
+        self.ranks.call(_begin, self.layout.model, partition, self.device, self.threads)
+        self.ranks.held.home = Engine(self.layout, self.state)
+        self._all(Shard.attach, (graph.indptr, graph.indices), seed, discounts)
+        self._all(Shard.set_shared, self.state.shared, self.state.shared_history)
+        self._all(Shard.transfer, False, None)
+
+    def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
+        self.stale = True
+        return self._all(Shard.each, function, *arguments)
+
+    def run(self, epoch: Epoch) -> float:
+        self.stale = True
+        return float(sum(self._all(Shard.run, epoch))) / self.edges
+
+    def _collect(self, wanted: np.ndarray | None = None) -> None:
+        if self.stale:
+            self._all(Shard.transfer, True, wanted)
+            own = self.ranks.held.engine
+            self.state.shared[:] = own.to_host(own.state.shared)
+            self.state.shared_history[:] = own.to_host(own.state.shared_history)
+            self.stale = wanted is not None
+
+    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+        self._collect(np.append(u, v) if 2 * len(u) < len(self.state.table) else None)
+        return super().energy(u, v)
+
+    def sweep(self, anchors: np.ndarray, end: str) -> np.ndarray:
+        self._collect()
+        return super().sweep(anchors, end)
+
+    def host_state(self) -> State:
+        self._collect()
+        return self.state

@@ -1,0 +1,1 @@
+"""A graph in memory, and the exact algorithms on it."""

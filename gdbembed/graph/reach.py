@@ -1,0 +1,146 @@
+"""Exact reachability without the closure: 2-hop labels (Yano et al. 2013), and paths sampled for training.
+
+Each node has a sorted list of hubs that it reaches, and one of hubs that reach it. u reaches v if the two meet.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import scipy.sparse
+
+from gdbembed.graph.builder import link
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.pairs import Known, lists_meet
+from gdbembed.graph.traversal import condense, topological_order
+from gdbembed.runtime import spill
+from gdbembed.runtime.jit import compiled
+from gdbembed.runtime.lists import pack
+from gdbembed.runtime.random import below
+
+MOST_HUBS = 200  # a node, on average over both lists
+MOST_WORK = 5000  # steps of search for each node and edge
+BYTES_A_HUB = 100  # so that the search, at up to 32 bytes a hub, stops at a third of the memory
+WALK_STEPS = 40
+
+
+@dataclass(frozen=True)
+class Labels:
+    component: np.ndarray  # numbered so that edges never lead to a lower number
+    known: Known  # the hubs that each node reaches, and those that reach it
+
+    def reaches(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        return _reaches(self.known, np.ascontiguousarray(src, np.int64), np.ascontiguousarray(dst, np.int64))
+
+    def columns(self) -> dict[str, pa.Array]:
+        return {
+            "component": pa.array(self.component),
+            "hubs_out": pack(*self.known[:2]),
+            "hubs_in": pack(*self.known[2:]),
+        }
+
+
+def label(graph: Graph) -> Labels | None:
+    """None if the labels would pass their bound, as they do on large graphs that are both acyclic and random."""
+    component, indptr, indices = condense(graph)
+    count = len(indptr) - 1
+    back = scipy.sparse.csr_array((np.ones(len(indices), bool), indices, indptr), (count, count)).T.tocsr()
+    importance = (np.diff(indptr) + 1.0) * (np.diff(back.indptr) + 1.0) + np.random.default_rng(0).random(count)
+    most_hubs = min(MOST_HUBS * max(count, 10_000), spill.room() // BYTES_A_HUB, 2**30)
+    ways = (back.indptr.astype(np.int64), back.indices.astype(np.int32)), (indptr, indices)
+    pool, spans = _prune_landmarks(
+        ways, np.argsort(-importance), most_hubs, MOST_WORK * max(count + len(indices), 10_000)
+    )
+    if not len(pool):
+        return None
+    lists = [part for side in spans for part in _gather(pool, side[component])]
+    return Labels(np.argsort(topological_order(indptr, indices, 0)).astype(np.int32)[component], Known(*lists))
+
+
+@compiled
+def _prune_landmarks(
+    ways: tuple[tuple[np.ndarray, np.ndarray], ...], order: np.ndarray, most_hubs: int, most_work: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Search from each hub in turn, backward (side 0) and forward (side 1), but not past what earlier hubs cover.
+
+    Return a pool of hubs' ranks, which is empty past a limit, and each list's start and length there, at [side, node].
+    A list moves to the end of the pool, with twice the room, whenever it is full.
+    """
+    count = len(order)
+    pool, spans = np.empty(4 * count, np.int32), np.zeros((2, count, 2), np.int64)
+    marked, seen, queue = np.full(count, -1, np.int32), np.full(count, -1), np.empty(count, np.int32)
+    used, hubs, work = 0, 0, 0
+    for turn in range(2 * count):
+        rank, side = turn // 2, turn % 2
+        indptr, indices = ways[side]
+        first, size = spans[1 - side, order[rank]]
+        for hub in pool[first : first + size]:
+            marked[hub] = turn
+        marked[rank] = -1
+        queue[0], head, tail = order[rank], 0, 1
+        while head < tail:
+            node = queue[head]
+            head += 1
+            first, size, at = spans[side, node, 0], spans[side, node, 1], 0
+            while at < size and marked[pool[first + at]] != turn:
+                at += 1
+            work += at
+            if at < size:
+                continue
+            if size & (size - 1) == 0:
+                if used + 2 * size + 1 > len(pool):
+                    pool = np.concatenate((pool, np.empty_like(pool)))
+                pool[used : used + size] = pool[first : first + size]
+                first, used = used, used + max(2 * size, 1)
+            pool[first + size], spans[side, node, 0], spans[side, node, 1] = rank, first, size + 1
+            hubs += 1
+            work += indptr[node + 1] - indptr[node]
+            for other in indices[indptr[node] : indptr[node + 1]]:
+                if seen[other] != turn:
+                    seen[other] = turn
+                    queue[tail] = other
+                    tail += 1
+        if hubs > most_hubs or work > most_work:
+            return pool[:0], spans
+    return pool, spans
+
+
+@compiled
+def _gather(pool: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    indptr = np.zeros(len(spans) + 1, np.int64)
+    indptr[1:] = np.cumsum(spans[:, 1])
+    indices = np.empty(indptr[-1], np.int32)
+    for node, (first, size) in enumerate(spans):
+        indices[indptr[node] : indptr[node + 1]] = pool[first : first + size]
+    return indptr, indices
+
+
+@compiled
+def _reaches(known: Known, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+    found = np.empty(len(src), np.bool_)
+    for i in range(len(src)):
+        found[i] = lists_meet(known, src[i], dst[i])
+    return found
+
+
+def sample_paths(upward: Graph, seed: int) -> Graph:
+    """Pairs (container, contained) from one walk out of each node, along edges that run to containers."""
+    containers, contained = _walk(upward.indptr, upward.indices, seed)
+    return link(upward.nodes, containers, contained)
+
+
+@compiled
+def _walk(indptr: np.ndarray, indices: np.ndarray, seed: int) -> np.ndarray:
+    pairs, size = np.empty((2, 0), np.int32), 0
+    for keep in range(2):  # count, then keep
+        pairs, size = np.empty((2, size), np.int32), 0
+        for first in range(len(indptr) - 1):
+            node = first
+            for step in range(WALK_STEPS):
+                if indptr[node] == indptr[node + 1]:
+                    break
+                node = indices[indptr[node] + below(seed, first * WALK_STEPS + step, indptr[node + 1] - indptr[node])]
+                if keep:
+                    pairs[0, size], pairs[1, size] = node, first
+                size += 1
+    return pairs

@@ -1,0 +1,1 @@
+"""What the models are written with, and what they share."""

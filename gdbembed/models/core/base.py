@@ -1,0 +1,157 @@
+"""What a model declares. The torch module, the fused steps, the SQL and the Cypher all derive from it."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, ClassVar, Self
+
+import sympy
+
+from gdbembed.models import MAX_DIM
+from gdbembed.models.core.formula import Expr, fmax, fmin, sqrt
+from gdbembed.runtime.errors import InputError
+
+if TYPE_CHECKING:
+    from gdbembed.models.core.init import Seed
+
+
+@dataclass(frozen=True)
+class Parameter:
+    """Learned numbers, kept within [low, high]. `rate` multiplies the learning rate."""
+
+    name: str
+    low: float = -math.inf
+    high: float = math.inf
+    rate: float = 1.0
+    binary: bool = False  # ends as bits, and carries the code penalty
+    fixed: int = 0  # how many leading entries keep their start
+
+
+class Symbols:
+    """`u.lo` is the symbol `u_lo`. The prefixes: u the container, v the contained, c what all nodes share."""
+
+    def __init__(self, prefix: str) -> None:
+        self._prefix = prefix
+
+    def __getattr__(self, name: str) -> Expr:
+        return sympy.Symbol(f"{self._prefix}_{name}")
+
+
+@dataclass(frozen=True)
+class Model:
+    """An energy, written as per-dimension `terms` that are summed, then a scalar `head`. Lower is likelier."""
+
+    dim: int
+
+    symmetric: ClassVar[bool] = False
+    min_dim: ClassVar[int] = 1
+    learning_rate: ClassVar[float] = 0.3
+
+    def __post_init__(self) -> None:
+        if not self.min_dim <= self.dim <= MAX_DIM:
+            raise InputError(f"{self.name} needs a dimension from {self.min_dim} to {MAX_DIM}, not {self.dim}.")
+
+    def fields(self) -> Sequence[Parameter]:
+        """The vectors of each node."""
+        return [Parameter("point")]
+
+    def shared(self) -> Sequence[Parameter]:
+        """Vectors common to all nodes, for use in `terms`."""
+        return []
+
+    def scalars(self) -> Sequence[Parameter]:
+        """Learned numbers, for use in `head`."""
+        return []
+
+    def constants(self) -> dict[str, float]:
+        """Numbers that are not learned, as published."""
+        return {}
+
+    def training_constants(self, cooled: float) -> dict[str, float]:
+        """The constants while training, where `cooled` runs from 0 to 1 over its last part."""
+        return self.constants()
+
+    def terms(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        raise NotImplementedError
+
+    def head(self, sums: Sequence[Expr], c: Symbols) -> Expr:
+        """The energy. By default the sum of the only term."""
+        return sums[0]
+
+    def bounds(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr] | None:
+        """Cheaper terms, from zero up to the real ones, under a rising head. Exact top-k queries prune with them."""
+        return None
+
+    def pace(self, norm2: Expr) -> Expr:
+        """The coordinate length of a unit step at a node whose numbers have this squared norm."""
+        return sympy.S.One
+
+    def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
+        """Fields to replace after an update, beyond clipping them to their ranges."""
+        return {}
+
+    def start(self, seed: "Seed") -> Mapping[str, Any]:
+        """A value for every field, shared vector and scalar; each is broadcast to its shape. Fields are those of `seed.rows`."""
+        raise NotImplementedError
+
+    def fillers(self) -> Mapping[str, int]:
+        """Published columns that hold one value throughout, so that a family of models has one shape."""
+        return {}
+
+    def generality(self, values: Mapping[str, Any]) -> Any:
+        """A number for each node that falls from container to contained, or None for a model with no such order."""
+        return None
+
+    def curvature(self, values: Mapping[str, Any]) -> float | None:
+        """The curvature of the space, for a model that has one."""
+        return None
+
+    @property
+    def name(self) -> str:
+        return type(self).__module__.rpartition(".")[2].replace("_", "-")
+
+    @property
+    def width(self) -> int:
+        """The length of each vector."""
+        return self.dim
+
+    @property
+    def numbers(self) -> int:
+        """Learned numbers per node, as the papers count them."""
+        return sum(self.width - field.fixed for field in self.fields())
+
+    @classmethod
+    def within(cls, params: int, **options: Any) -> Self:
+        """The largest model with at most `params` numbers per node."""
+        for dim in range(min(params, MAX_DIM + 1), cls.min_dim - 1, -1):
+            if dim <= MAX_DIM and (model := cls(dim=dim, **options)).numbers <= params:
+                return model
+        raise InputError(f"{params} numbers per node are too few for this model.")
+
+    def describe(self) -> dict[str, Any]:
+        """The arguments of `models.create` that give this model again."""
+        return {"name": self.name, **asdict(self)}
+
+    @cached_property
+    def formula(self) -> "Formula":
+        u, v, c = map(Symbols, "uvc")
+        terms = self.terms(u, v, c)
+        sums = sympy.symbols(f"s_:{len(terms)}")
+        return Formula(terms, sums, self.head(sums, c), self.bounds(u, v, c))
+
+
+@dataclass(frozen=True)
+class Formula:
+    """A model's energy over the symbols u_FIELD, v_FIELD, c_NAME, and s_0, s_1, ... for the sums."""
+
+    terms: Sequence[Expr]
+    sums: Sequence[Expr]
+    head: Expr
+    bounds: Sequence[Expr] | None
+
+
+def in_shell(x: Expr, norm2: Expr, inner: float, outer: float) -> Expr:
+    """A coordinate of the nearest point whose norm lies between `inner` and `outer`."""
+    norm = sqrt(norm2 + 1e-20)
+    return x * fmax(fmin(1, outer / norm), inner / norm)

@@ -1,0 +1,185 @@
+"""What the graph tells a model before training."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import cached_property, partial, wraps
+from itertools import pairwise
+from typing import Any, cast
+
+import numpy as np
+
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime.jit import Result, at, compiled, cores, fetch_row, parallel, prefetch
+from gdbembed.runtime.spill import aligned
+
+ROUNDS = 24
+STAY = 0.1  # the share of its own point that a node keeps in a round, without which two-sided graphs oscillate
+WHITENING = 0.7
+AHEAD = 24  # edges by which memory is fetched before it is needed
+
+
+@dataclass
+class Seed:
+    """A graph whose edges run from container to contained, and what training is for: predict, reconstruct or reach.
+
+    A model starts a block of nodes at a time. `position`, `height` and the degrees are those of the block, `rows`.
+    """
+
+    graph: Graph
+    width: int
+    goal: str = "predict"
+    number: int = 0
+    threads: int | None = None
+    one_way: float = 0.0  # from 0 to 1: how sure it is that an edge's reverse is no edge
+    closed: bool = False  # paths are to be embedded, or nearly every path is an edge already
+    mapped: bool = False  # keep what has a row for every node in files
+    built: bool = False  # set by a model whose start holds the graph already, so that training only touches it up
+    rows: slice = field(default_factory=lambda: slice(None))
+    _known: dict[Any, Any] = field(default_factory=dict)
+
+    @cached_property
+    def random(self) -> np.random.Generator:
+        return np.random.default_rng([self.number, 2])
+
+    def matrix(self) -> np.ndarray:
+        return aligned(self.graph.num_nodes, self.width, mapped=self.mapped)
+
+    @property
+    def position(self) -> np.ndarray:
+        """Unit rows, alike for nodes that are near in the graph."""
+        return _positions(self)[self.rows]
+
+    @property
+    def height(self) -> np.ndarray:
+        """A level for each node, about 1 above its members', as a column. It is flat unless edges run one way."""
+        return _heights(self)[self.rows]
+
+    @property
+    def out_degree(self) -> np.ndarray:
+        return self.graph.indptr[1:][self.rows] - self.graph.indptr[:-1][self.rows]
+
+    @property
+    def in_degree(self) -> np.ndarray:
+        return self.graph.in_degree[self.rows]
+
+
+def once(function: Callable[[Seed], Result]) -> Callable[[Seed], Result]:
+    """For what concerns the whole graph: every block of a seed gets the same result."""
+
+    @wraps(function)
+    def remembered(seed: Seed) -> Result:
+        if function not in seed._known:
+            seed._known[function] = function(seed)
+        return cast(Result, seed._known[function])
+
+    return remembered
+
+
+@once
+def _heights(seed: Seed) -> np.ndarray:
+    graph, height = seed.graph, np.zeros(seed.graph.num_nodes, np.float32)
+    if seed.one_way:
+        surplus, degree = graph.out_degree - graph.in_degree, np.maximum(graph.out_degree + graph.in_degree, 1)
+        for _ in range(ROUNDS):
+            height += (1 - STAY) * ((_sum_around(graph.indptr, graph.indices, height) + surplus) / degree - height)
+    return min(seed.one_way, 1) * (height - np.median(height))[:, None]
+
+
+@once
+def _positions(seed: Seed) -> np.ndarray:
+    """Random points are averaged over each node's neighbours, round after round. On a graph with hubs that leaves few
+    directions in use, so the weaker ones are then stretched back out.
+    """
+    graph, old, new = seed.graph.undirected(), seed.matrix(), seed.matrix()
+    seed.random.standard_normal(dtype=np.float32, out=old)
+    pieces = (seed.threads or cores()) if len(graph.indices) > 50_000 else 1
+    cuts = np.searchsorted(
+        graph.indptr + np.arange(len(old) + 1), np.linspace(0, len(graph.indices) + len(old), pieces + 1)
+    )
+    # A graph with hardly more nodes than dimensions would collapse to a few points.
+    for _ in range(min(ROUNDS, graph.num_nodes // 8)):
+        parallel(partial(_average, graph.indptr, graph.indices, old, _mean(old), new), pairwise(cuts), seed.threads)
+        old, new = new, old
+    old -= _mean(old)
+    variances, axes = np.linalg.eigh(_scatter(old))
+    stretch = (axes * (variances + 1e-4 * variances.max() + 1e-30) ** (-WHITENING / 2)) @ axes.T
+    _stretch(old, stretch.astype(np.float32))
+    return old
+
+
+@compiled
+def _sum_around(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> np.ndarray:
+    """For each node, the sum over its targets and its sources."""
+    both = np.zeros((len(values), 2), np.float32)  # a node's value and its sum share a cache line
+    both[:, 0] = values
+    for node in range(len(values)):
+        total = np.float32(0)
+        for edge in range(indptr[node], indptr[node + 1]):
+            prefetch(at(both, indices[min(edge + AHEAD, len(indices) - 1)]))
+            total += both[indices[edge], 0]
+            both[indices[edge], 1] += values[node]
+        both[node, 1] += total
+    return both[:, 1]
+
+
+@compiled
+def _mean(points: np.ndarray) -> np.ndarray:
+    total = np.zeros(points.shape[1])
+    for point in points:
+        for i in range(len(point)):
+            total[i] += point[i]
+    return (total / len(points)).astype(np.float32)
+
+
+@compiled
+def _normalise(point: np.ndarray) -> None:
+    squares = np.float32(1e-30)
+    for value in point:
+        squares += value * value
+    scale = np.float32(1) / np.sqrt(squares)
+    for i in range(len(point)):
+        point[i] *= scale
+
+
+@compiled
+def _average(
+    indptr: np.ndarray, indices: np.ndarray, old: np.ndarray, mean: np.ndarray, new: np.ndarray, span: tuple[int, int]
+) -> None:
+    width = old.shape[1]
+    total = np.empty(width, np.float32)
+    for node in range(*span):
+        total[:] = 0
+        for edge in range(indptr[node], indptr[node + 1]):
+            fetch_row(old, indices[min(edge + AHEAD, len(indices) - 1)])
+            other = indices[edge]
+            for i in range(width):
+                total[i] += old[other, i]
+        share = np.float32((1 - STAY) / max(indptr[node + 1] - indptr[node], 1))
+        for i in range(width):
+            new[node, i] = share * total[i] + np.float32(STAY) * old[node, i] - mean[i]
+        _normalise(new[node])
+
+
+# These two stand in for BLAS, whose sums may depend on its number of threads.
+
+
+@compiled
+def _scatter(points: np.ndarray) -> np.ndarray:
+    total = np.zeros((points.shape[1], points.shape[1]))
+    for point in points[:: 1 + len(points) // 20_000]:
+        for i in range(len(point)):
+            for j in range(len(point)):
+                total[i, j] += point[i] * point[j]
+    return total
+
+
+@compiled
+def _stretch(points: np.ndarray, matrix: np.ndarray) -> None:
+    result = np.empty(points.shape[1], np.float32)
+    for point in points:
+        result[:] = 0
+        for i in range(len(point)):
+            for j in range(len(point)):
+                result[j] += point[i] * matrix[i, j]
+        _normalise(result)
+        point[:] = result

@@ -1,0 +1,1 @@
+"""What every part needs of the machine: errors, files, memory, compiled code, threads and ranks."""

@@ -1,0 +1,1 @@
+"""Which edges are trained on or held out, in which order, and against which negatives."""

@@ -1,0 +1,1 @@
+"""Embeddings in a database: the stored format, the connector protocol, and the `Database` that users hold."""

@@ -1,0 +1,61 @@
+"""Formulas as text, for a connector to print in its own language."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from functools import partial, partialmethod
+from typing import Any
+
+from gdbembed import models
+from gdbembed.evaluation.calibration import probability_formula
+from gdbembed.models.core.formula import Expr, Program
+from gdbembed.storage.stored_queries import Manifest
+
+
+@dataclass(frozen=True)
+class Text:
+    """An expression in an infix language. `binding` is 1 for a sum, 2 for a product, and 3 for what needs no brackets."""
+
+    text: str
+    binding: int = 3
+
+    def infix(self, operator: str, binding: int, other: "Text") -> "Text":
+        left = self.text if self.binding >= binding else f"({self.text})"
+        right = other.text if other.binding > binding else f"({other.text})"
+        return Text(f"{left} {operator} {right}", binding)
+
+    __add__ = partialmethod(infix, "+", 1)
+    __sub__ = partialmethod(infix, "-", 1)
+    __mul__ = partialmethod(infix, "*", 2)
+    __truediv__ = partialmethod(infix, "/", 2)
+
+
+class Printer:
+    """`templates` has a format string for each function that the language has; `number` spells a float."""
+
+    def __init__(self, templates: Mapping[str, str], number: Callable[[float], str]) -> None:
+        self.functions: dict[str, Callable[..., Any]] = {name: partial(_fill, text) for name, text in templates.items()}
+        self.functions["number"] = lambda value: Text(number(value), 3 if value >= 0 else 2)
+
+    def __call__(self, expressions: Sequence[Expr], symbol: Callable[[str], str]) -> list[str]:
+        program = Program(expressions, native=self.functions.keys())
+        return [result.text for result in program(self.functions, lambda name: Text(symbol(name)))]
+
+
+def _fill(template: str, *arguments: Text) -> Text:
+    return Text(template.format(*(argument.text for argument in arguments)))
+
+
+class Stored:
+    """The formulas of a stored embedding. Their symbols c_NAME are the manifest's `constants`."""
+
+    def __init__(self, manifest: Manifest) -> None:
+        self.manifest, self.constants = manifest, manifest["constants"]
+        self.model = models.create(**manifest["model"])
+        self.formula = self.model.formula
+        self.probability = probability_formula()  # of the symbol io_energy
+        self.fields = [field.name for field in self.model.fields()]
+        self.vectors = [vector.name for vector in self.model.shared()]
+
+    def ends(self, incoming: bool = False) -> tuple[str, str]:
+        """The formula's prefixes for an edge's source and target, or for its target and source."""
+        return ("v", "u") if self.manifest["flipped"] != incoming else ("u", "v")

@@ -1,0 +1,69 @@
+"""Long training saves its state now and then, and the same job goes on from there. Nothing needs these files."""
+
+import hashlib
+import json
+import os
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gdbembed.engines.layout import Layout, State
+from gdbembed.runtime.files import folder, replacing
+from gdbembed.runtime.progress import log
+from gdbembed.runtime.spill import aligned
+
+ABANDONED_AFTER = 7 * 86_400
+
+
+class Checkpoints:
+    """Those of one job. Each stage's is NumPy arrays and a JSON note, with no pickle and no key of any node."""
+
+    def __init__(self, job: object, layout: Layout, mapped: bool = False) -> None:
+        """With `mapped`, a table is loaded into a file."""
+        self.folder, self.layout, self.mapped = folder("checkpoints"), layout, mapped
+        self.every = float(os.environ.get("GDBEMBED_CHECKPOINT_SECONDS", 30))
+        self.job, self.began, self.due = _digest(job), time.monotonic(), time.monotonic() + self.every
+
+    def _path(self, stage: object) -> Path:
+        return self.folder / f"gdbembed-{self.job}-{_digest(stage)}.npz"
+
+    def load(self, stage: object) -> tuple[State, dict[str, Any]] | None:
+        # A damaged zip file can raise nearly anything, and every cause calls for a fresh start.
+        with suppress(Exception), np.load(self._path(stage)) as saved:
+            history = saved["history"]
+            table = aligned(len(history), self.layout.row, mapped=self.mapped)
+            for rows in self.layout.blocks(len(table)):
+                table[rows] = saved[f"rows{rows.start}"]
+            state = State(table, saved["shared"], history, saved["shared_history"])
+            return state, json.loads(str(saved["note"]))
+        return None
+
+    def wanted(self, finished: bool) -> bool:
+        """A stage's last state is kept as well, once the job has proved long."""
+        return time.monotonic() >= (self.began + self.every if finished else self.due)
+
+    def save(self, stage: object, state: State, note: dict[str, Any]) -> None:
+        began = time.monotonic()
+        try:
+            self.folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+            with replacing(self._path(stage)) as file:
+                arrays = {name: array for name, array in vars(state).items() if name != "table"}
+                arrays |= {f"rows{rows.start}": state.table[rows] for rows in self.layout.blocks(len(state.table))}
+                np.savez(file, allow_pickle=False, note=json.dumps(note), **arrays)
+        except OSError as error:
+            log.warning(f"No checkpoint could be saved ({error}); training goes on")
+        self.due = time.monotonic() + (self.every and max(self.every, 20 * (time.monotonic() - began)))
+
+    def clear(self) -> None:
+        """Remove this job's files, and any that another abandoned."""
+        with suppress(OSError):
+            for path in self.folder.glob("*gdbembed-*.*"):
+                if self.job in path.name or time.time() - path.stat().st_mtime > ABANDONED_AFTER:
+                    path.unlink()
+
+
+def _digest(value: object) -> str:
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]

@@ -1,0 +1,119 @@
+"""The memory that training needs, and the refusal of a job that cannot fit.
+
+The figures follow the arrays that each stage holds; `python -m benchmarks.scale` compares them with real peaks.
+"""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gdbembed import models
+from gdbembed.engines.layout import Layout
+from gdbembed.graph.graph import Graph
+from gdbembed.models.core.base import Model
+from gdbembed.runtime import spill
+from gdbembed.runtime.errors import InputError, amount
+from gdbembed.runtime.jit import cores
+from gdbembed.runtime.ranks import Ranks
+from gdbembed.settings import Settings
+
+PROGRAM, TORCH = 410 * 2**20, 450 * 2**20
+ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
+MOST_NODES, MOST_EDGES = 100_000, 3_000_000
+MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
+
+
+class Size(NamedTuple):
+    nodes: int  # that have an edge
+    edges: int
+    directed: bool = True
+    key_bytes: float = 8  # for each node
+
+    @staticmethod
+    def of(graph: Graph) -> "Size":
+        nodes = int(np.count_nonzero(graph.has_edges))
+        return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1))
+
+
+def compared(size: Size) -> Size:
+    """At most how much of a graph spaces of points are compared on: all of it, or a sample of a fifth of the limits."""
+    if size.nodes <= MOST_NODES and size.edges <= MOST_EDGES:
+        return size
+    return size._replace(nodes=min(size.nodes, MOST_NODES // 5), edges=min(size.edges, MOST_EDGES // 5))
+
+
+def fits_at_once(size: Size, threads: int) -> int:
+    """How many candidates of points are fitted side by side: no more than take a quarter of the memory."""
+    return int(np.clip(spill.room() / 4 // _fit_bytes(size), 1, min(threads, 18)))
+
+
+def _fit_bytes(size: Size) -> int:
+    """Above zero even for a size that was estimated from a sample with no node in it."""
+    return 14_000 * max(compared(size).nodes, 1) + 250 * compared(size).edges
+
+
+def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool = False, ranks: int = 1) -> int:
+    """The peak of a whole `train` command, write-back included; with several ranks, that of rank 0."""
+    nodes, given = size.nodes, size.edges * (1 if size.directed else 2)
+    seen = 2 * size.edges if model.symmetric else given
+    row, width = 4 * Layout(model).row, 4 * model.width
+    table, whole, kept = row * nodes / ranks, nodes * (ranks == 1 and not spilled), not spilled
+    vectors, buffered = width * len(model.fields()), min(nodes, ROW_GROUP * (cores() + 1))
+    graphs = 3 * (4 * seen * kept + 16 * nodes)  # as given, less the held-out edges, and reversed
+    stages = {
+        "read": 190 * nodes + 10 * given * kept,
+        "start": graphs + max(24 * size.edges * kept, 8 * size.edges * kept + 2 * width * whole),
+        "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, width * whole, 50 * nodes),
+        "suggest": (graphs + table + 12 * seen + (60 + 16 * settings.suggestions) * nodes) * bool(settings.suggestions),
+        "reach": (table + 38 * given + 150 * nodes) * settings.reach,
+        "write": 4 * given * kept + table + vectors * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
+    }
+    if choosing := settings.model == "auto" and model.symmetric:
+        stages["select"] = graphs + fits_at_once(size, cores()) * _fit_bytes(size)
+    return int(PROGRAM + TORCH * (ranks > 1 or choosing) + size.key_bytes * nodes + max(stages.values()))
+
+
+def must_spill(size: Size, model: Model, settings: Settings, ranks: Ranks | None = None, sharded: bool = True) -> bool:
+    """Whether the job fits only with its edges in files. If it cannot fit even so, the error says what would."""
+    have, count = spill.room() // (ranks.local_count if ranks else 1), ranks.count if ranks and sharded else 1
+    if (needed := training_bytes(size, model, settings, True, count)) <= have:
+        return training_bytes(size, model, settings, False, count) > have
+    raise InputError(
+        f"This job needs about {amount(needed)} of memory even with its edges on disk, and {amount(have)} is free. "
+        f"{_remedy(size, model, settings, have, count)}."
+    )
+
+
+def check_refresh(size: Size, model: Model, settings: Settings) -> None:
+    """A refresh holds the last version beside the new one."""
+    last = (12 * Layout(model).row + 100) * size.nodes + 8 * size.edges * (1 if size.directed else 2)
+    if (needed := training_bytes(size, model, replace(settings, model=model.name)) + last) > (have := spill.room()):
+        raise InputError(
+            f"A refresh needs about {amount(needed)} of memory, and {amount(have)} is free. `gdbembed train` takes the "
+            f"same stored settings and needs {amount(last)} less."
+        )
+
+
+def _remedy(size: Size, model: Model, settings: Settings, have: int, ranks: int) -> str:
+    def fits(model: Model, settings: Settings, ranks: int = ranks) -> bool:
+        return training_bytes(size, model, settings, True, ranks) <= MARGIN * have - RESERVE
+
+    def remedies(less: Settings, flags: list[str]) -> Iterator[str]:
+        named = replace(less, model=model.name)
+        smaller = (models.create(model.name, dim) for dim in range(model.dim, 1, -1))
+        if flags and fits(model, less):
+            yield " ".join(flags)
+        elif found := next((one for one in smaller if fits(one, named)), None):
+            yield " ".join([f"--model {model.name} --dim {found.dim}", *flags])
+        if not fits(model, less) and (count := next((n for n in range(ranks + 1, 65) if fits(model, named, n)), None)):
+            yield " ".join([f"torchrun on {count} such machines", *["and"] * bool(flags), *flags])
+
+    flags = ["--no-suggestions"] * bool(settings.suggestions) + ["--no-reach"] * settings.reach
+    ways = list(remedies(settings, []))
+    if flags:
+        ways += remedies(replace(settings, reach=False, suggestions=0), flags)
+    return (
+        f"It would fit with {', or with '.join(ways[:3])}" if ways else "Free that much, or embed a part of the graph"
+    )

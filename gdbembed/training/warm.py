@@ -1,0 +1,189 @@
+"""A changed graph's embedding from the last one. Only the nodes that the change touches are trained; the rest stay."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gdbembed.embedding import Embedding
+from gdbembed.engines.layout import Layout, State
+from gdbembed.engines.scorer import Scorer
+from gdbembed.evaluation.metrics import pair_wins, standard_error
+from gdbembed.graph.builder import link
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.pairs import Pairs, are_negatives, sample_edges
+from gdbembed.models.core.init import Seed
+from gdbembed.sampling.split import MOST_HELD_OUT, Split, spare, uniform_negatives
+from gdbembed.suggestions.ranker import Ranker
+from gdbembed.training.hyperparameters import Recipe
+from gdbembed.training.state import Run
+from gdbembed.training.trainer import Findings, Trainer
+
+EPOCHS, RATE = 8, 0.5
+REPLAYED = 12  # about how many of a touched node's old edges it trains on, beside its new ones
+FEWEST_TO_MEASURE = 100
+STILL = 1e30  # an Adagrad history that leaves no step
+
+
+def _absent(graph: Graph, pairs: Pairs) -> np.ndarray:
+    """Which pairs, with −1 for an unknown node, are no edge."""
+    src, dst = pairs.clip(min=0).astype(np.int64)
+    return (pairs < 0).any(axis=0) | are_negatives(graph.indptr, graph.indices, src, dst)
+
+
+def _edges_where(graph: Graph, chosen: Callable[[Pairs], np.ndarray]) -> Pairs:
+    parts = [edges[:, chosen(edges)] for edges in map(np.stack, graph.blocks())]
+    return np.hstack([np.empty((2, 0), np.int64), *parts], dtype=np.int64)
+
+
+@dataclass
+class Change:
+    old: Graph
+    new: Graph
+
+    @cached_property
+    def before(self) -> np.ndarray:
+        """Each node's number in the old graph, or −1."""
+        found = self.old.nodes.numbers_of(self.new.nodes)
+        found[
+            np.isin(found, np.flatnonzero(np.bincount(found + 1)[1:] > 1))
+        ] = -1  # text keys such as 7 and 007 for a number
+        return found
+
+    @cached_property
+    def added(self) -> Pairs:
+        return _edges_where(self.new, lambda edges: _absent(self.old, self.before[edges]))
+
+    @cached_property
+    def removed(self) -> Pairs:
+        """In the new numbers, with −1 for a node that is gone."""
+        after = np.full(self.old.num_nodes + 1, -1)
+        after[self.before] = np.arange(self.new.num_nodes)
+        return after[_edges_where(self.old, lambda edges: _absent(self.new, after[edges]))]
+
+    @property
+    def share(self) -> float:
+        before = max(len(self.old.indices), 1)  # `erase` may leave a version with no edge
+        return max(self.added.shape[1], self.removed.shape[1]) / before
+
+    def summary(self) -> dict[str, int]:
+        each, kept = 1 if self.new.directed else 2, int((self.before >= 0).sum())
+        edges = {"edges_added": self.added.shape[1] // each, "edges_removed": self.removed.shape[1] // each}
+        return edges | {"nodes_added": self.new.num_nodes - kept, "nodes_removed": self.old.num_nodes - kept}
+
+
+class Warm:
+    def __init__(self, trainer: Trainer, last: Embedding, change: Change) -> None:
+        self.trainer, self.last, self.model = trainer, last, last.model
+        self.graph, self.random = trainer.seen_by(last.model), np.random.default_rng([last.settings.seed, 11])
+        # A symmetric model sees a directed graph without direction, and so another change.
+        self.change = change if self.graph is change.new else Change(last.scorer.graph, self.graph)
+        self.recipe = Recipe(
+            **{key: value for key, value in last.record["recipe"].items() if key not in ("epochs", "built")}
+        )
+
+    def _start(self, graph: Graph) -> State:
+        """Known nodes as they were. A new one starts at the mean of its placed neighbours, or cold if it has none."""
+        layout, last, before = Layout(self.model), self.last, self.change.before
+        state = layout.pack(
+            {name: value[before] if name in layout.fields else value for name, value in last.values.items()},
+            graph.num_nodes,
+        )
+        state.history[:] = np.where(before >= 0, last.columns["history"].to_numpy()[before], 0)
+        state.shared_history[:] = STILL
+        placed = before >= 0
+        if not placed.all():
+            around = graph.undirected().adjacency(np.float32)
+            for _ in range(20):
+                rows = np.flatnonzero(~placed)
+                weights = around[rows].multiply((placed / np.sqrt(np.diff(around.indptr))).astype(np.float32)).tocsr()
+                reached = weights.sum(axis=1) > 0
+                state.table[rows[reached]] = (weights @ state.table)[reached] / weights.sum(axis=1)[reached, None]
+                placed[rows[reached]] = True
+            if not placed.all():
+                oriented = graph.reversed() if self.recipe.flipped else graph
+                cold = layout.start(Seed(oriented, self.model.width, number=last.settings.seed))
+                state.table[~placed] = cold.table[~placed]
+        return state
+
+    def _train(self, stage: str, graph: Graph, added: Pairs) -> Run:
+        touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed]))
+        chance = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree), 0).astype(np.float32)
+        replayed = _edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
+        src, dst = np.hstack([added, replayed])
+        lesson = link(graph.nodes, src, dst, graph.directed)
+        state = self._start(graph)
+        kept, state.history[~touched] = state.history[~touched], STILL
+        trainer, recipe = self.trainer, replace(self.recipe, learning_rate=RATE * self.recipe.learning_rate)
+
+        def begin(saved: State | None) -> Run:
+            return Run(
+                self.model,
+                recipe,
+                trainer.settings,
+                graph,
+                trainer.device,
+                trainer.threads,
+                saved or state,
+                lesson if lesson.num_edges else graph,
+            )
+
+        fit = trainer.fitter(self.model, self.last.graph.fingerprint)
+        run = fit(stage, begin, EPOCHS)[0]
+        fit.checkpoints.clear()
+        history = run.engine.state.history
+        history[np.flatnonzero(~touched)] = run.engine.from_host(kept)
+        return run
+
+    def _split(self) -> Split | None:
+        """Half of the new edges, since the old model has seen all the others."""
+        added = self.change.added
+        added = added if self.graph.directed else added[:, added[0] < added[1]]
+        held = spare(
+            self.graph, added[:, self.random.permutation(added.shape[1])[: min(added.shape[1] // 2, MOST_HELD_OUT)]]
+        )
+        return (
+            Split(self.graph, self.graph.without(*held), held[:, :0], held)
+            if held.shape[1] >= FEWEST_TO_MEASURE
+            else None
+        )
+
+    def _loss_against_last(self, scorer: Scorer, edges: Pairs) -> float:
+        """By how much AUC the new model is surely worse than the last, on those of these edges that both can score."""
+        before = self.change.before
+        edges, negatives = (
+            p[:, (before[p] >= 0).all(axis=0)] for p in (edges, uniform_negatives(self.graph, 20_000, self.random))
+        )
+        if not edges.size or not negatives.size:
+            return 0.0
+        gap = pair_wins(self.last.scorer(before[edges]), self.last.scorer(before[negatives])) - pair_wins(
+            scorer(edges), scorer(negatives)
+        )
+        return float(gap.mean() - 3 * standard_error(gap))
+
+    def run(self) -> tuple[Embedding, float]:
+        """The new embedding, and its sure loss of AUC against the last one."""
+        trainer, last, added, losses = self.trainer, self.last, self.change.added, []
+        ranker = last.record.get("ranker")
+        findings = Findings(
+            last.metrics | {"carried_forward": True} if last.metrics else {},
+            last.calibration,
+            ranker and Ranker.from_json(ranker),
+        )
+        if split := self._split():
+            with trainer.seconds("train"):
+                scorer = self._train("Measuring", split.training, added[:, ~_absent(split.training, added)]).scorer(
+                    self.graph
+                )
+            findings = trainer.examine(scorer, split, findings)
+            losses.append(self._loss_against_last(scorer, split.measuring))
+            del scorer, split
+        with trainer.seconds("train"):
+            run = self._train("Training", self.graph, added)
+        losses.append(self._loss_against_last(run.scorer(self.graph), sample_edges(self.graph, 20_000, self.random)))
+        record: dict[str, Any] = {
+            key: last.record[key] for key in ("recipe", "curve", "selection") if key in last.record
+        }
+        return trainer.finish(self.model, run.engine.host_state(), last.flipped, findings, record), max(losses)

@@ -1,0 +1,1 @@
+"""What users run, from a graph or a database to a result."""

@@ -1,0 +1,55 @@
+"""Why an edge has its energy."""
+
+from typing import Any
+
+import numpy as np
+
+from gdbembed.embedding import Embedding
+from gdbembed.models.core.formula import Program
+from gdbembed.runtime.errors import InputError
+
+FUNCTIONS: dict[str, Any] = {
+    name: getattr(np, name) for name in ("exp", "log", "log1p", "sqrt", "fabs", "fmax", "fmin")
+}
+FUNCTIONS |= {"number": float, "above": lambda a, b, yes, no: np.where(a > b, yes, no)}
+
+
+def explain(
+    embedding: Embedding, src: Any, dst: Any, src_type: str | None = None, dst_type: str | None = None
+) -> list[dict[str, Any]]:
+    """For each dimension of a box model: whether the codes select it, and its part of the energy. Largest first."""
+    model, nodes = embedding.model, embedding.graph.nodes
+    if not model.formula.bounds:
+        raise InputError(f"Only a box model's energy is a sum over dimensions, and this is {model.name}.")
+    ends = nodes.find([src], src_type)[0], nodes.find([dst], dst_type)[0]
+    if unknown := [key for key, number in zip((src, dst), ends) if number < 0]:
+        raise InputError(f"No node {unknown[0]!r} in the embedding.")
+    values = {
+        f"{end}_{f.name}": embedding.values[f.name][node]
+        for end, node in zip("vu" if embedding.flipped else "uv", ends)
+        for f in model.fields()
+    }
+    values |= {
+        f"c_{name}": value
+        for name, value in (model.constants() | {p.name: embedding.values[p.name] for p in model.shared()}).items()
+    }
+    numbers = {name: np.asarray(value, np.float64) for name, value in values.items()}
+    terms = np.stack(Program(model.formula.terms, FUNCTIONS)(FUNCTIONS, numbers.__getitem__))
+    used = int(terms.sum(axis=1).argmin())  # of several global codes, the one that decides
+    codes = (
+        {"src_code": "v_code", "dst_code": "u_code"}
+        if embedding.flipped
+        else {"src_code": "u_code", "dst_code": "v_code"}
+    )
+    codes = {shown: name for shown, name in (codes | {"code": f"c_code{used}"}).items() if name in numbers}
+    rows = [
+        {
+            "dimension": i + 1,
+            **{shown: f"{numbers[name][i]:.3g}" for shown, name in codes.items()},
+            "selected": all(numbers[name][i] > 0 for name in codes.values()),
+            "energy": float(part),
+            "share": float(part / max(terms[used].sum(), 1e-12)),
+        }
+        for i, part in enumerate(terms[used])
+    ]
+    return sorted(rows, key=lambda row: (-row["energy"], not row["selected"]))  # type: ignore[operator]

@@ -1,0 +1,148 @@
+"""Whole jobs on a database, as the commands run them."""
+
+import time
+from collections.abc import Callable
+from dataclasses import asdict
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
+from gdbembed.runtime.ranks import Ranks
+from gdbembed.settings import Settings
+from gdbembed.storage.database import Database, Source, is_outdated
+from gdbembed.storage.stored_queries import NAME, Manifest
+from gdbembed.workflows.unpublished import Unpublished
+
+if TYPE_CHECKING:
+    from gdbembed.graph.graph import Graph
+
+OUTDATED = "an earlier release wrote its stored queries"
+LEFT_OUT = {
+    "duplicates": "duplicate edges",
+    "loops": "self-loops",
+    "null_ends": "edges with a NULL end",
+    "unknown_ends": "edges to unknown nodes",
+}
+
+
+def train(
+    db: Database,
+    name: str = NAME,
+    source: Source | None = None,
+    settings: dict[str, Any] | None = None,
+    *,
+    reset: bool = False,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Progress = silent,
+    ranks: Ranks | None = None,
+) -> dict[str, Any]:
+    """Read, train from a cold start, and publish. Stored settings fill in those not given, unless `reset`."""
+    from gdbembed.engines import devices
+    from gdbembed.training import memory
+    from gdbembed.training import trainer as training
+
+    began, seconds = time.perf_counter(), Stopwatch()
+    chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
+    training.model_for(chosen), devices.resolve(device)  # refuse these before the read
+
+    def check(nodes: int, edges: int, directed: bool) -> None:
+        memory.must_spill(memory.Size(nodes, edges, directed), training.model_for(chosen, directed), chosen, ranks)
+
+    with db.lock(name):
+        with seconds("read"):
+            graph = read_for_writing(db, name, source or {}, check)
+        result = Unpublished(db, graph, ("train", chosen), name)
+        result.publish(
+            result.load() or training.Trainer(graph, chosen, device, threads, progress, seconds, ranks).run()
+        )
+    return outcome("published", name, db.published(name), began)
+
+
+def select(
+    db: Database, name: str = NAME, source: Source | None = None, *, dry_run: bool = False, **options: Any
+) -> dict[str, Any]:
+    """Read, compare candidates and, unless `dry_run`, publish the winner. `options` are those of `gdbembed.select`."""
+    from gdbembed.selection.selector import select
+
+    began = time.perf_counter()
+    if dry_run:
+        return {"outcome": "dry run", **select(db.read(name=name, **source or {}), **options).summary()}
+    with db.lock(name):
+        graph = read_for_writing(db, name, source or {})
+        asked = sorted(item for item in options.items() if item[0] not in ("progress", "ranks", "threads"))
+        result = Unpublished(db, graph, ("select", asked), name)
+        if not (embedding := result.load()):
+            selection = select(graph, **options)
+            summary, embedding = selection.summary(), selection.best
+            embedding.record["selection"] = summary
+        result.publish(embedding)
+    return dict(embedding.record["selection"]) | outcome("published", name, db.published(name), began)
+
+
+def read_for_writing(
+    db: Database, name: str, options: Source, check: Callable[[int, int, bool], None] | None = None
+) -> "Graph":
+    """`check` is given about how many nodes and edges there are and whether those are directed, ahead of the read."""
+    source = db.source(name=name, **options)
+    db.check_writable(source, name)
+    if check and (size := db.size(source)):
+        check(*size, not source["undirected"])
+    graph = db.read_source(source)
+    ignored = ", ".join(f"{count:,} {LEFT_OUT[kind]}" for kind, count in graph.ignored.items() if count)
+    log.info(f"{graph.num_nodes:,} nodes and {graph.num_edges:,} edges" + (ignored and f"; ignored {ignored}"))
+    return graph
+
+
+def _with_stored(given: dict[str, Any], manifest: Manifest | None) -> Settings:
+    given = {key: value for key, value in given.items() if value is not None}
+    stored = dict(manifest["settings"]) if manifest else {}
+    stored |= stored.pop("options", {})
+    outdated: set[str] = set()
+    if given.keys() & {"dim", "params"}:
+        outdated |= {"dim", "params", "d_bin"}
+    if manifest and given.get("model", stored["model"]) != stored["model"]:
+        outdated |= {"dim", "params", "learning_rate", "family", *manifest["settings"]["options"]}
+    defaults = asdict(Settings())
+    kept = {
+        key: value for key, value in stored.items() if key not in outdated | given.keys() and value != defaults.get(key)
+    }
+    if kept:
+        log.info(
+            f"Stored settings: {', '.join(f'{key} {value}' for key, value in kept.items())} (--reset forgets them)"
+        )
+    return Settings.of(**kept, **given)
+
+
+def outcome(what: str, name: str, manifest: Manifest, began: float) -> dict[str, Any]:
+    facts = {key: manifest[key] for key in ("version", "model", "directed", "graph", "metrics", "measured")}
+    facts |= {key: manifest[key] for key in ("change", "advice") if manifest.get(key) and what == "published"}
+    facts |= {"choice": manifest["selection"]["reason"]} if "selection" in manifest else {}
+    return {
+        "outcome": what,
+        "name": name,
+        **facts,
+        "seconds": time.perf_counter() - began,
+        "stages": manifest["seconds"],
+    }
+
+
+def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]:
+    """What is stored about an embedding, less the numbers that only queries need. `check` looks at the graph too."""
+    manifest = {key: value for key, value in db.published(name).items() if key not in ("constants", "curve", "ranker")}
+    for version in (manifest, *manifest["versions"]):
+        version["age_seconds"] = (datetime.now(UTC) - datetime.fromisoformat(version["published"])).total_seconds()
+    try:
+        changed = db.changed(name) if check else None
+        damage = db.damage(name) if changed is False else None
+    except InputError as error:
+        changed, damage, manifest["unreadable"] = True, None, str(error)
+    repair = OUTDATED if is_outdated(manifest) else damage
+    return {
+        "name": name,
+        **manifest,
+        "changed": bool(damage) or changed,
+        "repair": repair,
+        "embeddings": db.embeddings(),
+    }
