@@ -13,7 +13,7 @@ from benchmarks.common import Saved, arguments, load, median_seconds, show, tabl
 from gdbembed.evaluation import baselines
 from gdbembed.evaluation.evaluator import Exam
 from gdbembed.evaluation.metrics import standard_error
-from gdbembed.graph.builder import link
+from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import sample_edges
 from gdbembed.reconstruction import reconstruction
 from gdbembed.runtime.lists import unpack, unpack_pairs
@@ -104,7 +104,9 @@ def closure_of(graph):
     reached = [
         breadth_first_order(matrix, node, return_predecessors=False)[1:].copy() for node in range(graph.num_nodes)
     ]
-    return link(graph.nodes, np.repeat(np.arange(graph.num_nodes), list(map(len, reached))), np.concatenate(reached))
+    return Graph.from_numbers(
+        graph.nodes, np.repeat(np.arange(graph.num_nodes), list(map(len, reached))), np.concatenate(reached)
+    )
 
 
 def reach_f1(data, name):

@@ -5,7 +5,7 @@ import numpy as np
 import gdbembed
 from benchmarks.common import arguments, load, show
 from gdbembed.evaluation.metrics import auc
-from gdbembed.graph.builder import link
+from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import sample_edges
 from gdbembed.sampling.split import uniform_negatives
 from gdbembed.training.trainer import Trainer
@@ -18,7 +18,7 @@ def history(whole, changes):
     edges, step = sample_edges(whole, whole.num_edges, random), whole.num_edges // 200
     test, edges = edges[:, : 6 * step], edges[:, 6 * step :]
     graphs = [
-        link(whole.nodes, *edges[:, turn * step : edges.shape[1] - (changes - turn) * step])
+        Graph.from_numbers(whole.nodes, *edges[:, turn * step : edges.shape[1] - (changes - turn) * step])
         for turn in range(changes + 1)
     ]
     return graphs, test, uniform_negatives(whole, 50_000, random)

@@ -1,6 +1,6 @@
 """A trained embedding: what it answers in Python, and the form in which it is stored."""
 
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import asdict, dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -11,7 +11,8 @@ import pyarrow.compute as pc
 from gdbembed import models
 from gdbembed.engines.layout import Layout
 from gdbembed.evaluation import calibration
-from gdbembed.graph.graph import Graph, Nodes, key_array
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.models.core.base import Model
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError
@@ -77,8 +78,7 @@ class Embedding:
 
     @cached_property
     def _incoming_scorer(self) -> "Scorer":
-        scorer = self.scorer.reversed()
-        return replace(scorer, graph=scorer.graph.joining_all()) if self.settings.target == "reach" else scorer
+        return self.scorer.reversed()
 
     def _pairs(self, src: Any, dst: Any, src_type: str | None, dst_type: str | None) -> tuple[np.ndarray, np.ndarray]:
         ends = self.graph.nodes.find(src, src_type), self.graph.nodes.find(dst, dst_type)

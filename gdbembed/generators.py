@@ -5,8 +5,8 @@ from itertools import product
 import numpy as np
 import pyarrow as pa
 
-from gdbembed.graph.builder import link
-from gdbembed.graph.graph import Graph, Nodes
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.nodes import Nodes
 from gdbembed.graph.statistics import cyclicity
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.jit import compiled
@@ -105,4 +105,4 @@ def latent(nodes: int, curvature: float, sigma: float, gamma: float, dim: int = 
         chance = (gamma - distance(left[first : first + 500] @ right.T, curvature)[0]).sigmoid().numpy()
         edges.append(np.argwhere(np.triu(random.random(chance.shape) < chance, first + 1)) + np.array([first, 0]))
     src, dst = np.vstack(edges).T
-    return link(Nodes(pa.array(np.arange(nodes)), np.array([0, nodes])), src, dst, directed=False)
+    return Graph.from_numbers(Nodes(pa.array(np.arange(nodes)), np.array([0, nodes])), src, dst, directed=False)

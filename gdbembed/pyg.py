@@ -11,7 +11,7 @@ from torch_geometric.data import EdgeAttr, FeatureStore, GraphStore, TensorAttr
 from gdbembed.embedding import Embedding
 from gdbembed.graph.graph import Graph
 
-RELATION = "to"
+NODE, RELATION = "node", "to"  # where PyG needs a name, and the graph has none
 
 
 def pyg_stores(embedding: Embedding) -> tuple["Features", "Edges"]:
@@ -20,7 +20,12 @@ def pyg_stores(embedding: Embedding) -> tuple["Features", "Edges"]:
 
 
 def _groups(graph: Graph) -> dict[str | None, slice]:
-    return dict(zip(graph.nodes.types or [None], map(slice, graph.nodes.starts, graph.nodes.starts[1:])))
+    return dict(
+        zip(
+            graph.nodes.types or [NODE if graph.relations else None],
+            map(slice, graph.nodes.starts, graph.nodes.starts[1:]),
+        )
+    )
 
 
 class Features(FeatureStore):
@@ -75,19 +80,18 @@ class Features(FeatureStore):
 
 
 class Edges(GraphStore):
-    """The edges as COO, under the type (source's type, "to", target's type), or None in a graph without types."""
+    """The edges as COO, under (source's type, relation or "to", target's type); or None, with no types and no relations."""
 
     def __init__(self, graph: Graph) -> None:
         super().__init__()
         self._held: dict[tuple[Any, Any], tuple[EdgeAttr, Any]] = {}
-        groups = list(_groups(graph).items())
-        for a, b in np.argwhere(graph.joined):
-            (source, rows), (target, columns) = groups[a], groups[b]
-            block = graph.adjacency()[rows, columns].tocoo()
+        groups = _groups(graph)
+        for edge_type in graph.edge_types:
+            source, target = (edge_type.src_type, edge_type.dst_type) if graph.nodes.types else (*groups, *groups)
+            block = graph.edge_set(edge_type).adjacency()[groups[source], groups[target]].tocoo()
             ends = tuple(torch.from_numpy(end.astype(np.int64)) for end in block.coords)
-            self.put_edge_index(
-                ends, (source, RELATION, target) if graph.nodes.types else None, "coo", size=block.shape
-            )
+            name = None if source is None else (source, edge_type.rel or RELATION, target)
+            self.put_edge_index(ends, name, "coo", size=block.shape)
 
     def _put_edge_index(self, edge_index: Any, edge_attr: EdgeAttr) -> bool:
         self._held[edge_attr.edge_type, edge_attr.layout] = edge_attr, edge_index

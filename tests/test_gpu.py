@@ -14,7 +14,7 @@ from gdbembed import InputError, models
 from gdbembed.engines.eager import EagerEngine, update_shared
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.layout import PENALTY, Layout
-from gdbembed.graph.builder import build_graph
+from gdbembed.graph.graph import Graph
 from tests.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.reference import NODES, PAIRS, assert_close, autograd, random_state
 
@@ -65,7 +65,7 @@ def test_energies_gradients_and_updates_equal_the_float64_reference(name):
 
 def test_negatives_are_no_edges_keep_their_types_and_follow_their_odds(monkeypatch):
     src, dst = zip(*shopping_edges())
-    graph = build_graph(
+    graph = Graph.from_batches(
         [pa.record_batch({"src": src, "dst": dst, "src_type": ["a"] * len(src), "dst_type": ["b"] * len(src)})]
     )
     layout, point = Layout(models.create("euclidean", 1)), 30.0 * (np.arange(70) % 2)[:, None]

@@ -9,8 +9,7 @@ from hypothesis import strategies as st
 
 import gdbembed
 from gdbembed import EdgeLoader, Graph, InputError, generators
-from gdbembed.graph import builder, cycles
-from gdbembed.graph.builder import build_graph
+from gdbembed.graph import cycles, numbering
 from gdbembed.graph.pairs import has_edge
 from gdbembed.graph.statistics import cyclicity, transitivity
 from gdbembed.runtime.random import below
@@ -74,7 +73,7 @@ def test_a_triangles_negatives_all_touch_the_isolated_node():
 
 def test_negatives_keep_the_types_and_pyg_round_trips():
     src, dst = zip(*shopping_edges())
-    graph = build_graph(
+    graph = Graph.from_batches(
         [pa.record_batch({"src": src, "dst": dst, "src_type": ["user"] * len(src), "dst_type": ["item"] * len(src)})]
     )
     loader = EdgeLoader(graph, 50)
@@ -98,7 +97,7 @@ def test_index_arithmetic_is_exact_past_2_to_the_24_and_the_limit_refuses(monkey
     assert drawn.min() >= 0 and drawn.max() > 2**30.9 and 0.4 < np.mean(drawn % 2) < 0.6
     targets = np.array([2**24, 2**24 + 2], np.int32)
     assert [has_edge(np.array([0, 2]), targets, 0, 2**24 + i) for i in range(3)] == [True, False, True]
-    monkeypatch.setattr(builder, "MAX_COUNT", 100)
+    monkeypatch.setattr(numbering, "MAX_COUNT", 100)
     with pytest.raises(InputError, match="more than 100 edges"):
         communities()
 

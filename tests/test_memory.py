@@ -15,7 +15,8 @@ from hypothesis import strategies as st
 import gdbembed
 from gdbembed import GdbembedError, InputError, generators, models
 from gdbembed.engines.layout import Layout
-from gdbembed.graph import builder
+from gdbembed.graph import numbering
+from gdbembed.graph.graph import Graph
 from gdbembed.models.core.init import Seed
 from gdbembed.runtime import spill
 from gdbembed.settings import Settings
@@ -47,9 +48,10 @@ def test_a_graph_built_and_changed_in_small_blocks_in_files_has_the_same_edges(r
 
     with pytest.MonkeyPatch.context() as patch:
         in_small_blocks(patch)
-        patch.setattr(builder, "WAITING", 1)
-        patch.setattr(builder, "crowded", lambda ends: True)
-        graph = builder.build_graph(table.to_batches(3), directed=directed)
+        patch.setattr(numbering, "WAITING", 1)
+        patch.setattr(spill, "BLOCK", 0)
+        patch.setattr(spill, "room", lambda: 0)
+        graph = Graph.from_batches(table.to_batches(3), directed=directed)
         assert named(graph) == named(graph.compact()) == sorted(edges)
         assert graph.ignored["null_ends"] == sum(None in row for row in rows)
         assert graph.num_edges + sum(graph.ignored.values()) == len(rows)
@@ -81,10 +83,11 @@ def test_edges_spill_only_when_they_must_and_the_result_is_the_same(monkeypatch,
     needs = gdbembed.inspect(graph, model="vbc-box", **given)
     monkeypatch.setattr(spill, "room", lambda: needs["memory_bytes"])
     plain = gdbembed.train(graph, "vbc-box", **given)
-    assert not graph.mapped
+    assert not plain.graph.mapped
     monkeypatch.setattr(spill, "room", lambda: needs["memory_bytes_spilled"])
-    assert np.array_equal(gdbembed.train(graph, "vbc-box", **given).values["lo"], plain.values["lo"])
-    assert graph.mapped and not list((tmp_path / "spill").iterdir())
+    spilled = gdbembed.train(graph, "vbc-box", **given)
+    assert np.array_equal(spilled.values["lo"], plain.values["lo"])
+    assert spilled.graph.mapped and not graph.mapped and not list((tmp_path / "spill").iterdir())
     monkeypatch.setattr(spill, "room", lambda: needs["memory_bytes_spilled"] - 1)
     with pytest.raises(InputError, match="even with its edges on disk"):
         gdbembed.train(graph, "vbc-box", **given)
@@ -93,7 +96,7 @@ def test_edges_spill_only_when_they_must_and_the_result_is_the_same(monkeypatch,
 def test_a_folder_that_cannot_take_the_edges_is_named(tmp_path):
     (tmp_path / "spill").write_text("a file")
     with pytest.raises(GdbembedError, match=r"could not be spilled to .*spill.*GDBEMBED_SPILL"):
-        communities().spill()
+        communities().spilled()
 
 
 @pytest.mark.skipif(not psutil.LINUX, reason="cgroups are Linux's")
@@ -154,7 +157,7 @@ def test_a_database_tells_about_how_large_a_graph_is(store, db, monkeypatch):
     options = store.load([*edges, *edges, *(edge[::-1] for edge in edges)], isolated=[-1])
     assert db.size(db.source(**options)) == pytest.approx((3000, 30_000), rel=0.3)
     assert db.size(db.source(**options, undirected=True)) == pytest.approx((3000, 15_000), rel=0.3)
-    monkeypatch.setattr(builder, "MAX_COUNT", 44_999)
+    monkeypatch.setattr(numbering, "MAX_COUNT", 44_999)
     with pytest.raises(InputError, match="more than 44,999 edges"):
         db.size(db.source(**options))
 

@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import gdbembed
 from gdbembed import generators
 from gdbembed.engines.partition import Partition, schedule
-from gdbembed.graph.builder import build_graph
+from gdbembed.graph.graph import Graph
 from tests.conftest import flags
 from tests.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.launcher import finished, torchrun
@@ -22,7 +22,7 @@ from tests.launcher import finished, torchrun
 def typed(edges):
     src, dst = zip(*edges)
     columns = {"src": src, "dst": dst, "src_type": ["user"] * len(src), "dst_type": ["product"] * len(src)}
-    return build_graph([pa.record_batch(columns)])
+    return Graph.from_batches([pa.record_batch(columns)])
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4, 7, 16])

@@ -77,7 +77,7 @@ def checksum(connection: DuckDBPyConnection, source: Source) -> str:
 
 def size(connection: DuckDBPyConnection, source: Source) -> tuple[int, int]:
     """Distinct nodes and edges are counted in one share of their hashes, which takes little memory."""
-    from gdbembed.graph.builder import check_size
+    from gdbembed.graph.numbering import check_size
 
     edge = "hash(xor(s, d))" if source["undirected"] else "hash(xor(s, d >> 1))"
     hashed = f"SELECT hash(src, src_type) AS s, hash(dst, dst_type) AS d FROM ({live_edges(source)})"
@@ -91,7 +91,7 @@ def size(connection: DuckDBPyConnection, source: Source) -> tuple[int, int]:
 
 
 def read(connection: DuckDBPyConnection, source: Source) -> "Graph":
-    from gdbembed.graph.builder import build_graph
+    from gdbembed.graph.graph import Graph
 
     def batches(query: str) -> Iterator["pa.RecordBatch"]:
         yield from connection.sql(query).to_arrow_reader(BATCH)
@@ -104,4 +104,4 @@ def read(connection: DuckDBPyConnection, source: Source) -> "Graph":
     types = ", src_type, dst_type" if "src_type" in source else ""
     edges = batches(f"SELECT {src}, {dst}{types} FROM ({edge_select(source)})")
     before = checksum(connection, source)
-    return replace(build_graph(edges, nodes, directed=not source["undirected"]), source={"checksum": before})
+    return replace(Graph.from_batches(edges, nodes, directed=not source["undirected"]), source={"checksum": before})

@@ -4,9 +4,9 @@ import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.graph.graph import key_array
 from gdbembed.graph.io.columns import original_names
 from gdbembed.graph.io.ends import check_ends
+from gdbembed.graph.nodes import key_array
 from gdbembed.runtime.errors import ExistsError, InputError
 from gdbembed.storage.database import Source
 from gdbembed_neo4j.batches import in_batches

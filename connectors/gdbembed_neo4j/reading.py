@@ -12,8 +12,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.graph.builder import check_size, crowded, link_blocks
-from gdbembed.graph.graph import Graph, Nodes
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.nodes import Nodes
+from gdbembed.graph.numbering import check_size, crowded
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError, listing
 from gdbembed.storage.database import Source
@@ -173,5 +174,7 @@ def read(transaction: neo4j.Transaction, source: Source) -> Graph:
         ignored["unknown_ends"] = max(_count_edges(transaction, source) - count, 0)
     sorted_keys = pa.concat_arrays([keys[name].take(order) for name, order in orders.items()])
     nodes = Nodes(sorted_keys, np.cumsum([0, *map(len, orders.values())]), tuple(keys) if len(keys) > 1 else ())
-    graph = link_blocks(nodes, ends, count, directed=not source["undirected"])
+    graph = Graph.from_blocks(
+        nodes, ({"src": src, "dst": dst} for src, dst in ends), count, directed=not source["undirected"]
+    )
     return replace(graph, ignored=graph.ignored | ignored, source={"integer_keys": integer_keys})

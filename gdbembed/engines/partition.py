@@ -11,7 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 from gdbembed.graph import csr
-from gdbembed.graph.graph import Graph, Nodes
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.nodes import Nodes
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled
 from gdbembed.sampling.sampler import tournament

@@ -14,6 +14,15 @@ def pack(src: np.ndarray, dst: np.ndarray) -> np.ndarray:
     return np.left_shift(src, 32, dtype=np.int64) | dst
 
 
+def is_among(edges: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Which packed edges are among a few others. Both are sorted, and may have repeats."""
+    others = others[np.searchsorted(others, edges[0]) : np.searchsorted(others, edges[-1], side="right")]
+    open_runs = np.zeros(len(edges) + 1, np.int32)
+    np.add.at(open_runs, np.searchsorted(edges, others), 1)
+    np.add.at(open_runs, np.searchsorted(edges, others, side="right"), -1)
+    return np.cumsum(open_runs[:-1], dtype=np.int32) > 0
+
+
 def from_sorted(nodes: int, blocks: Iterable[np.ndarray], most: int, mapped: bool) -> Rows:
     """From at most `most` packed edges, distinct and ascending."""
     indptr, indices, size = np.zeros(nodes + 1, np.int64), spill.zeros(most, np.int32, mapped), 0
@@ -28,13 +37,11 @@ def from_sorted(nodes: int, blocks: Iterable[np.ndarray], most: int, mapped: boo
 
 def from_any(nodes: int, blocks: Iterable[np.ndarray], most: int, mapped: bool) -> Rows:
     """From at most `most` packed edges in any order. Duplicates are left out."""
-    edges, size = spill.zeros(most, np.int64, mapped), 0
-    for block in blocks:
-        edges[size : size + len(block)] = block
-        size += len(block)
-    edges[:size].sort()
-    distinct = (
-        edges[span][np.diff(edges[span], prepend=edges[span.start - 1] if span.start else -1) > 0]
-        for span in spill.spans(size)
-    )
-    return from_sorted(nodes, distinct, size, mapped)
+    edges = spill.concatenate(blocks, most, np.int64, mapped)
+    edges.sort()
+
+    def distinct(span: slice) -> np.ndarray:
+        before = edges[span.start - 1] if span.start else -1
+        return edges[span][np.diff(edges[span], prepend=before) > 0]
+
+    return from_sorted(nodes, map(distinct, spill.spans(len(edges))), len(edges), mapped)

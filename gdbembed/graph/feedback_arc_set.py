@@ -2,7 +2,6 @@
 
 import numpy as np
 
-from gdbembed.graph.builder import link
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.traversal import components
 from gdbembed.runtime import spill
@@ -20,7 +19,7 @@ def back_edges(graph: Graph, learned: np.ndarray | None, threads: int | None = N
     component, src, dst = components(graph), graph.sources, graph.indices
     cyclic = component[src] == component[dst]
     src, dst = src[cyclic], dst[cyclic]
-    inner = link(graph.nodes, src, dst)
+    inner = Graph.from_numbers(graph.nodes, src, dst)
     back = inner.reversed()
 
     def polished(place: np.ndarray) -> np.ndarray:

@@ -1,150 +1,123 @@
-"""A graph as sorted keys and compressed sparse rows."""
+"""A graph as sorted keys and compressed sparse rows. Nothing changes one; each operation returns another."""
 
-import hashlib
-from collections.abc import Iterable, Iterator
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gdbembed.graph import csr
+from gdbembed.graph.edge_table import TABLE_COST, Block, EdgeTable, as_column
+from gdbembed.graph.fingerprint import fingerprint
+from gdbembed.graph.nodes import Nodes, key_array, key_columns
+from gdbembed.graph.numbering import NumberedEdges, crowded
 from gdbembed.runtime import spill
-from gdbembed.runtime.errors import InputError, listing, not_found
+from gdbembed.runtime.errors import InputError, not_found
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
     from torch_geometric.data import Data
 
 
-@dataclass(frozen=True, eq=False)
-class Nodes:
-    """Nodes numbered by type, then by key. Keys are int64 or text. Type t holds `starts[t]` to `starts[t + 1]`."""
+class EdgeType(NamedTuple):
+    """As in PyG's `HeteroData`. A part is None in a graph that has no types, or no relations."""
 
-    keys: pa.Array
-    starts: np.ndarray
-    types: tuple[str, ...] = ()  # empty where the graph has no types
-
-    def __len__(self) -> int:
-        return len(self.keys)
-
-    @cached_property
-    def type_ids(self) -> np.ndarray:
-        return np.repeat(np.arange(len(self.starts) - 1, dtype=np.int16), np.diff(self.starts))
-
-    def take(self, keep: np.ndarray) -> "Nodes":
-        """The nodes that a mask keeps."""
-        return Nodes(self.keys.filter(pa.array(keep)), np.append(0, np.cumsum(keep))[self.starts], self.types)
-
-    def type_names(self, ids: np.ndarray | list[int]) -> pa.Array:
-        return pa.array(self.types or [None], pa.string()).take(self.type_ids[ids])
-
-    def find(self, keys: Any, type: str | None = None) -> np.ndarray:
-        """The number of each key, or −1 for an unknown one."""
-        if type is not None and type not in self.types:
-            raise not_found("node type", type, self.types)
-        wanted = self._as_keys(keys)
-        found = np.full(len(wanted), -1, np.int64)
-        for t in range(len(self.starts) - 1) if type is None else [self.types.index(type)]:
-            here = pc.index_in(wanted, self.keys[self.starts[t] : self.starts[t + 1]]).fill_null(-1).to_numpy()
-            if len(twice := np.flatnonzero((here >= 0) & (found >= 0))):
-                both = listing([self.types[self.type_ids[found[twice[0]]]], self.types[t]])
-                raise InputError(f"The key {wanted[twice[0]].as_py()!r} names nodes of types {both}. Give its type.")
-            found = np.where(here >= 0, here + self.starts[t], found)
-        return found
-
-    def numbers_of(self, others: "Nodes") -> np.ndarray:
-        """The number here of each of those nodes, or −1. Where only one side has types, a node is known by its key."""
-        found = np.full(len(others), -1)
-        for t, type in enumerate(others.types or [None]):
-            span = slice(others.starts[t], others.starts[t + 1])
-            for own in [name for name in self.types if type in (name, None)] if self.types else [None]:
-                found[span] = np.maximum(found[span], self.find(others.keys[span], own))
-        return found
-
-    def _as_keys(self, keys: Any) -> pa.Array:
-        wanted = key_array(keys)
-        if wanted.type != self.keys.type and pa.types.is_integer(self.keys.type):
-            whole = pc.match_substring_regex(wanted, r"^-?\d{1,19}$")
-            wanted = pc.if_else(whole, wanted, None).cast(pa.decimal128(19))
-            wanted = pc.if_else(
-                pc.and_(pc.greater_equal(wanted, -(2**63)), pc.less_equal(wanted, 2**63 - 1)), wanted, None
-            )
-        return wanted.cast(self.keys.type)
-
-
-def key_array(keys: Any) -> pa.Array:
-    """Any sequence of keys as int64 or text. NaN, and what pandas has in its place, is NULL."""
-    if isinstance(keys, str) or not isinstance(keys, Iterable):
-        raise InputError(f"Expected a sequence of keys, such as [{keys!r}].")
-    if not isinstance(keys, pa.Array | pa.ChunkedArray):
-        if hasattr(keys, "__array__") and (array := np.asarray(keys)).dtype.kind in "iuf":
-            keys = pa.array(array)
-        else:
-            keys = list(keys)
-            if not all(type(key) is int and -(2**63) <= key < 2**63 for key in keys):
-                keys = [None if _is_missing(key) else str(key) for key in keys]
-            keys = pa.array(keys)
-    if isinstance(keys, pa.ChunkedArray):
-        keys = keys.combine_chunks()
-    if pa.types.is_floating(keys.type):
-        keys = pc.if_else(pc.is_nan(keys), None, keys)
-    small = pa.types.is_integer(keys.type) and keys.type != pa.uint64()
-    return keys.cast(pa.int64() if small else pa.large_string())
-
-
-def _is_missing(key: Any) -> bool:
-    return key is None or (not isinstance(key, str) and str(key).lower() in ("nan", "nat", "<na>"))
-
-
-def _nulls(keys: Any) -> int:
-    """How many keys are None or Arrow's null, which say on purpose that an end is missing."""
-    if isinstance(keys, pa.Array | pa.ChunkedArray):
-        return int(keys.null_count)
-    return sum(key is None for key in keys)
+    src_type: str | None
+    rel: str | None
+    dst_type: str | None
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Graph:
-    """Distinct edges without loops. An undirected graph holds each edge in both directions.
-
-    `ignored` counts the rows that reading left out, and `source` is how to read the graph again. `seen` has the names and
-    ids of the versions that were published when it was read, and the ids of those made from it since.
-    """
+    """The distinct pairs of nodes that an edge joins, without loops. An undirected graph holds each in both directions."""
 
     nodes: Nodes
     indptr: np.ndarray  # int64
     indices: np.ndarray  # int32, ascending within a node
     directed: bool = True
-    ignored: dict[str, int] = field(default_factory=dict)
-    source: dict[str, Any] = field(default_factory=dict)
-    seen: set[str] | None = None
-    loops: np.ndarray = field(
-        default_factory=lambda: np.empty(0, np.int64)
-    )  # the nodes that have an edge to themselves
+    ignored: dict[str, int] = field(default_factory=dict)  # the rows that reading left out, by cause
+    source: dict[str, Any] = field(default_factory=dict)  # how to read the graph again
+    seen: set[str] | None = None  # the versions that were published when it was read, and those made from it since
+    loops: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # nodes with an edge to themselves
+    table: EdgeTable | None = None  # the edges with their relations, times and weights, if they have any
+    allowed_types: np.ndarray | None = None  # stands for `joined`, where more pairs are possible than the edges show
+
+    # Making a graph.
 
     @staticmethod
-    def from_edges(src: Any, dst: Any, *, directed: bool = True) -> "Graph":
-        """A graph from two equally long sequences of keys."""
-        from gdbembed.graph.builder import build_graph
+    def from_edges(
+        src: Any, dst: Any, *, rel: Any = None, time: Any = None, weight: Any = None, directed: bool = True
+    ) -> "Graph":
+        """A graph from equally long sequences: the keys of both ends, and any attributes."""
+        columns = key_columns(src, dst)
+        if rel is not None:
+            columns["rel"] = key_array(rel)
+        columns |= {
+            name: as_column(given, name) for name, given in (("time", time), ("weight", weight)) if given is not None
+        }
+        for name, column in columns.items():
+            if len(column) != len(columns["src"]):
+                raise InputError(f"src has {len(columns['src'])} keys and {name} has {len(column)}.")
+        return Graph.from_batches([pa.record_batch(columns)], directed=directed)
 
-        ends = [key_array(src), key_array(dst)]
-        if len(ends[0]) != len(ends[1]):
-            raise InputError(f"src has {len(ends[0])} keys and dst has {len(ends[1])}.")
-        for name, given, end in zip(("src", "dst"), (src, dst), ends):
-            if end.null_count and (count := end.null_count - _nulls(given)):
-                raise InputError(f"{name} has NaN in place of {count:,} of its keys. Leave those edges out.")
-        if ends[0].type != ends[1].type:
-            ends = [end.cast(pa.large_string()) for end in ends]
-        return build_graph([pa.record_batch(ends, ["src", "dst"])], directed=directed)
+    @staticmethod
+    def from_batches(
+        edges: Iterable[pa.RecordBatch], nodes: Iterable[pa.RecordBatch] | None = None, *, directed: bool = True
+    ) -> "Graph":
+        """A graph from Arrow batches, with the columns that `NumberedEdges` describes."""
+        numbered = NumberedEdges(edges, nodes, directed)
+        graph = Graph.from_blocks(
+            numbered.nodes, numbered.blocks(), numbered.rows, directed, numbered.attribute_names, numbered.relations
+        )
+        return replace(graph, ignored=graph.ignored | numbered.ignored)
+
+    @staticmethod
+    def from_numbers(nodes: Nodes, src: np.ndarray, dst: np.ndarray, directed: bool = True) -> "Graph":
+        blocks = ({"src": src[span], "dst": dst[span]} for span in spill.spans(len(src)))
+        return Graph.from_blocks(nodes, blocks, len(src), directed)
+
+    @staticmethod
+    def from_blocks(
+        nodes: Nodes,
+        blocks: Iterable[Block],
+        most: int,
+        directed: bool = True,
+        attributes: Sequence[str] = (),
+        relations: tuple[str, ...] = (),
+    ) -> "Graph":
+        """A graph from at most `most` numbered edges. Loops and duplicates are counted and left out."""
+        ways = 1 if directed else 2
+        counts = Counter[str]()
+        has_loop = np.zeros(len(nodes), bool)
+
+        def stored() -> Iterator[Block]:
+            for block in blocks:
+                is_loop = block["src"] == block["dst"]
+                has_loop[block["src"][is_loop]] = True
+                counts.update(rows=len(is_loop), loops=int(is_loop.sum()))
+                proper = {name: column[~is_loop] for name, column in block.items()} if is_loop.any() else block
+                yield proper
+                if not directed:
+                    yield proper | {"src": proper["dst"], "dst": proper["src"]}
+
+        if attributes:
+            mapped = crowded(TABLE_COST * 2 * ways * most)
+            table = EdgeTable.from_blocks(stored(), attributes, relations, ways * most, mapped)
+            graph = Graph(nodes, *_pairs_of(table, len(nodes)), directed, table=table)
+            distinct = len(table.rows) // ways
+        else:
+            packed = (csr.pack(block["src"], block["dst"]) for block in stored())
+            graph = Graph(nodes, *csr.from_any(len(nodes), packed, ways * most, crowded(2 * ways * most)), directed)
+            distinct = graph.num_edges
+        ignored = {"duplicates": counts["rows"] - counts["loops"] - distinct, "loops": counts["loops"]}
+        return replace(graph, ignored=ignored, loops=np.flatnonzero(has_loop))
 
     @staticmethod
     def from_pyg(data: "Data", *, directed: bool = True) -> "Graph":
         """A graph from PyG's `Data`. The keys are PyG's node numbers, unless `to_pyg` left the real ones there."""
-        from gdbembed.graph.builder import link
-
         count = data.num_nodes
         src, dst = data.edge_index.cpu().numpy()
         if len(src) and not 0 <= min(src.min(), dst.min()) <= max(src.max(), dst.max()) < count:
@@ -152,18 +125,22 @@ class Graph:
         nodes = getattr(data, "gdbembed_nodes", None)
         if nodes is None or len(nodes) != count:
             nodes = Nodes(pa.array(np.arange(count)), np.array([0, count]))
-        return link(nodes, src, dst, directed and getattr(data, "gdbembed_directed", True))
+        return Graph.from_numbers(nodes, src, dst, directed and getattr(data, "gdbembed_directed", True))
 
     def to_pyg(self) -> "Data":
-        """PyG's `Data`, with `edge_index`, and `node_type` for a typed graph. Node i has the key `keys[i]`."""
+        """PyG's `Data`, with the pairs as `edge_index`, and `node_type` for a typed graph. Node i has the key `keys[i]`."""
         import torch
         from torch_geometric.data import Data
 
         data = Data(edge_index=torch.from_numpy(np.stack([self.sources, self.indices], dtype=np.int64)))
-        data.num_nodes, data.gdbembed_nodes, data.gdbembed_directed = self.num_nodes, self.nodes, self.directed
+        data.num_nodes = self.num_nodes
+        data.gdbembed_nodes = self.nodes
+        data.gdbembed_directed = self.directed
         if self.nodes.types:
             data.node_type = torch.from_numpy(self.nodes.type_ids.astype(np.int64))
         return data
+
+    # What it holds.
 
     def __repr__(self) -> str:
         return f"Graph({self.num_nodes:,} nodes, {self.num_edges:,} {'' if self.directed else 'un'}directed edges)"
@@ -197,11 +174,6 @@ class Graph:
         """Whether the edges lie in a file. Then so does every array as long as they are that is made from them."""
         return spill.is_mapped(self.indices)
 
-    def spill(self) -> None:
-        """Move the edges to a file, which changes nothing else."""
-        if not self.mapped:
-            object.__setattr__(self, "indices", spill.copy(self.indices, mapped=True))
-
     @property
     def out_degree(self) -> np.ndarray:
         return np.diff(self.indptr)
@@ -217,35 +189,6 @@ class Graph:
     def has_edges(self) -> np.ndarray:
         return self.out_degree + self.in_degree > 0
 
-    @cached_property
-    def joined(self) -> np.ndarray:
-        """Whether some edge runs from type s to type t, at [s, t]."""
-        starts, type_ids = self.nodes.starts, self.nodes.type_ids
-        if len(starts) == 2:
-            return np.array([[len(self.indices) > 0]])
-        joined = np.zeros((len(starts) - 1,) * 2, bool)
-        for src, dst in self.blocks():
-            joined[type_ids[src], type_ids[dst]] = True
-        return joined
-
-    @property
-    def num_pairs(self) -> int:
-        """Ordered pairs of distinct nodes whose types some edge joins."""
-        sizes = np.diff(self.nodes.starts)
-        return int(sizes @ self.joined @ sizes - sizes @ self.joined.diagonal())
-
-    @cached_property
-    def fingerprint(self) -> str:
-        """A hash of the keys, types and edges. Nodes without an edge, and the order of rows, leave it alone."""
-        graph = self.compact()
-        digest = hashlib.sha256(repr((graph.nodes.types, graph.nodes.starts.tolist(), graph.directed)).encode())
-        for form in (_lengths, _text):
-            for span in spill.spans(graph.num_nodes):
-                digest.update(form(graph.keys[span].cast(pa.large_string())))
-        for part in (graph.indptr, graph.indices):
-            digest.update(part.data)
-        return digest.hexdigest()[:32]
-
     def neighbours(self, node: int) -> np.ndarray:
         return self.indices[self.indptr[node] : self.indptr[node + 1]]
 
@@ -256,59 +199,144 @@ class Graph:
         ones = spill.copy(np.broadcast_to(dtype(1), len(self.indices)), self.mapped)
         return csr_array((ones, self.indices, indptr), (self.num_nodes,) * 2)
 
-    def _with(self, rows: csr.Rows, **changes: Any) -> "Graph":
-        """Other edges between the same nodes, which are then no longer the database's graph."""
-        return replace(self, indptr=rows[0], indices=rows[1], source={}, **changes)
+    @cached_property
+    def joined(self) -> np.ndarray:
+        """Whether an edge may run from type s to type t, at [s, t]: whether some edge does."""
+        if self.allowed_types is not None:
+            return self.allowed_types
+        type_count = len(self.nodes.sizes)
+        if type_count == 1:
+            return np.array([[len(self.indices) > 0]])
+        joined = np.zeros((type_count, type_count), bool)
+        for src, dst in self.blocks():
+            joined[self.nodes.type_ids[src], self.nodes.type_ids[dst]] = True
+        return joined
+
+    @property
+    def num_pairs(self) -> int:
+        """Ordered pairs of distinct nodes whose types are joined."""
+        sizes = self.nodes.sizes
+        return int(sizes @ self.joined @ sizes - sizes @ self.joined.diagonal())
+
+    @property
+    def density(self) -> float:
+        return len(self.indices) / max(self.num_pairs, 1)
+
+    @property
+    def relations(self) -> tuple[str, ...]:
+        return self.table.relations if self.table else ()
+
+    @cached_property
+    def edge_types(self) -> list[EdgeType]:
+        """Each (source type, relation, target type) that has an edge."""
+        types: Sequence[str | None] = self.nodes.types or [None]
+        if not (self.table and self.relations):
+            joined = replace(self, allowed_types=None).joined
+            return [EdgeType(types[src], None, types[dst]) for src, dst in np.argwhere(joined)]
+        shape = len(types), len(self.relations), len(types)
+        found: set[int] = set()
+        for rows in self.table.edge_blocks():
+            parts = self.nodes.type_ids[rows["src"]], rows["rel"], self.nodes.type_ids[rows["dst"]]
+            found.update(np.unique(np.ravel_multi_index(parts, shape)).tolist())
+        places = np.transpose(np.unravel_index(np.array(sorted(found), int), shape)).tolist()
+        return [EdgeType(types[src], self.relations[rel], types[dst]) for src, rel, dst in places]
+
+    def edge_set(self, edge_type: EdgeType) -> "Graph":
+        """The edges of one type, between the same nodes. It has a density, degrees and a reciprocity of its own."""
+        if edge_type not in self.edge_types:
+            raise not_found("edge type", edge_type, map(str, self.edge_types))
+        src_type, rel, dst_type = edge_type
+        types: Sequence[str | None] = self.nodes.types or [None]
+        is_source, is_target = (self.nodes.type_ids == types.index(name) for name in (src_type, dst_type))
+
+        def fits(src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+            forward = is_source[src] & is_target[dst]
+            return forward if self.directed else forward | (is_source[dst] & is_target[src])
+
+        number = None if rel is None else self.relations.index(rel)
+        graph = self if number is None else self.with_rows(lambda rows: rows["rel"] == number)
+        return replace(graph._with_pairs(fits), allowed_types=None)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A hash of the keys, types, edges and attributes. Nodes without an edge, and the order of rows, leave it alone."""
+        graph = self.compact()
+        return fingerprint(graph.nodes, (graph.indptr, graph.indices), graph.directed, graph.table)
+
+    # Other graphs from this one.
+
+    def _with_edges(self, rows: csr.Rows, table: EdgeTable | None, **changes: Any) -> "Graph":
+        """Other edges, which are then no longer the database's graph."""
+        return replace(self, indptr=rows[0], indices=rows[1], table=table, source={}, **changes)
+
+    def _with_pairs(self, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> "Graph":
+        blocks = (csr.pack(src, dst)[wanted(src, dst)] for src, dst in self.blocks())
+        table = self.table and self.table.where(lambda rows: wanted(rows["src"], rows["dst"]))
+        return self._with_edges(csr.from_sorted(self.num_nodes, blocks, len(self.indices), self.mapped), table)
+
+    def with_rows(self, wanted: Callable[[np.ndarray], np.ndarray]) -> "Graph":
+        """The graph of those rows of `table` for which `wanted`, given a block of them, is true."""
+        assert self.table
+        table = self.table.where(wanted)
+        return self._with_edges(_pairs_of(table, self.num_nodes), table)
+
+    def without(self, src: np.ndarray, dst: np.ndarray) -> "Graph":
+        """The graph less every edge between these pairs; less their reverses too, if it is undirected."""
+        gone = csr.pack(src, dst) if self.directed else np.append(csr.pack(src, dst), csr.pack(dst, src))
+        gone.sort()
+        return self._with_pairs(lambda src, dst: ~csr.is_among(csr.pack(src, dst), gone))
 
     def reversed(self) -> "Graph":
         if not self.directed:
             return self
         turned = (csr.pack(dst, src) for src, dst in self.blocks())
-        return self._with(csr.from_any(self.num_nodes, turned, len(self.indices), self.mapped))
+        rows = csr.from_any(self.num_nodes, turned, len(self.indices), self.mapped)
+        allowed = None if self.allowed_types is None else self.allowed_types.T
+        return self._with_edges(rows, self.table and self.table.reversed(), allowed_types=allowed)
 
     def undirected(self) -> "Graph":
         if not self.directed:
             return self
         both = (csr.pack(*ends) for src, dst in self.blocks() for ends in ((src, dst), (dst, src)))
-        return self._with(csr.from_any(self.num_nodes, both, 2 * len(self.indices), self.mapped), directed=False)
-
-    def without(self, src: np.ndarray, dst: np.ndarray) -> "Graph":
-        """The graph less these edges; less their twins too, if it is undirected."""
-        gone = np.sort(np.append(csr.pack(src, dst), csr.pack(*((src, dst) if self.directed else (dst, src)))))
-
-        def kept(edges: np.ndarray) -> np.ndarray:
-            here = gone[np.searchsorted(gone, edges[0]) : np.searchsorted(gone, edges[-1], side="right")]
-            at = np.searchsorted(edges, here)
-            return np.delete(edges, at[edges[at] == here])
-
-        blocks = (kept(csr.pack(*ends)) for ends in self.blocks())
-        return self._with(csr.from_sorted(self.num_nodes, blocks, len(self.indices), self.mapped))
+        rows = csr.from_any(self.num_nodes, both, 2 * len(self.indices), self.mapped)
+        allowed = None if self.allowed_types is None else self.allowed_types | self.allowed_types.T
+        return self._with_edges(rows, self.table and self.table.both_ways(), directed=False, allowed_types=allowed)
 
     def joining(self, joined: np.ndarray) -> "Graph":
         """The same graph, with pairs possible between these types and not only those that its edges join."""
-        graph = replace(self)
-        graph.__dict__["joined"] = joined
-        return graph
+        return replace(self, allowed_types=joined)
 
     def joining_all(self) -> "Graph":
         return self.joining(np.ones_like(self.joined))
 
+    def spilled(self) -> "Graph":
+        """The same graph, with its edges in files."""
+        if self.mapped:
+            return self
+        return replace(self, indices=spill.copy(self.indices, mapped=True), table=self.table and self.table.spilled())
+
     def compact(self) -> "Graph":
         """The graph less its nodes that have no edge."""
-        keep = self.has_edges
-        if keep.all():
-            return self
-        number, indices = (np.cumsum(keep) - 1).astype(np.int32), spill.zeros(len(self.indices), np.int32, self.mapped)
-        for span in spill.spans(len(indices)):
-            indices[span] = number[self.indices[span]]
-        indptr = np.append(self.indptr[:-1][keep], self.indptr[-1])
-        loops = number[self.loops[keep[self.loops]]]
-        return replace(self, nodes=self.nodes.take(keep), indptr=indptr, indices=indices, loops=loops)
+        return self if self.has_edges.all() else replace(self.subgraph(self.has_edges), source=self.source)
+
+    def subgraph(self, keep: np.ndarray) -> "Graph":
+        """The nodes that a mask keeps, with the edges among them."""
+        numbers = np.where(keep, np.cumsum(keep) - 1, -1)
+        return replace(self._renumbered(self.nodes.take(keep), numbers, csr.from_sorted), source={})
+
+    def with_nodes(self, nodes: Nodes) -> "Graph":
+        """The same edges among other nodes, which are known by type and key. Any that are new have no edge."""
+        return self._renumbered(nodes, nodes.numbers_of(self.nodes), csr.from_any)
+
+    def _renumbered(self, nodes: Nodes, numbers: np.ndarray, build: Callable[..., csr.Rows]) -> "Graph":
+        numbers = numbers.astype(np.int32)
+        packed = (csr.pack(numbers[src], numbers[dst]) for src, dst in self.blocks())  # negative if an end is −1
+        indptr, indices = build(len(nodes), (edges[edges >= 0] for edges in packed), len(self.indices), self.mapped)
+        loops = numbers[self.loops]
+        table = self.table and self.table.renumbered(numbers)
+        return replace(self, nodes=nodes, indptr=indptr, indices=indices, loops=loops[loops >= 0], table=table)
 
 
-def _lengths(keys: pa.Array) -> Any:
-    return pc.binary_length(keys).to_numpy()
-
-
-def _text(keys: pa.Array) -> Any:
-    return pc.binary_join(pa.LargeListArray.from_arrays([0, len(keys)], keys), pa.scalar("", keys.type))[0].as_buffer()
+def _pairs_of(table: EdgeTable, nodes: int) -> csr.Rows:
+    packed = (csr.pack(rows["src"], rows["dst"]) for rows in table.edge_blocks())
+    return csr.from_any(nodes, packed, len(table.rows), spill.is_mapped(table.rows))

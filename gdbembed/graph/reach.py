@@ -9,7 +9,6 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
-from gdbembed.graph.builder import link
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Known, lists_meet
 from gdbembed.graph.traversal import condense, topological_order
@@ -126,7 +125,7 @@ def _reaches(known: Known, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
 def sample_paths(upward: Graph, seed: int) -> Graph:
     """Pairs (container, contained) from one walk out of each node, along edges that run to containers."""
     containers, contained = _walk(upward.indptr, upward.indices, seed)
-    return link(upward.nodes, containers, contained)
+    return Graph.from_numbers(upward.nodes, containers, contained)
 
 
 @compiled

@@ -4,7 +4,7 @@ import ctypes
 import math
 import os
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -79,6 +79,16 @@ def copy(array: np.ndarray, mapped: bool, dtype: Any = None) -> np.ndarray:
     found = zeros(array.shape, dtype or array.dtype, mapped)
     found[:] = array
     return found
+
+
+def concatenate(blocks: Iterable[np.ndarray], most: int, dtype: Any, mapped: bool) -> np.ndarray:
+    """Blocks with at most `most` entries in all, end to end. No more than one is held at a time."""
+    whole = zeros(most, dtype, mapped)
+    size = 0
+    for block in blocks:
+        whole[size : size + len(block)] = block
+        size += len(block)
+    return whole[:size]
 
 
 def is_mapped(array: Any) -> bool:

@@ -10,7 +10,6 @@ import numpy as np
 from gdbembed import models
 from gdbembed.embedding import Embedding
 from gdbembed.engines.layout import Layout
-from gdbembed.graph.builder import link_blocks
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.statistics import cyclicity, reciprocity
 from gdbembed.graph.traversal import forest
@@ -262,6 +261,4 @@ def _sample(graph: Graph) -> Graph | None:
         np.add.at(joins, np.maximum(place[src], place[dst]), 1)
     most = size.edges * (1 if graph.directed else 2)
     keep = place < min(size.nodes, np.searchsorted(np.cumsum(joins), most))
-    number = np.cumsum(keep) - 1
-    inner = (number[np.stack(ends)[:, keep[ends[0]] & keep[ends[1]]]] for ends in graph.blocks())
-    return link_blocks(graph.nodes.take(keep), inner, most, graph.directed)
+    return graph.subgraph(keep)

@@ -9,7 +9,6 @@ import numpy as np
 import torch
 
 from gdbembed.engines.layout import Layout, State
-from gdbembed.graph.builder import link
 from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
 from gdbembed.models.core.init import Seed
@@ -89,7 +88,7 @@ class Spaces:
         tangent *= np.quantile(np.linalg.norm(fitted, axis=1), 0.9) / np.linalg.norm(tangent, axis=1, keepdims=True)
         tangent[given.has_edges] = fitted
         keep = random.permutation(given.num_nodes) < self.exact
-        sample = link(given.nodes.take(keep), *given.adjacency()[keep][:, keep].nonzero(), directed=False)  # type: ignore[misc]
+        sample = Graph.from_numbers(given.nodes.take(keep), *given.adjacency()[keep][:, keep].nonzero(), directed=False)  # type: ignore[misc]
         first = replace(candidate.fit, tangent=torch.tensor(tangent[keep], device=self.device))
         sample = sample.joining(given.joined)
 

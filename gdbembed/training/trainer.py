@@ -117,8 +117,7 @@ class Trainer:
         """Spill the edges if the job needs that, and refuse one that cannot fit even so."""
         if memory.must_spill(memory.Size.of(self.graph), model, self.settings, self.ranks):
             log.info("The edges do not fit in memory beside the model, so they go to memory-mapped files")
-            self.given.spill()
-            self.graph.spill()
+            self.graph = self.graph.spilled()
 
     def seen_by(self, model: Model) -> Graph:
         return self.graph.undirected() if model.symmetric else self.graph
@@ -243,7 +242,7 @@ class Trainer:
         }
         if self.ranks:
             self.ranks.roll_call()
-        embedded = None if graph is self.given else self.given.has_edges
+        embedded = None if graph.num_nodes == self.given.num_nodes else self.given.has_edges
         return Embedding(
             model, graph, values, flipped, findings.calibration, settings, record, columns, embedded, self.device
         )

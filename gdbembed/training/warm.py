@@ -11,7 +11,6 @@ from gdbembed.embedding import Embedding
 from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.metrics import pair_wins, standard_error
-from gdbembed.graph.builder import link
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, are_negatives, sample_edges
 from gdbembed.models.core.init import Seed
@@ -113,7 +112,7 @@ class Warm:
         chance = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree), 0).astype(np.float32)
         replayed = _edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
         src, dst = np.hstack([added, replayed])
-        lesson = link(graph.nodes, src, dst, graph.directed)
+        lesson = Graph.from_numbers(graph.nodes, src, dst, graph.directed)
         state = self._start(graph)
         kept, state.history[~touched] = state.history[~touched], STILL
         trainer, recipe = self.trainer, replace(self.recipe, learning_rate=RATE * self.recipe.learning_rate)

@@ -1,0 +1,158 @@
+"""What travels with the edges: a relation, a time, a weight, and how often each was given.
+
+A `Graph` always has its distinct pairs as compressed sparse rows. It has an `EdgeTable` beside them only if its edges
+carry something, so a plain graph pays nothing for this.
+"""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import chain, pairwise
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gdbembed.runtime import spill
+from gdbembed.runtime.errors import InputError
+
+Block = dict[str, np.ndarray]  # equally long columns: `src` and `dst` as node numbers, and any attributes
+ATTRIBUTES = {"rel": np.int16, "time": np.float64, "weight": np.float32}
+IDENTITY = ("src", "dst", "rel", "time")  # rows that agree in these are one row
+TABLE_COST = 5  # sorting a table takes up to this many times the memory of sorting bare pairs
+NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+
+
+@dataclass(frozen=True, eq=False)
+class EdgeTable:
+    """A row for each distinct (src, dst, rel, time), in that order, with their `count` and the sum of their `weight`.
+
+    Repeats at other times stay apart, so that a split by time lets nothing of the future through.
+    """
+
+    rows: np.ndarray  # a structured array, which has only the attributes that were given
+    relations: tuple[str, ...] = ()  # the names that `rel` counts through
+
+    @staticmethod
+    def from_blocks(
+        blocks: Iterable[Block], names: Sequence[str], relations: tuple[str, ...], most: int, mapped: bool
+    ) -> "EdgeTable":
+        """From at most `most` edges in any order, with the attributes in `names`."""
+        layout = np.dtype(
+            [("src", np.int32), ("dst", np.int32), *((n, ATTRIBUTES[n]) for n in names), ("count", np.int32)]
+        )
+
+        def as_rows(block: Block) -> np.ndarray:
+            rows = np.ones(len(block["src"]), layout)
+            for name, column in block.items():
+                rows[name] = column
+            return rows
+
+        return EdgeTable(_sorted(spill.concatenate(map(as_rows, blocks), most, layout, mapped)), relations)
+
+    @property
+    def attributes(self) -> list[str]:
+        return [name for name in ATTRIBUTES if name in (self.rows.dtype.names or ())]
+
+    def blocks(self) -> Iterator[np.ndarray]:
+        return (self.rows[span] for span in spill.spans(len(self.rows)))
+
+    def edge_blocks(self) -> Iterator[np.ndarray]:
+        """The rows that are edges. One with a weight of zero or less is not."""
+        for rows in self.blocks():
+            yield rows[rows["weight"] > 0] if "weight" in self.attributes else rows
+
+    def where(self, wanted: Callable[[np.ndarray], np.ndarray]) -> "EdgeTable":
+        """The rows for which `wanted`, given a block of them, is true."""
+        return EdgeTable(self._copy(rows[wanted(rows)] for rows in self.blocks()), self.relations)
+
+    def renumbered(self, numbers: np.ndarray) -> "EdgeTable":
+        """With node i as `numbers[i]`, and without the rows of a node whose number is −1."""
+        moved = (_with_ends(rows, numbers[rows["src"]], numbers[rows["dst"]]) for rows in self.blocks())
+        kept = (rows[(rows["src"] >= 0) & (rows["dst"] >= 0)] for rows in moved)
+        return EdgeTable(_sorted(self._copy(kept)), self.relations)
+
+    def reversed(self) -> "EdgeTable":
+        return EdgeTable(_sorted(self._copy(self._turned())), self.relations)
+
+    def both_ways(self) -> "EdgeTable":
+        return EdgeTable(_sorted(self._copy(chain(self.blocks(), self._turned()), times=2)), self.relations)
+
+    def spilled(self) -> "EdgeTable":
+        return EdgeTable(spill.copy(self.rows, mapped=True), self.relations)
+
+    def _turned(self) -> Iterator[np.ndarray]:
+        return (_with_ends(rows, rows["dst"], rows["src"]) for rows in self.blocks())
+
+    def _copy(self, blocks: Iterable[np.ndarray], times: int = 1) -> np.ndarray:
+        return spill.concatenate(blocks, times * len(self.rows), self.rows.dtype, spill.is_mapped(self.rows))
+
+
+def as_column(values: Any, name: str) -> pa.Array:
+    try:
+        column = pa.array(values)
+    except (pa.ArrowException, TypeError, OverflowError) as error:
+        raise InputError(f"{name} must be a sequence of values of one kind: {error}") from error
+    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+
+
+def finite_numbers(column: pa.Array, name: str) -> np.ndarray:
+    """A column of times or weights. A date or a timestamp becomes seconds since 1970."""
+    if name == "time" and (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)):
+        microseconds = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
+        column = pc.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
+    if not any(is_kind(column.type) for is_kind in NUMERIC):
+        raise InputError(f"{name} must hold numbers{' or dates' if name == 'time' else ''}, not {column[0].as_py()!r}.")
+    with np.errstate(over="ignore"):
+        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False).astype(ATTRIBUTES[name])
+    if not np.isfinite(values).all():
+        example = column[int(np.isfinite(values).argmin())].as_py()
+        raise InputError(f"Every {name} must be a finite number, and one is {example!r}.")
+    return values
+
+
+def _with_ends(rows: np.ndarray, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+    changed = rows.copy()
+    changed["src"], changed["dst"] = src, dst
+    return changed
+
+
+def _sorted(rows: np.ndarray) -> np.ndarray:
+    """In order, with equal rows merged. Only a block of whole sources is in memory at a time."""
+    if not len(rows):
+        return rows
+    grouped, starts = _by_source(rows)
+    cuts = np.unique([0, *starts[np.searchsorted(starts, [span.stop for span in spill.spans(len(rows))])]])
+    merged = (_merged(grouped[first:end]) for first, end in pairwise(cuts))
+    return spill.concatenate(merged, len(rows), rows.dtype, spill.is_mapped(rows))
+
+
+def _by_source(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A counting sort: the rows grouped by source, and where each source's rows begin."""
+    starts = np.zeros(rows["src"].max() + 2, np.int64)
+    for span in spill.spans(len(rows)):
+        np.add.at(starts, rows["src"][span] + 1, 1)
+    np.cumsum(starts, out=starts)
+    grouped = spill.zeros(len(rows), rows.dtype, spill.is_mapped(rows))
+    next_free = starts.copy()
+    for span in spill.spans(len(rows)):
+        block = rows[span].take(np.argsort(rows["src"][span]))
+        src = np.ascontiguousarray(block["src"])
+        earlier_in_block = np.arange(len(src)) - np.searchsorted(src, src)
+        grouped[next_free[src] + earlier_in_block] = block
+        np.add.at(next_free, src, 1)
+    return grouped, starts
+
+
+def _merged(rows: np.ndarray) -> np.ndarray:
+    names = rows.dtype.names or ()
+    identity = [name for name in IDENTITY if name in names]
+    summed = [name for name in ("weight", "count") if name in names]
+    # Weights are sorted too, so that their sum rounds alike for any order of the rows.
+    rows = rows.take(np.lexsort([rows[name] for name in reversed(identity + summed)]))
+    differs = np.any([rows[name][1:] != rows[name][:-1] for name in identity], axis=0)
+    firsts = np.flatnonzero(np.append(True, differs))
+    merged = rows.take(firsts)
+    for name in summed:
+        merged[name] = np.add.reduceat(rows[name], firsts, dtype=np.float64)
+    return merged

@@ -1,0 +1,124 @@
+"""Relations, times and weights, through everything that is done to a graph."""
+
+from collections import defaultdict
+from datetime import UTC, date, datetime
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from gdbembed import Graph, InputError
+from gdbembed.graph.graph import EdgeType
+from gdbembed.pyg import Edges
+from gdbembed.runtime import spill
+
+KEYS = st.integers(0, 6)
+EDGES = st.lists(
+    st.tuples(KEYS, KEYS, st.sampled_from("abc"), st.integers(0, 2), st.integers(-1, 3)), min_size=1, max_size=60
+)
+
+
+def graph_with(edges, **options):
+    src, dst, rel, time, weight = zip(*edges)
+    return Graph.from_edges(src, dst, rel=rel, time=time, weight=weight, **options)
+
+
+def merged(edges):
+    weights = defaultdict(list)
+    for *identity, weight in edges:
+        weights[tuple(identity)].append(weight)
+    return sorted((*identity, sum(some), len(some)) for identity, some in weights.items() if identity[0] != identity[1])
+
+
+def turned(edges):
+    return [(dst, src, *rest) for src, dst, *rest in edges]
+
+
+def assert_holds(graph, rows):
+    keys = graph.keys.to_pylist()
+    assert [(keys[a], keys[b], graph.relations[rel], *rest) for a, b, rel, *rest in graph.table.rows.tolist()] == rows
+    pairs = [(keys[a], keys[b]) for a, b in zip(graph.sources, graph.indices)]
+    assert pairs == sorted({(src, dst) for src, dst, _, _, weight, _ in rows if weight > 0})
+
+
+@given(EDGES, st.booleans())
+def test_attributes_survive_sorting_splitting_and_spilling(edges, in_files):
+    with pytest.MonkeyPatch.context() as patch:
+        if in_files:
+            spans = spill.spans
+            patch.setattr(spill, "spans", lambda count: spans(count, 5))
+            patch.setattr(spill, "BLOCK", 0)
+            patch.setattr(spill, "room", lambda: 0)
+        graph, rows = graph_with(edges), merged(edges)
+        assert graph.ignored["loops"] + graph.ignored["duplicates"] + len(rows) == len(edges)
+        assert spill.is_mapped(graph.reversed().table.rows) == bool(in_files and rows)
+        assert_holds(graph, rows)
+        assert_holds(graph.spilled(), rows)
+        assert_holds(graph.reversed(), merged(turned(edges)))
+        assert_holds(graph.undirected(), merged(edges + turned(edges)))
+        assert_holds(graph_with(edges, directed=False), merged(edges + turned(edges)))
+        assert_holds(graph.with_rows(lambda some: some["time"] < 1), [row for row in rows if row[3] < 1])
+        gone = graph.sources[::2], graph.indices[::2]
+        pairs = set(zip(*(graph.keys.take(end).to_pylist() for end in gone)))
+        assert_holds(graph.without(*gone), [row for row in rows if row[:2] not in pairs])
+        kept = set(graph.compact().keys.to_pylist())
+        assert_holds(graph.compact(), [row for row in rows if set(row[:2]) <= kept])
+        assert graph.fingerprint == graph_with(edges[::-1]).fingerprint
+
+
+def test_each_attribute_counts_in_the_fingerprint():
+    edges = [(0, 1, "a", 5, 1.0), (1, 2, "b", 6, 2.0)]
+    others = [(1, 2, "c", 6, 2.0)], [(1, 2, "b", 7, 2.0)], [(1, 2, "b", 6, 2.5)], [(1, 2, "b", 6, 1.0)] * 2
+    graphs = [graph_with(edges), Graph.from_edges([0, 1], [1, 2]), *(graph_with(edges[:1] + other) for other in others)]
+    assert len({graph.fingerprint for graph in graphs}) == 6
+    assert (
+        graphs[1].table is None and graphs[1].fingerprint == "e70262da02c28e135d3843baf4404c77"
+    )  # as format 1 stored it
+
+
+def test_edge_sets_are_told_apart_by_both_types_and_the_relation():
+    columns = {"src": [1, 1, 2, 1, 2], "dst": [1, 1, 1, 2, 1], "rel": ["acted", "directed", "acted", "knows", "knows"]}
+    columns |= {"src_type": ["person"] * 5, "dst_type": ["film"] * 3 + ["person"] * 2}
+    graph = Graph.from_batches([pa.record_batch(columns)])
+    found = {kind: (graph.edge_set(kind).num_edges, graph.edge_set(kind).density) for kind in graph.edge_types}
+    assert found == {
+        ("person", "acted", "film"): (2, 1),
+        ("person", "directed", "film"): (1, 0.5),
+        ("person", "knows", "person"): (2, 1),
+    }
+    assert {attr.edge_type for attr in Edges(graph).get_all_edge_attrs()} == found.keys()
+    assert Graph.from_edges([1], [2]).edge_types == [(None, None, None)]
+    with pytest.raises(InputError, match="No edge type"):
+        graph.edge_set(EdgeType("film", "acted", "person"))
+
+
+@pytest.mark.parametrize(
+    "time",
+    [[date(1970, 1, 3)], [datetime(1970, 1, 3, tzinfo=UTC)], np.array(["1970-01-03"], "datetime64[ns]"), [172_800]],
+)
+def test_dates_timestamps_and_numbers_are_times(time):
+    assert Graph.from_edges([1], [2], time=time).table.rows["time"].tolist() == [172_800]
+
+
+@pytest.mark.parametrize(
+    ("given", "words"),
+    [
+        ({"weight": [1, float("nan")]}, "weight must be a finite number, and one is nan"),
+        ({"weight": [1, 1e300]}, r"one is 1e\+300"),
+        ({"weight": [1, "x"]}, "weight must be a sequence"),
+        ({"time": [1, None]}, "time must be a finite number, and one is None"),
+        ({"time": ["May", "June"]}, "time must hold numbers or dates, not 'May'"),
+        ({"time": [1]}, "src has 2 keys and time has 1"),
+        ({"rel": ["a", None]}, "NULL as their rel"),
+    ],
+)
+def test_a_bad_attribute_is_named(given, words):
+    with pytest.raises(InputError, match=words):
+        Graph.from_edges([1, 2], [2, 3], **given)
+
+
+def test_more_than_1000_relations_are_refused():
+    with pytest.raises(InputError, match="1,001 relations"):
+        Graph.from_edges([1] * 1001, [2] * 1001, rel=range(1001))
