@@ -15,8 +15,8 @@ import pyarrow.parquet
 import gdbembed
 from benchmarks.common import arguments, measured, median_seconds, show, table_of
 from gdbembed.storage.queries import QUERIES
-from tests.graphs import community_edges
-from tests.neo4j_server import Neo4jServer
+from tests.support.graphs import community_edges
+from tests.support.neo4j_server import Neo4jServer
 
 
 @contextmanager

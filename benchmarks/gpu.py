@@ -15,7 +15,7 @@ VBC = {"model": "vbc-box", "params": 128, "suggestions": 0, "reach": False}
 
 
 def tests(data):
-    subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/test_gpu.py"], check=True)
+    subprocess.run([sys.executable, "-m", "pytest", "-q", "tests/engines/test_gpu.py"], check=True)
 
 
 def speed(data):

@@ -11,7 +11,7 @@ import torch
 import gdbembed
 from benchmarks.common import arguments, median_seconds, show, table_of, timed
 from benchmarks.questions import mixed_pairs
-from tests.neo4j_server import Neo4jServer
+from tests.support.neo4j_server import Neo4jServer
 
 FIELDS = ("lo", "hi", "code")
 WRITE = "UNWIND $rows AS row MATCH (n:Node {id: row.id}) SET n.plain_lo = row.lo, n.plain_hi = row.hi, n.plain_code = row.code"

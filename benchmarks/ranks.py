@@ -11,7 +11,7 @@ from benchmarks.common import arguments, labelled_energies, load, show
 from gdbembed import generators
 from gdbembed.engines.layout import Layout
 from gdbembed.evaluation.metrics import auc
-from tests.launcher import finished, torchrun
+from tests.support.launcher import finished, torchrun
 
 LEAN = {"params": 128, "suggestions": 0, "reach": False, "device": "cpu", "threads": 1}
 

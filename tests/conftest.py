@@ -23,7 +23,7 @@ settings.load_profile("seeded")
 @pytest.fixture(scope="session")
 def neo4j_server():
     """The server that the tests started, or None if NEO4J_TEST_URI names one."""
-    from tests.neo4j_server import Neo4jServer, Unavailable
+    from tests.support.neo4j_server import Neo4jServer, Unavailable
 
     with ExitStack() as stack:
         try:
@@ -42,7 +42,7 @@ def _neo4j_client(neo4j_server):
             patch.setenv("NEO4J_USERNAME", neo4j_server.auth[0])
             patch.setenv("NEO4J_PASSWORD", neo4j_server.auth[1])
         auth = os.environ.get("NEO4J_USERNAME", "neo4j"), os.environ.get("NEO4J_PASSWORD", "")
-        from tests.stores import Neo4jStore
+        from tests.support.stores import Neo4jStore
 
         store = Neo4jStore(neo4j_server.uri if neo4j_server else os.environ["NEO4J_TEST_URI"], auth)
         with store.driver:
@@ -59,7 +59,7 @@ def neo4j_store(_neo4j_client):
 
 @pytest.fixture
 def duckdb_store(tmp_path):
-    from tests.stores import DuckDBStore
+    from tests.support.stores import DuckDBStore
 
     return DuckDBStore(tmp_path / "graph.duckdb")
 
@@ -89,14 +89,6 @@ def cli():
         return result.stderr if status else result.stdout if text else json.loads(result.stdout)
 
     return invoke
-
-
-def flags(options):
-    """Graph options as command-line arguments."""
-    listed = {name: value if isinstance(value, list) else [value] for name, value in options.items()}
-    return [
-        part for name, values in listed.items() for value in values for part in (f"--{name.replace('_', '-')}", value)
-    ]
 
 
 @pytest.fixture(autouse=True)

@@ -5,7 +5,7 @@ from torch_geometric.loader import NodeLoader
 from torch_geometric.sampler import BaseSampler, NeighborSampler, SamplerOutput
 
 import gdbembed
-from tests.graphs import communities, edge_set, shopping_edges
+from tests.support.graphs import communities, edge_set, shopping_edges
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*pyg-lib")
 

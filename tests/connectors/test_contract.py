@@ -7,27 +7,9 @@ import torch
 
 import gdbembed
 from gdbembed import InputError, LockedError, models
-from tests.conftest import flags
-from tests.graphs import community_edges, graph_of, shopping_edges
-
-EDGES = community_edges(60)
-
-
-def embed(db, options, name="embedding", **settings):
-    embedding = gdbembed.train(
-        db.read(**options), **{"model": "vbc-box", "dim": 6, "epochs": 8, "device": "cpu", **settings}
-    )
-    db.publish(embedding, name)
-    return embedding
-
-
-def client(store, db, query, **parameters):
-    """Run a printed query with a plain client."""
-    return store.run(db.queries([query])[query], **parameters)
-
-
-def nodes_of(rows):
-    return [row["node"] for row in rows]
+from gdbembed.graph import numbering
+from tests.support.databases import EDGES, client, embed, flags, nodes_of
+from tests.support.graphs import community_edges, graph_of, shopping_edges
 
 
 @pytest.mark.cypher
@@ -271,3 +253,14 @@ def test_the_demo_never_replaces_a_graph_that_has_its_name(store, db, cli):
 def test_a_small_ring_trains_without_direction(store, cli, size):
     options = flags(store.load([(n, n % size + 1) for n in range(1, size + 1)]))
     assert cli("train", store.address, *options, "--undirected")["graph"]["edges"] == size
+
+
+def test_a_database_tells_about_how_large_a_graph_is(store, db, monkeypatch):
+    monkeypatch.setattr("gdbembed_neo4j.reading.INTEGERS_A_PAGE", 100)
+    edges = [(n, (n + step) % 3000) for n in range(3000) for step in range(1, 6)]
+    options = store.load([*edges, *edges, *(edge[::-1] for edge in edges)], isolated=[-1])
+    assert db.size(db.source(**options)) == pytest.approx((3000, 30_000), rel=0.3)
+    assert db.size(db.source(**options, undirected=True)) == pytest.approx((3000, 15_000), rel=0.3)
+    monkeypatch.setattr(numbering, "MAX_COUNT", 44_999)
+    with pytest.raises(InputError, match="more than 44,999 edges"):
+        db.size(db.source(**options))

@@ -17,11 +17,11 @@ from gdbembed_duckdb import opening
 
 import gdbembed
 from gdbembed import InputError, LockedError
-from tests.connectors.test_contract import EDGES, embed
-from tests.connectors.test_questions import every_listed_key
-from tests.connectors.test_refresh import assert_whole, start
-from tests.graphs import community_edges
-from tests.stores import DuckDBStore
+from tests.connectors.test_refresh import EDGES
+from tests.support.databases import assert_whole, embed, every_listed_key
+from tests.support.graphs import community_edges
+from tests.support.launcher import start
+from tests.support.stores import DuckDBStore
 
 
 @pytest.fixture

@@ -13,8 +13,9 @@ from gdbembed_duckdb import storing
 
 import gdbembed
 from gdbembed import InputError
-from tests.connectors.test_contract import EDGES, embed
-from tests.stores import DuckDBStore
+from tests.connectors.test_refresh import EDGES
+from tests.support.databases import embed, restored
+from tests.support.stores import DuckDBStore
 
 # Every stored query, on the graph of `named_edges`.
 CALLS = [
@@ -44,13 +45,6 @@ def answers(connection, queries=CALLS + VIEWS, prefix=""):
 @pytest.fixture
 def store(duckdb_store):
     return duckdb_store
-
-
-def restored(store, tmp_path, how=""):
-    store.run(f"EXPORT DATABASE '{tmp_path / 'backup'}' {how}")
-    copy = DuckDBStore(tmp_path / "copy.duckdb")
-    copy.run(f"IMPORT DATABASE '{tmp_path / 'backup'}'")
-    return copy
 
 
 @pytest.mark.parametrize(

@@ -7,7 +7,8 @@ import pytest
 
 import gdbembed
 from gdbembed import InputError
-from tests.connectors.test_contract import EDGES, embed
+from tests.connectors.test_refresh import EDGES
+from tests.support.databases import embed
 
 
 @pytest.fixture

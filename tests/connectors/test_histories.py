@@ -9,7 +9,7 @@ import pytest
 import gdbembed
 from gdbembed import InputError
 from gdbembed.workflows import jobs
-from tests.connectors.test_questions import random_edges, through
+from tests.support.databases import random_edges, through
 
 SEEDS, STEPS, KEYS = int(os.environ.get("GDBEMBED_TEST_HISTORIES", 2)), 30, range(18)
 

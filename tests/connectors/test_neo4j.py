@@ -11,10 +11,10 @@ from gdbembed_neo4j.batches import in_batches
 
 import gdbembed
 from gdbembed import InputError, LockedError
-from tests.conftest import flags
-from tests.connectors.test_contract import EDGES, client, embed
-from tests.graphs import edge_set, graph_of, shopping_edges
-from tests.neo4j_server import free_port
+from tests.connectors.test_refresh import EDGES
+from tests.support.databases import client, embed, flags
+from tests.support.graphs import edge_set, graph_of, shopping_edges
+from tests.support.neo4j_server import free_port
 
 
 @pytest.fixture

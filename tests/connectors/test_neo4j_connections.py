@@ -13,10 +13,9 @@ from gdbembed_neo4j import publishing
 from gdbembed_neo4j.server import Server
 
 import gdbembed
-from tests.conftest import flags
-from tests.connectors.test_contract import EDGES, embed
-from tests.connectors.test_refresh import assert_whole
-from tests.proxy import Proxy
+from tests.connectors.test_refresh import EDGES
+from tests.support.databases import assert_whole, embed, flags
+from tests.support.proxy import Proxy
 
 
 @pytest.fixture

@@ -5,7 +5,8 @@ from gdbembed_neo4j.resolving import may_read_any_type
 
 import gdbembed
 from gdbembed import InputError
-from tests.connectors.test_contract import EDGES, client, embed, nodes_of
+from tests.connectors.test_refresh import EDGES
+from tests.support.databases import client, embed, nodes_of
 
 pytestmark = pytest.mark.cypher
 

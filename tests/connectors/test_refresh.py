@@ -4,17 +4,15 @@ import os
 import random
 import re
 import signal
-import subprocess
-import sys
 import time
 
 import numpy as np
 import pytest
 
 import gdbembed
-from tests.conftest import flags
-from tests.connectors.test_contract import client, embed
-from tests.graphs import community_edges
+from tests.support.databases import assert_whole, client, embed, flags
+from tests.support.graphs import community_edges
+from tests.support.launcher import start
 
 EDGES = community_edges(400)
 KILLS = int(os.environ.get("GDBEMBED_TEST_KILLS", 3))
@@ -98,35 +96,6 @@ def test_nodes_that_come_and_go_during_training_are_seen_by_the_next_run(store, 
     gdbembed.refresh(db, force=True, progress=meddle)
     assert client(store, db, "energy", src=900, dst=6) == [{"energy": None}]
     assert gdbembed.refresh(db)["change"].items() >= {"nodes_added": 1, "nodes_removed": 1}.items()
-
-
-# A command whose write-back announces itself, so that a signal can land inside it. Its lock goes stale sooner too.
-COMMAND = """
-import gdbembed_neo4j.lease
-from gdbembed.database import Database
-from gdbembed_cli.main import run
-gdbembed_neo4j.lease.STALE_AFTER, publish = 1.2, Database.publish
-Database.publish = lambda *args: print("writing", flush=True) or publish(*args)
-run()
-"""
-
-
-def start(*arguments, **options):
-    return subprocess.Popen(
-        [sys.executable, "-c", COMMAND, *map(str, arguments)],
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        text=True,
-        **options,
-    )
-
-
-def assert_whole(store, db):
-    """The queries agree with the stored copy of whichever version is current, and the user's graph is as it was."""
-    embedding = db.load()
-    chances = [row["probability"] for row in client(store, db, "successors", node=9, k=500)]
-    assert chances == pytest.approx([row["probability"] for row in embedding.successors(9, 500)], 1e-3)
-    assert not db.changed()
 
 
 def test_a_kill_at_a_random_moment_leaves_one_version_and_the_next_run_succeeds(store, db, cli, monkeypatch):

@@ -11,8 +11,8 @@ from pathlib import Path
 import pytest
 
 import gdbembed
-from tests.connectors.test_duckdb_files import restored
-from tests.graphs import community_edges
+from tests.support.databases import restored
+from tests.support.graphs import community_edges
 
 
 def test_a_duckdb_file_in_format_1_answers_refreshes_and_rolls_back(duckdb_store):

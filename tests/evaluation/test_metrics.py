@@ -11,7 +11,7 @@ from gdbembed.evaluation.baselines import NAMES, Baselines
 from gdbembed.evaluation.calibration import calibrate, probability
 from gdbembed.evaluation.metrics import auc, average_precision, rank_among
 from gdbembed.reconstruction import reconstruction
-from tests.graphs import communities
+from tests.support.graphs import communities
 
 scores = st.lists(st.integers(0, 6), min_size=1, max_size=30).map(lambda values: np.array(values, float))
 

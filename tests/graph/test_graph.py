@@ -1,5 +1,3 @@
-import itertools
-
 import networkx as nx
 import numpy as np
 import pyarrow as pa
@@ -8,15 +6,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import gdbembed
-from gdbembed import EdgeLoader, Graph, InputError, generators
+from gdbembed import Graph, InputError
 from gdbembed.graph import cycles, numbering
 from gdbembed.graph.pairs import has_edge
-from gdbembed.graph.statistics import cyclicity, transitivity
+from gdbembed.graph.statistics import transitivity
+from gdbembed.runtime import spill
 from gdbembed.runtime.random import below
-from gdbembed.sampling.sampler import Sampler
-from tests.graphs import communities, edge_set, graph_of, shopping_edges
-
-edge_lists = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), min_size=1, max_size=60)
+from tests.support.graphs import communities, edge_lists, graph_of, in_small_blocks
 
 
 @given(edge_lists)
@@ -51,47 +47,6 @@ def test_sampled_transitivity_is_near_the_exact_one():
     assert is_exact and not is_exact_too and sampled == pytest.approx(exact, abs=0.02)
 
 
-@given(edge_lists, st.integers(1, 7), st.booleans())
-def test_the_loader_gives_each_edge_once_and_no_edge_as_a_negative(edges, batch_size, directed):
-    graph, positives = graph_of(edges, directed=directed), []
-    for batch in EdgeLoader(graph, batch_size, negatives=5):
-        pairs = [tuple(pair) for pair in batch.n_id[batch.edge_label_index].T.tolist()]
-        for (u, v), label, group in zip(pairs, batch.edge_label, batch.edge_label_group):
-            assert (
-                ((u, v) in edge_set(graph)) == bool(label) and u != v and (u == pairs[group][0] or v == pairs[group][1])
-            )
-        positives += pairs[: batch.edge_index.shape[1]]
-    assert sorted(positives) == sorted(edge_set(graph))
-
-
-def test_a_triangles_negatives_all_touch_the_isolated_node():
-    graph = graph_of([*itertools.permutations(range(3), 2), (3, 3)])
-    (batch,) = EdgeLoader(graph)
-    negatives = batch.n_id[batch.edge_label_index[:, batch.edge_label == 0]]
-    assert negatives.numel() and (negatives == 3).any(0).all()
-
-
-def test_negatives_keep_the_types_and_pyg_round_trips():
-    src, dst = zip(*shopping_edges())
-    graph = Graph.from_batches(
-        [pa.record_batch({"src": src, "dst": dst, "src_type": ["user"] * len(src), "dst_type": ["item"] * len(src)})]
-    )
-    loader = EdgeLoader(graph, 50)
-    for batch in loader:
-        assert batch.node_type[batch.edge_label_index].unique(dim=1).tolist() == [[1], [0]]
-    assert next(iter(loader)).n_id.tolist() != next(iter(loader)).n_id.tolist()
-    assert Graph.from_pyg(graph.to_pyg()).fingerprint == graph.fingerprint
-
-
-def test_the_buckets_of_a_round_share_no_node():
-    sampler = Sampler(communities(500), 0, parts=8)
-    plan = sampler.plan(0)
-    assert sorted(map(tuple, plan.edges.tolist())) == sorted(edge_set(sampler.graph))
-    for buckets in sampler.rounds:
-        touched = [set(plan.edges[plan.groups[b] : plan.groups[b + 1]].ravel()) for b in buckets]
-        assert sum(map(len, touched)) == len(set.union(*touched))
-
-
 def test_index_arithmetic_is_exact_past_2_to_the_24_and_the_limit_refuses(monkeypatch):
     drawn = np.array([below(1, i, 2**31 - 1) for i in range(2000)])
     assert drawn.min() >= 0 and drawn.max() > 2**30.9 and 0.4 < np.mean(drawn % 2) < 0.6
@@ -110,20 +65,6 @@ def test_keys_are_found_in_any_spelling_that_means_them():
         numbers.find("7")
 
 
-def test_generators():
-    assert edge_set(generators.cycle(3, reverse_edge=True)) == {(0, 1), (1, 2), (2, 0), (1, 0)}
-    tree = nx.DiGraph(list(edge_set(generators.tree(40, 3))))
-    assert nx.is_arborescence(tree) and set(nx.transitive_closure(tree).edges) == edge_set(
-        generators.tree(40, 3, closure=True)
-    )
-    for wanted in (0.1, 0.5, 0.9):
-        graph = generators.scale_free(1000, wanted)
-        assert (
-            cyclicity(graph)[0] == pytest.approx(wanted, abs=0.05)
-            and graph.in_degree.max() > 8 * graph.in_degree.mean()
-        )
-
-
 @pytest.mark.parametrize(
     "src", [[1.0, float("nan")], np.array([1, np.nan]), pa.array([1.0, np.nan]), np.array(["a", np.nan], object)]
 )
@@ -133,3 +74,38 @@ def test_nan_is_no_key(src):
     graph = Graph.from_edges(["nan", None], ["a", "b"])
     assert (graph.keys.to_pylist(), graph.ignored["null_ends"]) == (["a", "nan"], 1)
     assert graph.nodes.find(src)[1] == -1
+
+
+EDGES = st.lists(st.tuples(*[st.none() | st.integers(0, 15)] * 2), min_size=1, max_size=80)
+
+
+@given(EDGES, st.booleans(), st.booleans())
+def test_a_graph_built_and_changed_in_small_blocks_in_files_has_the_same_edges(rows, directed, text):
+    def key(number):
+        return f"{number:02}" if text and number is not None else number
+
+    schema = pa.schema(dict.fromkeys(("src", "dst"), pa.string() if text else pa.int64()))
+    table = pa.Table.from_pylist([{"src": key(a), "dst": key(b)} for a, b in rows], schema)
+    proper = [(key(a), key(b)) for a, b in rows if None not in (a, b) and a != b]
+    edges = set(proper) | {edge[::-1] for edge in proper if not directed}
+
+    def named(graph):
+        assert graph.mapped or not edges
+        keys = graph.keys.to_pylist()
+        return [(keys[a], keys[b]) for ends in graph.blocks() for a, b in zip(*ends)]
+
+    with pytest.MonkeyPatch.context() as patch:
+        in_small_blocks(patch)
+        patch.setattr(numbering, "WAITING", 1)
+        patch.setattr(spill, "BLOCK", 0)
+        patch.setattr(spill, "room", lambda: 0)
+        graph = Graph.from_batches(table.to_batches(3), directed=directed)
+        assert named(graph) == named(graph.compact()) == sorted(edges)
+        assert graph.ignored["null_ends"] == sum(None in row for row in rows)
+        assert graph.num_edges + sum(graph.ignored.values()) == len(rows)
+        assert named(graph.reversed()) == sorted(edge[::-1] for edge in edges)
+        assert named(graph.undirected()) == sorted(edges | {edge[::-1] for edge in edges})
+        gone = set(sorted(edges)[::3])
+        less = graph.without(graph.sources[::3], graph.indices[::3])
+        assert named(less) == sorted(edges - gone - {edge[::-1] for edge in gone if not directed})
+        assert graph.in_degree.tolist() == np.bincount(graph.indices, minlength=graph.num_nodes).tolist()

@@ -4,8 +4,8 @@ import subprocess
 
 import pytest
 
-from tests.conftest import flags
-from tests.graphs import community_edges
+from tests.support.databases import flags
+from tests.support.graphs import community_edges
 
 HOSTILE = "<script>document.title='ran'</script>$\\frac$"
 

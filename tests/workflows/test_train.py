@@ -10,9 +10,9 @@ from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.statistics import transitivity
 from gdbembed.reconstruction import reconstruction
-from gdbembed.sampling.split import Split, hold_out
+from gdbembed.sampling.split import Split
 from gdbembed.training import trainer as training
-from tests.graphs import communities, community_edges, edge_set, graph_of
+from tests.support.graphs import communities, community_edges, edge_set, graph_of
 
 
 def f1(graph, model, **settings):
@@ -81,11 +81,6 @@ def test_the_published_model_starts_as_the_measured_one_did(monkeypatch):
     for holdout in (0.1, 0.4):
         gdbembed.train(generators.tree(300, 3, closure=True), "vbc-box", dim=4, epochs=2, holdout=holdout)
     assert starts == [(True, False)] * 2 + [(False, False)] * 2
-
-
-def test_holding_out_leaves_every_node_an_edge():
-    split = hold_out(graph_of([*community_edges(200), *((n, n + 200) for n in range(200))]), 0.4, 0)
-    assert split.training.has_edges.all()
 
 
 def test_probabilities_add_up_to_the_number_of_edges():

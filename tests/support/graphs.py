@@ -1,8 +1,11 @@
 """Small graphs with structure worth learning."""
 
 import numpy as np
+import pyarrow as pa
+from hypothesis import strategies as st
 
 from gdbembed import Graph
+from gdbembed.runtime import spill
 
 
 def community_edges(nodes=120, degree=6, seed=0, reach=8):
@@ -33,3 +36,17 @@ def shopping_edges(seed=0):
     """Users 0 to 39 buy products 0 to 29, so the same keys name both."""
     random = np.random.default_rng(seed)
     return sorted({(user, int(user * 0.75 + random.integers(8)) % 30) for user in range(40) for _ in range(6)})
+
+
+edge_lists = st.lists(st.tuples(st.integers(0, 12), st.integers(0, 12)), min_size=1, max_size=60)
+
+
+def typed(edges):
+    src, dst = zip(*edges)
+    columns = {"src": src, "dst": dst, "src_type": ["user"] * len(src), "dst_type": ["product"] * len(src)}
+    return Graph.from_batches([pa.record_batch(columns)])
+
+
+def in_small_blocks(patch, size=7):
+    spans = spill.spans
+    patch.setattr(spill, "spans", lambda count, most=None: spans(count, size))

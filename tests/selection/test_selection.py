@@ -12,7 +12,8 @@ from gdbembed.selection.gaussian import gaussian_normaliser
 from gdbembed.selection.geometry import pair_distances
 from gdbembed.selection.likelihood import AllPairs, negative_log_likelihood
 from gdbembed.selection.measures import conciseness, dimension_map
-from tests.graphs import communities, graph_of
+from gdbembed.training import memory
+from tests.support.graphs import communities, community_edges, edge_set, graph_of
 
 TANGENT = torch.tensor([[1.0, 0], [0, 2], [-1, -1]], dtype=torch.float64)
 
@@ -150,3 +151,13 @@ def test_with_nothing_held_out_collapsed_points_do_not_win():
         and default.overruled
         and "collapsed" in default.reason
     )
+
+
+def test_points_on_a_large_graph_are_compared_on_a_sample_and_trained_on_all_of_it(monkeypatch):
+    monkeypatch.setattr(memory, "MOST_NODES", 500)
+    graph = graph_of(community_edges(600), directed=False)
+    selection = gdbembed.select(graph, dims=[4], spaces=["euclidean", "hyperbolic"])
+    sample = selection.selector.trials.trainer.graph
+    keys = sample.keys.to_pylist()
+    assert {(keys[a], keys[b]) for a, b in edge_set(sample)} == {e for e in edge_set(graph) if set(e) <= set(keys)}
+    assert sample.num_nodes == 100 and selection.best.graph is graph and selection.best.metrics["auc"] > 0.9

@@ -15,8 +15,8 @@ from gdbembed.engines.eager import EagerEngine, update_shared
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.layout import PENALTY, Layout
 from gdbembed.graph.graph import Graph
-from tests.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
-from tests.reference import NODES, PAIRS, assert_close, autograd, random_state
+from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
+from tests.support.reference import NODES, PAIRS, assert_close, autograd, random_state
 
 gpu = pytest.importorskip("gdbembed.engines.gpu", reason="Triton is not installed")
 CARD = torch.cuda.is_available()
@@ -96,7 +96,7 @@ def test_an_epoch_lowers_the_loss():
 @pytest.mark.skipif(CARD, reason="with a card, the kernels are compiled by running them")
 def test_every_model_compiles_for_sm_90():
     environment = {key: value for key, value in os.environ.items() if key != "TRITON_INTERPRET"}
-    command = [sys.executable, "-m", "tests.compile_for_sm90"]
+    command = [sys.executable, "-m", "tests.support.compile_for_sm90"]
     halves = [
         subprocess.Popen([*command, *models.NAMES[half::2]], env=environment, stdout=subprocess.PIPE, text=True)
         for half in (0, 1)

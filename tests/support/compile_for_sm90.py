@@ -9,8 +9,8 @@ from triton.backends.compiler import GPUTarget
 
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.gpu import GpuEngine
-from tests.graphs import communities
-from tests.reference import NODES, PAIRS, random_state
+from tests.support.graphs import communities
+from tests.support.reference import NODES, PAIRS, random_state
 
 built = []
 card = {"get_current_target": lambda: GPUTarget("cuda", 90, 32), "get_current_device": int, "get_current_stream": int}

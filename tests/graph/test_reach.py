@@ -7,8 +7,7 @@ from hypothesis import given
 from gdbembed import generators
 from gdbembed.graph import reach
 from gdbembed.graph.feedback_arc_set import back_edges
-from tests.graphs import edge_set, graph_of
-from tests.test_graph import edge_lists
+from tests.support.graphs import edge_lists, edge_set, graph_of
 
 
 def as_networkx(graph):

@@ -5,7 +5,6 @@ import time
 
 import numpy as np
 import psutil
-import pyarrow as pa
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -13,16 +12,9 @@ from hypothesis import strategies as st
 import gdbembed
 from gdbembed import generators
 from gdbembed.engines.partition import Partition, schedule
-from gdbembed.graph.graph import Graph
-from tests.conftest import flags
-from tests.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
-from tests.launcher import finished, torchrun
-
-
-def typed(edges):
-    src, dst = zip(*edges)
-    columns = {"src": src, "dst": dst, "src_type": ["user"] * len(src), "dst_type": ["product"] * len(src)}
-    return Graph.from_batches([pa.record_batch(columns)])
+from tests.support.databases import flags
+from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges, typed
+from tests.support.launcher import finished, torchrun
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4, 7, 16])

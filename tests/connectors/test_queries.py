@@ -15,20 +15,11 @@ import pytest
 import gdbembed
 from gdbembed import InputError
 from gdbembed.graph import reach
-from tests.conftest import flags
-from tests.connectors.test_contract import EDGES, client, embed, nodes_of
-from tests.graphs import community_edges, shopping_edges
+from tests.connectors.test_refresh import EDGES
+from tests.support.databases import client, embed, every_listed_key, flags, nodes_of, random_edges, through
+from tests.support.graphs import community_edges, shopping_edges
 
 pytestmark = pytest.mark.cypher
-
-
-def random_edges(seed, nodes=14, count=22):
-    return sorted({(int(a), int(b)) for a, b in np.random.default_rng(seed).integers(nodes, size=(count, 2)) if a != b})
-
-
-def through(cycles, node):
-    """Each cycle that passes a node, from it and back."""
-    return {(*cycle[(at := cycle.index(node)) :], *cycle[: at + 1]) for cycle in cycles if node in cycle}
 
 
 @pytest.mark.parametrize("by_query", [False, True])
@@ -262,18 +253,6 @@ def test_an_integer_key_may_be_given_as_text(store, db):
     assert client(store, db, "reaches", src=3.5, dst=199) == [{"reaches": None}]
     assert client(store, db, "closes_cycle", src="x", dst=3) == [{"closes_cycle": False}]
     assert client(store, db, "suggestions_for", node="7", k=2) == db.suggest(7, 2)
-
-
-def every_listed_key(store, db, nodes):
-    """All keys in the answers of every query that lists nodes."""
-    given = {"k": 500, "max_length": 3, "min_probability": 0}
-    lists = ("successors", "predecessors", "suggestions_for", "shortcuts", "cycles")
-    with store.kept_open():
-        texts = db.queries()
-        rows = [row for query in lists for node in nodes for row in store.run(texts[query], node=node, **given)]
-        for query in ("suggestions", "best_suggestions", "back_edges"):
-            rows += store.run(texts[query], **given)
-    return {key for row in rows for key in [*(row.get("path") or []), *map(row.get, ("node", "via", "src", "dst"))]}
 
 
 @pytest.mark.parametrize("by_query", [False, True])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 import gdbembed
-from tests.graphs import communities
+from tests.support.graphs import communities
 
 
 def stop_at_epoch_3(update):

@@ -1,4 +1,4 @@
-"""Real `torchrun` jobs on loopback."""
+"""Commands in processes of their own, and real `torchrun` jobs on loopback."""
 
 import os
 import socket
@@ -33,3 +33,24 @@ def finished(job):
     output, errors = job.communicate(timeout=900)
     assert job.returncode == 0, errors
     return output, errors
+
+
+# A command whose write-back announces itself, so that a signal can land inside it. Its lock goes stale sooner too.
+COMMAND = """
+import gdbembed_neo4j.lease
+from gdbembed import Database
+from gdbembed_cli.main import run
+gdbembed_neo4j.lease.STALE_AFTER, publish = 1.2, Database.publish
+Database.publish = lambda *args: print("writing", flush=True) or publish(*args)
+run()
+"""
+
+
+def start(*arguments, **options):
+    return subprocess.Popen(
+        [sys.executable, "-c", COMMAND, *map(str, arguments)],
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+        **options,
+    )
