@@ -72,7 +72,7 @@ def validated(data, name, **settings):
     run = new_run(split.training, model="vbc-box", params=128, **settings)
     for _ in range(15):
         run.epoch(15)
-    return auc(*map(run.scorer(graph), (split.choosing, corrupt(graph, split.choosing, np.random.default_rng(0)))))
+    return auc(*map(run.scorer(graph), (split.validation, corrupt(graph, split.validation, np.random.default_rng(0)))))
 
 
 def dream(data, name, model="vbc-box", seed=0):

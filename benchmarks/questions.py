@@ -11,7 +11,7 @@ from scipy.sparse.csgraph import breadth_first_order
 import gdbembed
 from benchmarks.common import Saved, arguments, load, median_seconds, show, table_of, timed
 from gdbembed.evaluation import baselines
-from gdbembed.evaluation.evaluator import Exam
+from gdbembed.evaluation.evaluator import Evaluator
 from gdbembed.evaluation.metrics import standard_error
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import sample_edges
@@ -41,11 +41,11 @@ def suggested(data, name):
     whole = load(data, name)
     held = sample_edges(whole, whole.num_edges // 10, np.random.default_rng(99))
     graph = whole.without(*held)
-    exam = Exam(whole, held[:, graph.has_edges[held].all(axis=0)], 0)
+    evaluator = Evaluator(whole, held[:, graph.has_edges[held].all(axis=0)], 0)
     embedding = gdbembed.train(
         graph, "vbc-box", suggestions=24, reach=False
     )  # spare ones, since other held-out edges are filtered
-    number, (src, dst) = np.cumsum(graph.has_edges) - 1, exam.ranked
+    number, (src, dst) = np.cumsum(graph.has_edges) - 1, evaluator.ranked
     starts, targets = unpack(embedding.columns["suggested"])
     ranks, known = {"suggestions": []}, baselines.Baselines(graph)
     for u, v in zip(src, dst):
@@ -66,7 +66,8 @@ def suggested(data, name):
     }
     for method, scores in rows.items():
         ranks[method] = [
-            exam.rank(u, v, np.where(np.arange(len(row)) == u, np.nan, -row)) for u, v, row in zip(src, dst, scores)
+            evaluator.rank(u, v, np.where(np.arange(len(row)) == u, np.nan, -row))
+            for u, v, row in zip(src, dst, scores)
         ]
     reciprocal = {method: (np.array(found) <= 10) / np.array(found) for method, found in ranks.items()}
     return {

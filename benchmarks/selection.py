@@ -73,7 +73,7 @@ def concise(data, name):
         load(data, name, directed=False), dims=[*range(2, 17), 32, 64], information=True, drop=False
     )
     selector, found = selection.selector, {}
-    tests = selector.trials.split.measuring, uniform_negatives(selector.graph, 20_000, np.random.default_rng(1))
+    tests = selector.trials.split.test, uniform_negatives(selector.graph, 20_000, np.random.default_rng(1))
     aucs = {c: auc(*map(selector.trials.scorer(c, state_of(c, c.fit)), tests)) for c in selection.candidates}
     for criterion in CRITERIA:
         chosen = ordered(selection.candidates, criterion, "auc")[0].model

@@ -158,7 +158,7 @@ class Embedding:
             "source": graph.source,
             "settings": asdict(self.settings),
             "model": self.model.describe(),
-            "numbers": self.model.numbers,
+            "numbers": self.model.params_per_node,
             "curvature": self.model.curvature(self.values),
             "flipped": self.flipped,
             "directed": self.directed,

@@ -8,7 +8,7 @@ from gdbembed.models.core.base import Model, Symbols
 from gdbembed.models.core.formula import Expr, Program, above, exp, fmax, fmin, log, sqrt
 
 c, x, io = Symbols("c"), Symbols("x"), Symbols("io")
-FIRST_HISTORY = 1e-3  # keeps Adagrad from turning a node's first, tiny gradient into a full step
+INITIAL_ACCUMULATOR = 1e-3  # keeps Adagrad from turning a node's first, tiny gradient into a full step
 
 
 def miss(energy: Expr) -> Expr:
@@ -22,7 +22,7 @@ def odds(energy: Expr) -> Expr:
 
 
 class Calculus:
-    """Beyond the formula's symbols these read a_0, a_1, ..., the loss's slope by each sum, and io_NAME."""
+    """Beyond the formula's symbols these read a_0, a_1, ..., the loss's derivative by each sum, and io_NAME."""
 
     def __init__(self, model: Model) -> None:
         self.model, self.formula = model, model.formula
@@ -47,33 +47,33 @@ class Calculus:
         return Program([odds(self.formula.head)])
 
     @cached_property
-    def head_slopes(self) -> Program:
-        """The loss of a pair, its slope by the energy, then by each sum and each learned scalar.
+    def head_gradients(self) -> Program:
+        """The loss of a pair, its derivative by the energy, then by each sum and each learned scalar.
 
         io_weight is the pair's weight: positive for an edge, negative for a negative.
         """
         energy = self.formula.head
         loss = io.weight * above(io.weight, 0, energy, log(miss(energy)))
-        slope = io.weight * above(io.weight, 0, 1, exp(-fmax(energy, 0)) / miss(energy))
+        partial = io.weight * above(io.weight, 0, 1, exp(-fmax(energy, 0)) / miss(energy))
         by = [*self.formula.sums, *(getattr(c, name) for name in self.scalars)]
-        return Program([loss, slope, *(slope * energy.diff(symbol) for symbol in by)])
+        return Program([loss, partial, *(partial * energy.diff(symbol) for symbol in by)])
 
     @cached_property
     def moved(self) -> list[str]:
-        """The symbols that `term_slopes` differentiates by, in its order."""
+        """The symbols that `term_gradients` differentiates by, in its order."""
         return [f"{end}_{name}" for end in "uv" for name in self.fields] + [f"c_{name}" for name in self.vectors]
 
     @cached_property
-    def term_slopes(self) -> Program:
+    def term_gradients(self) -> Program:
         total = sum(sympy.Symbol(f"a_{j}") * term for j, term in enumerate(self.formula.terms))
         return Program([sympy.diff(total, sympy.Symbol(name)) for name in self.moved])
 
     @cached_property
-    def stride(self) -> Program:
-        """Row-wise Riemannian Adagrad: the new history, and the factor of each entry's rate times its gradient."""
-        pace2 = self.model.pace(io.norm2) ** 2
-        history = io.history + pace2 * io.gradient2
-        return Program([history, pace2 / sqrt(history + FIRST_HISTORY)])
+    def step_size(self) -> Program:
+        """Row-wise Riemannian Adagrad: the new accumulator, and the factor of each entry's rate times its gradient."""
+        factor2 = self.model.metric_factor(io.norm2) ** 2
+        accumulator = io.accumulator + factor2 * io.gradient2
+        return Program([accumulator, factor2 / sqrt(accumulator + INITIAL_ACCUMULATOR)])
 
     @cached_property
     def constrain(self) -> Program:

@@ -9,7 +9,7 @@ from gdbembed.engines.cpu_loops import Step, score_all, score_pairs, train_bucke
 from gdbembed.engines.engine import Engine, Epoch
 from gdbembed.engines.layout import RATE, padded
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Known
+from gdbembed.graph.pairs import KnownPairs
 from gdbembed.runtime.jit import cores, parallel
 from gdbembed.runtime.spill import aligned
 from gdbembed.sampling.sampler import Plan, Sampler
@@ -18,10 +18,10 @@ from gdbembed.sampling.sampler import Plan, Sampler
 class CpuEngine(Engine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         self.known, self.discounts = known or graph, discounts
-        self.sampler = Sampler(graph, seed, known=Known(self.known.indptr, self.known.indices))
+        self.sampler = Sampler(graph, seed, known=KnownPairs(self.known.indptr, self.known.indices))
         self._around: Graph | None = None
 
-    def switch(self, graph: Graph, known: Known) -> None:
+    def switch(self, graph: Graph, known: KnownPairs) -> None:
         """Train on other pairs from now on, with another filter of negatives."""
         self.sampler = Sampler(graph, self.sampler.seed, known=known)
 
@@ -42,26 +42,26 @@ class CpuEngine(Engine):
         if epoch.nearby and self._around is None:
             self._around = self.known.undirected()
         plan, loss = sampler.plan(epoch.number), 0.0
-        sizes = np.diff(plan.groups[:: len(plan.relations)])
+        sizes = np.diff(plan.groups[:: len(plan.type_pairs)])
         for buckets in sampler.rounds:
             largest_first = buckets[np.argsort(-sizes[buckets], kind="stable")].tolist()
-            losses, shared, history = zip(
+            losses, shared, accumulator = zip(
                 *parallel(partial(self._train, plan, step, epoch), largest_first, self.threads)
             )
             loss += sum(losses)
             if step.learns_shared:  # each bucket moved a copy of its own
                 state.shared += np.mean(np.array(shared) - state.shared, axis=0)
-                state.shared_history[:] = np.mean(history, axis=0)
+                state.shared_accumulator[:] = np.mean(accumulator, axis=0)
         return loss / len(plan.edges)
 
     def _train(self, plan: Plan, step: Step, epoch: Epoch, bucket: int) -> tuple[float, np.ndarray, np.ndarray]:
         state = self.state
-        shared, history = state.shared.copy(), state.shared_history.copy()
+        shared, accumulator = state.shared.copy(), state.shared_accumulator.copy()
         scratch = aligned((3 + 2 * padded((step.negatives + 1) // 2)) * self.layout.row)
         graph = self._around or self.sampler.graph
-        nodes, around = (state.table, state.history, epoch.rules), (self.discounts, graph.indptr, graph.indices)
-        loss = train_bucket(plan, bucket, step, *nodes, shared, history, epoch.shared_rules, scratch, *around)
-        return loss, shared, history
+        nodes, around = (state.table, state.accumulator, epoch.rules), (self.discounts, graph.indptr, graph.indices)
+        loss = train_bucket(plan, bucket, step, *nodes, shared, accumulator, epoch.shared_rules, scratch, *around)
+        return loss, shared, accumulator
 
     def _spans(self, count: int, least: int) -> list[slice]:
         size = padded(max(least, -(-count // (self.threads or cores()))))

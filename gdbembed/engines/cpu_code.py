@@ -101,11 +101,11 @@ def pair_gradient(model: Model) -> int:
     shared, u, v, to_shared, to_u, to_v, io = f.arguments
     rows, gradients = {"c": shared, "u": u, "v": v}, {"c": to_shared, "u": to_u, "v": to_v}
     f.sum_pair(rows)
-    loss, _, *slopes = f.run(f.calculus.head_slopes, io_weight=f.broadcast(io))
-    f.name("a", slopes[: len(model.formula.sums)])
+    loss, _, *partials = f.run(f.calculus.head_gradients, io_weight=f.broadcast(io))
+    f.name("a", partials[: len(model.formula.sums)])
 
     def backward(i: Any) -> list[Vector]:
-        found = f.real(f.run(f.calculus.term_slopes, f.block(rows, i)), i)
+        found = f.real(f.run(f.calculus.term_gradients, f.block(rows, i)), i)
         pending.extend(zip(f.calculus.moved, found, [i] * len(found)))
         if not isinstance(i, int):
             flush()
@@ -114,29 +114,29 @@ def pair_gradient(model: Model) -> int:
     def flush() -> None:
         # In unrolled code the stores come last, which lets LLVM reuse the loads and values of the forward pass.
         while pending:
-            symbol, slope, i = pending.pop()
-            f.add_to(f.at(gradients[symbol[0]], i, LANES), f.offsets[symbol[2:]], slope)
+            symbol, partial, i = pending.pop()
+            f.add_to(f.at(gradients[symbol[0]], i, LANES), f.offsets[symbol[2:]], partial)
 
     pending: list[tuple[str, Vector, Any]] = []
     f.blocks(backward)
     flush()
-    for name, slope in zip(f.calculus.scalars, slopes[len(model.formula.sums) :]):
-        f.add_to(to_shared, f.layout.scalars[name], slope.lanes([0]))
+    for name, partial in zip(f.calculus.scalars, partials[len(model.formula.sums) :]):
+        f.add_to(to_shared, f.layout.scalars[name], partial.lanes([0]))
     f.add_to(io, 1, loss.lanes([0]))
     return f.compile()
 
 
 @cache
 def row_update(model: Model) -> int:
-    """(shared, row, gradient, history, rules): move one row against its gradient, constrain it, clear the gradient."""
+    """(shared, row, gradient, accumulator, rules): move one row against its gradient, constrain it, clear the gradient."""
     f = Emitter(model)
-    _, row, gradient, history, rules, *_ = f.arguments
+    _, row, gradient, accumulator, rules, *_ = f.arguments
     offsets = f.layout.fields.values()
 
     def rule(which: int, i: Any, offset: int) -> Vector:
         return f.load(f.at(rules, i, LANES), which * f.layout.row + offset)
 
-    def pull(i: Any, offset: int) -> Vector:
+    def penalised(i: Any, offset: int) -> Vector:
         return rule(RATE, i, offset).above(
             0.0, f.load(f.at(gradient, i, LANES), offset) + rule(PENALTY, i, offset), 0.0
         )
@@ -145,15 +145,20 @@ def row_update(model: Model) -> int:
         return sum((value * value for value in values[1:]), values[0] * values[0])
 
     def measure(i: Any) -> list[Vector]:
-        return [squares([pull(i, at) for at in offsets]), squares([f.load(f.at(row, i, LANES), at) for at in offsets])]
+        return [
+            squares([penalised(i, at) for at in offsets]),
+            squares([f.load(f.at(row, i, LANES), at) for at in offsets]),
+        ]
 
     gradient2, norm2 = f.blocks(measure)
-    total, stride = f.run(f.calculus.stride, io_gradient2=gradient2, io_norm2=norm2, io_history=f.broadcast(history))
+    total, step_size = f.run(
+        f.calculus.step_size, io_gradient2=gradient2, io_norm2=norm2, io_accumulator=f.broadcast(accumulator)
+    )
 
     def move(i: Any) -> list[Vector]:
         here, moved = f.at(row, i, LANES), []
         for at in offsets:
-            value = f.load(here, at) - rule(RATE, i, at) * pull(i, at) * stride
+            value = f.load(here, at) - rule(RATE, i, at) * penalised(i, at) * step_size
             moved.append(value.fmax(rule(LOW, i, at)).fmin(rule(HIGH, i, at)))
             f.store(moved[-1], here, at)
             f.store(f.number(0.0), f.at(gradient, i, LANES), at)
@@ -167,5 +172,5 @@ def row_update(model: Model) -> int:
         return []
 
     f.blocks(constrain)
-    f.store(total.lanes([0]), history)
+    f.store(total.lanes([0]), accumulator)
     return f.compile()

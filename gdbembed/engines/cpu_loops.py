@@ -7,7 +7,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
 
-from gdbembed.engines.calculus import FIRST_HISTORY
+from gdbembed.engines.calculus import INITIAL_ACCUMULATOR
 from gdbembed.engines.engine import NEARBY_HOPS, NEARBY_WEIGHT, NEGLIGIBLE
 from gdbembed.engines.layout import HIGH, LANES, LOW, PENALTY, RATE
 from gdbembed.engines.simd import ARGUMENTS, LONG
@@ -60,10 +60,10 @@ def train_bucket(
     bucket: int,
     step: Step,
     table: np.ndarray,
-    history: np.ndarray,
+    accumulator: np.ndarray,
     rules: np.ndarray,
     shared: np.ndarray,
-    shared_history: np.ndarray,
+    shared_accumulator: np.ndarray,
     shared_rules: np.ndarray,
     scratch: np.ndarray,
     discounts: np.ndarray,
@@ -91,7 +91,7 @@ def train_bucket(
         call(step.gradient, (c, at(table, u), at(table, v), to_c, at(gradients, to_u), at(gradients, to_v), to_io))
 
     def update(node: int, gradient: int) -> None:
-        call(step.update, (c, at(table, node), at(gradients, gradient), at(history, node), at(rules, 0)))
+        call(step.update, (c, at(table, node), at(gradients, gradient), at(accumulator, node), at(rules, 0)))
 
     def repel(src: int, dst: int, end: int, other: int, weight: float) -> None:
         pair(
@@ -109,13 +109,13 @@ def train_bucket(
             fetch_row(table, node)
         for end in range(2):
             transpose(table, pool[end], tiles[end * count :])
-        reversible = step.reverse_weight > 0 and plan.relations[chunk[2], 0] == plan.relations[chunk[2], 1]
+        reversible = step.reverse_weight > 0 and plan.type_pairs[chunk[2], 0] == plan.type_pairs[chunk[2], 1]
         for edge in range(chunk[0], chunk[1]):
             src, dst = np.int64(edges[edge, 0]), np.int64(edges[edge, 1])
             if edge + 1 < chunk[1]:
                 for end in range(2):
                     fetch_row(table, edges[edge + 1, end])
-                    prefetch(at(history, edges[edge + 1, end]))
+                    prefetch(at(accumulator, edges[edge + 1, end]))
                     prefetch(at(indptr, edges[edge + 1, end]))
             for tile in range(count):
                 call(step.screen_sources, (c, at(table, dst), at(tiles, tile), at(odds, tile * LANES)))
@@ -151,26 +151,28 @@ def train_bucket(
                 for hop in range(1 + below(seed, -2 - 8 * walk, NEARBY_HOPS)):
                     first = around_indptr[other]
                     other = np.int64(around[first + below(seed, -3 - 8 * walk - hop, around_indptr[other + 1] - first)])
-                cuts = plan.cuts[plan.relations[chunk[2], end]]
+                cuts = plan.cuts[plan.type_pairs[chunk[2], end]]
                 here = (part_of[other] == one or part_of[other] == two) and cuts[0] <= other < cuts[-1]
                 if here and negative(src if end else other, other if end else dst):
                     repel(src, dst, end, other, NEARBY_WEIGHT)
             update(src, 0)
             update(dst, 1)
         if step.learns_shared:
-            update_shared(shared, to_shared, shared_history, shared_rules, chunk[1] - chunk[0])
+            update_shared(shared, to_shared, shared_accumulator, shared_rules, chunk[1] - chunk[0])
         loss += io[1]
         io[1] = 0
     return loss
 
 
 @compiled
-def update_shared(shared: np.ndarray, gradient: np.ndarray, history: np.ndarray, rules: np.ndarray, edges: int) -> None:
+def update_shared(
+    shared: np.ndarray, gradient: np.ndarray, accumulator: np.ndarray, rules: np.ndarray, edges: int
+) -> None:
     for i in range(len(shared)):
         if rules[RATE, i] > 0:
-            pull = gradient[i] + edges * rules[PENALTY, i]
-            history[i] += pull * pull
-            moved = shared[i] - rules[RATE, i] * pull / np.sqrt(history[i] + FIRST_HISTORY)
+            penalised = gradient[i] + edges * rules[PENALTY, i]
+            accumulator[i] += penalised * penalised
+            moved = shared[i] - rules[RATE, i] * penalised / np.sqrt(accumulator[i] + INITIAL_ACCUMULATOR)
             shared[i] = min(max(moved, rules[LOW, i]), rules[HIGH, i])
         gradient[i] = 0
 

@@ -6,7 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from gdbembed.engines.calculus import FIRST_HISTORY, calculus, io, miss, odds
+from gdbembed.engines.calculus import INITIAL_ACCUMULATOR, calculus, io, miss, odds
 from gdbembed.engines.engine import Engine, Epoch, with_slack
 from gdbembed.engines.layout import HIGH, LOW, PENALTY, RATE, Layout, State
 from gdbembed.graph.graph import Graph
@@ -96,10 +96,10 @@ class EagerEngine(TensorEngine):
         known = {
             "io_gradient2": gradient.square().sum(1),
             "io_norm2": rows.square().sum(1),
-            "io_history": state.history[n_id],
+            "io_accumulator": state.accumulator[n_id],
         }
-        state.history[n_id], stride = evaluate(programs.stride, known)
-        rows = (rows - rules[RATE] * gradient * stride[:, None]).clamp(rules[LOW], rules[HIGH])
+        state.accumulator[n_id], step_size = evaluate(programs.step_size, known)
+        rows = (rows - rules[RATE] * gradient * step_size[:, None]).clamp(rules[LOW], rules[HIGH])
         fields = self._fields("x", rows.clone()) | {"io_norm2": rows.square().sum(1, keepdim=True)}
         for name, value in zip(self.layout.fields, evaluate(programs.constrain, fields)):
             rows[:, self.layout.span(name)] = value
@@ -120,6 +120,6 @@ class EagerEngine(TensorEngine):
 
 def update_shared(state: State, gradient: Tensor, rules: Tensor) -> None:
     gradient = torch.where(rules[RATE] > 0, gradient, 0)
-    state.shared_history += gradient.square()
-    moved = state.shared - rules[RATE] * gradient / (state.shared_history + FIRST_HISTORY).sqrt()
+    state.shared_accumulator += gradient.square()
+    moved = state.shared - rules[RATE] * gradient / (state.shared_accumulator + INITIAL_ACCUMULATOR).sqrt()
     state.shared.copy_(moved.clamp(rules[LOW], rules[HIGH]))

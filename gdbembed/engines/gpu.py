@@ -96,10 +96,10 @@ class GpuEngine(TensorEngine):
 
         edges, self.spans = np.stack([graph.sources, graph.indices], axis=1), [(0, count)]
         if types > 1:
-            relation = graph.nodes.type_ids[edges] @ np.array([types, 1])
+            type_pair = graph.nodes.type_ids[edges] @ np.array([types, 1])
             edges, ends = (
-                edges[np.argsort(relation, kind="stable")],
-                np.cumsum(np.unique(relation, return_counts=True)[1]),
+                edges[np.argsort(type_pair, kind="stable")],
+                np.cumsum(np.unique(type_pair, return_counts=True)[1]),
             )
             self.spans = list(zip([0, *ends[:-1]], ends))
         self.resident = self._fits(50 * count)  # shuffling on the card takes several times the edges' own size
@@ -162,16 +162,16 @@ class GpuEngine(TensorEngine):
         state, code, rows = self.state, self.code, self._rows(TILE)
         gpu_kernels.differentiate[(edges // rows,)](
             state.table, state.shared, self.nodes, self.weights, self.slot_of, self.gradients, self.to_shared, losses,
-            code.terms, code.head_slopes, code.term_slopes, self.shape, len(self.layout.model.scalars()), slots, reverse,
+            code.terms, code.head_gradients, code.term_gradients, self.shape, len(self.layout.model.scalars()), slots, reverse,
             rows, self.lanes, **FUSED,
         )  # fmt: skip
 
     def update(self, edges: int, slots: int, rules: Tensor, shared_rules: Tensor) -> None:
         state, rows = self.state, self._rows(UPDATE_TILE)
         gpu_kernels.update[(edges * slots // rows,)](
-            state.table, state.history, rules, self.nodes, self.slot_of, self.gradients,
-            state.shared, state.shared_history, shared_rules, self.to_shared, edges,
-            self.code.stride, self.code.constrain, self.shape, self.layout.shared, rows, self.lanes, **FUSED,
+            state.table, state.accumulator, rules, self.nodes, self.slot_of, self.gradients,
+            state.shared, state.shared_accumulator, shared_rules, self.to_shared, edges,
+            self.code.step_size, self.code.constrain, self.shape, self.layout.shared, rows, self.lanes, **FUSED,
         )  # fmt: skip
 
     def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:

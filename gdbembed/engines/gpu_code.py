@@ -22,15 +22,15 @@ TEMPLATES = {
     "above": "tl.where({0} > {1}, {2}, {3})",
     "crude_log": "{0}.to(tl.int32, bitcast=True).to(tl.float32) * 8.2629583e-8 - 88.029692",  # log 2 × (bits/2^23 − 127)
 }
-# u, v and x are tuples of a row's fields, g of the shared vectors, s of the sums, and a of the loss's slopes by those.
+# u, v and x are tuples of a row's fields, g of the shared vectors, s of the sums, and a of the loss's derivatives by those.
 PARAMETERS = {
     "terms": "u, v, g, shared",
     "crude_terms": "u, v, g, shared",
     "energy": "s, shared",
     "odds": "s, shared",
-    "head_slopes": "s, shared, io_weight",
-    "term_slopes": "u, v, g, shared, a",
-    "stride": "io_gradient2, io_norm2, io_history",
+    "head_gradients": "s, shared, io_weight",
+    "term_gradients": "u, v, g, shared, a",
+    "step_size": "io_gradient2, io_norm2, io_history",
     "constrain": "x, io_norm2",
 }
 

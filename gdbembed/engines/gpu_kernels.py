@@ -14,7 +14,7 @@ from triton.language import tuple as Tiles
 
 from gdbembed.engines import calculus, engine, layout
 
-FIRST_HISTORY, NEGLIGIBLE = constexpr(calculus.FIRST_HISTORY), constexpr(engine.NEGLIGIBLE)
+INITIAL_ACCUMULATOR, NEGLIGIBLE = constexpr(calculus.INITIAL_ACCUMULATOR), constexpr(engine.NEGLIGIBLE)
 NEARBY_HOPS, NEARBY_WEIGHT = constexpr(engine.NEARBY_HOPS), constexpr(engine.NEARBY_WEIGHT)
 RATE, PENALTY, LOW, HIGH = map(constexpr, (layout.RATE, layout.PENALTY, layout.LOW, layout.HIGH))
 
@@ -218,15 +218,15 @@ def choose(
 
 
 @triton.jit
-def slopes_of(
+def gradients_of(
     u: Tiles, v: Tiles, vectors: Tiles, shared: tensor, weight: tensor, real: tensor,
-    TERMS: constexpr, HEAD_SLOPES: constexpr, TERM_SLOPES: constexpr, SHAPE: constexpr, SCALARS: constexpr,
+    TERMS: constexpr, HEAD_GRADIENTS: constexpr, TERM_GRADIENTS: constexpr, SHAPE: constexpr, SCALARS: constexpr,
 ) -> Tiles:  # fmt: skip
     """A pair's gradients: by u's fields; by v's; and by the shared vectors, the scalars and then its loss."""
-    head, by_sums = HEAD_SLOPES(pair_sums(u, v, vectors, shared, real, TERMS, SHAPE), shared, weight), ()
+    head, by_sums = HEAD_GRADIENTS(pair_sums(u, v, vectors, shared, real, TERMS, SHAPE), shared, weight), ()
     for j in tl.static_range(SHAPE[2]):
         by_sums = by_sums + (head[2 + j],)
-    found, counts = TERM_SLOPES(u, v, vectors, shared, by_sums), weight != 0
+    found, counts = TERM_GRADIENTS(u, v, vectors, shared, by_sums), weight != 0
     to_u, to_v, rest = (), (), ()
     for i in tl.static_range(SHAPE[0]):
         to_u = to_u + (tl.where(real & counts, found[i], 0.0),)
@@ -264,7 +264,7 @@ def gather(gradients: tensor, slot_of: tensor, node: tensor, dims: tensor, tiles
 @triton.jit
 def differentiate(
     table: tensor, shared: tensor, nodes: tensor, weights: tensor, slot_of: tensor, gradients: tensor, to_shared: tensor, losses: tensor,
-    TERMS: constexpr, HEAD_SLOPES: constexpr, TERM_SLOPES: constexpr, SHAPE: constexpr, SCALARS: constexpr,
+    TERMS: constexpr, HEAD_GRADIENTS: constexpr, TERM_GRADIENTS: constexpr, SHAPE: constexpr, SCALARS: constexpr,
     SLOTS: constexpr, REVERSE: constexpr, ROWS: constexpr, LANES: constexpr,
 ) -> None:  # fmt: skip
     edge, dims = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
@@ -274,10 +274,12 @@ def differentiate(
     v = load(rows_of(table, v_node, SHAPE) + dims, stored & (v_node >= 0), SHAPE[0], SHAPE[4])
     vectors = load(shared + dims, stored, SHAPE[1], SHAPE[4])
     weight = tl.load(weights + slots)
-    to_u, to_v, rest = slopes_of(u, v, vectors, shared, weight, real, TERMS, HEAD_SLOPES, TERM_SLOPES, SHAPE, SCALARS)
+    to_u, to_v, rest = gradients_of(
+        u, v, vectors, shared, weight, real, TERMS, HEAD_GRADIENTS, TERM_GRADIENTS, SHAPE, SCALARS
+    )
     if REVERSE:
         weight = -tl.load(weights + slots + 1)
-        back = slopes_of(v, u, vectors, shared, weight, real, TERMS, HEAD_SLOPES, TERM_SLOPES, SHAPE, SCALARS)
+        back = gradients_of(v, u, vectors, shared, weight, real, TERMS, HEAD_GRADIENTS, TERM_GRADIENTS, SHAPE, SCALARS)
         to_u, to_v, rest = plus(to_u, back[1]), plus(to_v, back[0]), plus(rest, back[2])
     for slot in tl.static_range(2, SLOTS):
         node, weight = tl.load(nodes + slots + slot), tl.load(weights + slots + slot)
@@ -286,8 +288,18 @@ def differentiate(
             weight > 0,
         )
         ends = either(new_target, u, other), either(new_target, other, v)
-        found = slopes_of(
-            ends[0], ends[1], vectors, shared, -tl.abs(weight), real, TERMS, HEAD_SLOPES, TERM_SLOPES, SHAPE, SCALARS
+        found = gradients_of(
+            ends[0],
+            ends[1],
+            vectors,
+            shared,
+            -tl.abs(weight),
+            real,
+            TERMS,
+            HEAD_GRADIENTS,
+            TERM_GRADIENTS,
+            SHAPE,
+            SCALARS,
         )
         to_u, to_v = either(new_target, plus(to_u, found[0]), to_u), either(new_target, to_v, plus(to_v, found[1]))
         rest = plus(rest, found[2])
@@ -303,45 +315,47 @@ def differentiate(
 
 @triton.jit(do_not_specialize=["edges"])
 def update(
-    table: tensor, history: tensor, rules: tensor, nodes: tensor, slot_of: tensor, gradients: tensor,
-    shared: tensor, shared_history: tensor, shared_rules: tensor, to_shared: tensor, edges: tensor,
-    STRIDE_OF: constexpr, CONSTRAIN: constexpr, SHAPE: constexpr, SHARED: constexpr, ROWS: constexpr, LANES: constexpr,
+    table: tensor, accumulator: tensor, rules: tensor, nodes: tensor, slot_of: tensor, gradients: tensor,
+    shared: tensor, shared_accumulator: tensor, shared_rules: tensor, to_shared: tensor, edges: tensor,
+    STEP_SIZE: constexpr, CONSTRAIN: constexpr, SHAPE: constexpr, SHARED: constexpr, ROWS: constexpr, LANES: constexpr,
 ) -> None:  # fmt: skip
     slot, dims = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
     node, stored = tl.load(nodes + slot), dims < SHAPE[4]
     mine = tl.load(slot_of + node, node >= 0, -1) == slot
-    rows, pulls_at = rows_of(table, node, SHAPE) + dims, rows_of(gradients, slot, SHAPE) + dims
-    old, found = load(rows, mine & stored, SHAPE[0], SHAPE[4]), load(pulls_at, mine & stored, SHAPE[0], SHAPE[4])
+    rows, buffered = rows_of(table, node, SHAPE) + dims, rows_of(gradients, slot, SHAPE) + dims
+    old, found = load(rows, mine & stored, SHAPE[0], SHAPE[4]), load(buffered, mine & stored, SHAPE[0], SHAPE[4])
     rule = ()
     for which in tl.static_range(4):
         rule = rule + (load(rules + which * SHAPE[0] * SHAPE[4] + dims, stored, SHAPE[0], SHAPE[4]),)
-    pulls, pull2, old2, new, new2 = (), 0.0, 0.0, (), 0.0
+    penalised, gradient2, old2, new, new2 = (), 0.0, 0.0, (), 0.0
     for i in tl.static_range(SHAPE[0]):
-        pulls = pulls + (tl.where(rule[RATE][i] > 0, found[i] + rule[PENALTY][i], 0.0),)
-        pull2, old2 = pull2 + pulls[i] * pulls[i], old2 + old[i] * old[i]
-    total, stride = STRIDE_OF(
-        tl.sum(pull2, 1, keep_dims=True), tl.sum(old2, 1, keep_dims=True), tl.load(history + node, mine, 0.0)
+        penalised = penalised + (tl.where(rule[RATE][i] > 0, found[i] + rule[PENALTY][i], 0.0),)
+        gradient2, old2 = gradient2 + penalised[i] * penalised[i], old2 + old[i] * old[i]
+    total, step_size = STEP_SIZE(
+        tl.sum(gradient2, 1, keep_dims=True), tl.sum(old2, 1, keep_dims=True), tl.load(accumulator + node, mine, 0.0)
     )
     for i in tl.static_range(SHAPE[0]):
-        moved = old[i] - rule[RATE][i] * pulls[i] * stride
+        moved = old[i] - rule[RATE][i] * penalised[i] * step_size
         new = new + (tl.clamp(moved, rule[LOW][i], rule[HIGH][i], tl.PropagateNan.ALL),)
         new2 = new2 + new[i] * new[i]
     new = CONSTRAIN(new, tl.sum(new2, 1, keep_dims=True))
     tl.debug_barrier()  # several threads may hold one row, and all must have read it
     for i in tl.static_range(SHAPE[0]):
         tl.store(rows + i * SHAPE[4], new[i], mine & stored)
-        tl.store(pulls_at + i * SHAPE[4], 0.0, mine & stored)
-    tl.store(history + node, total, mine)
+        tl.store(buffered + i * SHAPE[4], 0.0, mine & stored)
+    tl.store(accumulator + node, total, mine)
 
     if tl.program_id(0) == 0:
         for first in range(0, SHARED, 128):
             at = first + tl.arange(0, 128)
             limits = load(shared_rules + at, at < SHARED, 4, SHARED)
             learned = limits[RATE] > 0
-            pull = tl.load(to_shared + at, learned, 0.0) + edges * limits[PENALTY]
-            squares = tl.load(shared_history + at, learned, 0.0) + pull * pull
-            value = tl.load(shared + at, learned, 0.0) - limits[RATE] * pull / tl.sqrt(squares + FIRST_HISTORY)
+            gradient = tl.load(to_shared + at, learned, 0.0) + edges * limits[PENALTY]
+            squares = tl.load(shared_accumulator + at, learned, 0.0) + gradient * gradient
+            value = tl.load(shared + at, learned, 0.0) - limits[RATE] * gradient / tl.sqrt(
+                squares + INITIAL_ACCUMULATOR
+            )
             tl.debug_barrier()
             tl.store(shared + at, tl.clamp(value, limits[LOW], limits[HIGH]), learned)
-            tl.store(shared_history + at, squares, learned)
+            tl.store(shared_accumulator + at, squares, learned)
             tl.store(to_shared + at, 0.0, at < SHARED)

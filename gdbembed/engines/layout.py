@@ -94,5 +94,5 @@ class State:
 
     table: Any  # (nodes, layout.row)
     shared: Any
-    history: Any  # Adagrad's sum of squared gradients, one number per node
-    shared_history: Any  # the same for each entry of the shared row
+    accumulator: Any  # Adagrad's sum of squared gradients, one number per node
+    shared_accumulator: Any  # the same for each entry of the shared row

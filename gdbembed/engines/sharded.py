@@ -38,11 +38,13 @@ class Shard:
 
     def attach(self, rows: csr.Rows, seed: int, discounts: np.ndarray) -> None:
         for turn, pair in enumerate(self.turns[:, self.rank]):
-            lesson, known = self.partition.bucket(rows, pair, turn)
-            if lesson.num_edges:
+            training_edges, known = self.partition.bucket(rows, pair, turn)
+            if training_edges.num_edges:
                 own, engine = int(scramble(seed, turn << 20 | self.rank)) % 2**31, copy.copy(self.engine)
-                engine.attach(lesson, own, spill.copy(discounts[self.partition.nodes(pair)[0]], mapped=True), known)
-                self.buckets[turn] = engine, lesson.num_edges
+                engine.attach(
+                    training_edges, own, spill.copy(discounts[self.partition.nodes(pair)[0]], mapped=True), known
+                )
+                self.buckets[turn] = engine, training_edges.num_edges
 
     def transfer(self, inward: bool, wanted: np.ndarray | None) -> None:
         """Copy rows, by default all, from rank 0's file to the shards or, `inward`, back."""
@@ -56,14 +58,14 @@ class Shard:
                 block = np.empty((len(taken), self.layout.row + 1), np.float32)
                 if source and sender == self.rank:
                     block[:, :-1] = source.to_host(source.state.table[taken])
-                    block[:, -1] = source.to_host(source.state.history[taken])
+                    block[:, -1] = source.to_host(source.state.accumulator[taken])
                 if rank:
                     (distributed.send if sender == self.rank else distributed.recv)(
                         torch.from_numpy(block), 0 if self.rank else rank
                     )
                 if target and receiver == self.rank:
                     target.state.table[placed] = target.from_host(block[:, :-1])
-                    target.state.history[placed] = target.from_host(block[:, -1])
+                    target.state.accumulator[placed] = target.from_host(block[:, -1])
 
     def _move_to(self, turn: int) -> None:
         """Pass one part on and take another in its place, a block at a time."""
@@ -73,8 +75,10 @@ class Shard:
             slot = int(np.argmax(before[self.rank] != after[self.rank]))
             receiver = int(np.argwhere(after == before[self.rank, slot])[0, 0])
             sender = int(np.argwhere(before == after[self.rank, slot])[0, 0])
-            table, history = (torch.as_tensor(a)[slot::2] for a in (self.engine.state.table, self.engine.state.history))
-            for block in (*(table[span] for span in self.layout.blocks(len(table))), history):
+            table, accumulator = (
+                torch.as_tensor(a)[slot::2] for a in (self.engine.state.table, self.engine.state.accumulator)
+            )
+            for block in (*(table[span] for span in self.layout.blocks(len(table))), accumulator):
                 leaving, coming = block.contiguous(), block.new_empty(block.shape)
                 both = [(distributed.isend, leaving, receiver), (distributed.irecv, coming, sender)]
                 for request in distributed.batch_isend_irecv([distributed.P2POp(*one) for one in both]):
@@ -83,24 +87,26 @@ class Shard:
 
     def run(self, epoch: Epoch) -> float:
         """Every other epoch takes the turns backward, and so begins where the last one ended."""
-        shared, history = map(torch.as_tensor, (self.engine.state.shared, self.engine.state.shared_history))
+        shared, accumulator = map(torch.as_tensor, (self.engine.state.shared, self.engine.state.shared_accumulator))
         loss = 0.0
         for turn in range(len(self.turns))[:: -1 if epoch.number % 2 else 1]:
             self._move_to(turn)
-            before = torch.stack([shared, history])
+            before = torch.stack([shared, accumulator])
             if turn in self.buckets:
                 engine, edges = self.buckets[turn]
                 loss += engine.run(epoch) * edges
             if epoch.shared_rules[RATE].any():  # each rank moved a copy of its own
-                distributed.all_reduce(moved := (torch.stack([shared, history]) - before) / self.turns.shape[1])
-                shared[:], history[:] = before + moved
+                distributed.all_reduce(moved := (torch.stack([shared, accumulator]) - before) / self.turns.shape[1])
+                shared[:], accumulator[:] = before + moved
         return loss
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> Any:
         return self.engine.each(function, *arguments)[0]
 
-    def set_shared(self, shared: np.ndarray, history: np.ndarray) -> None:
-        self.engine.state.shared[:], self.engine.state.shared_history[:] = map(self.engine.from_host, (shared, history))
+    def set_shared(self, shared: np.ndarray, accumulator: np.ndarray) -> None:
+        self.engine.state.shared[:], self.engine.state.shared_accumulator[:] = map(
+            self.engine.from_host, (shared, accumulator)
+        )
 
 
 def _begin(ranks: Ranks, *arguments: Any) -> None:
@@ -128,7 +134,7 @@ class ShardedEngine(CpuEngine):
         self.ranks.call(_begin, self.layout.model, partition, self.device, self.threads)
         self.ranks.held.home = Engine(self.layout, self.state)
         self._all(Shard.attach, (graph.indptr, graph.indices), seed, discounts)
-        self._all(Shard.set_shared, self.state.shared, self.state.shared_history)
+        self._all(Shard.set_shared, self.state.shared, self.state.shared_accumulator)
         self._all(Shard.transfer, False, None)
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
@@ -144,7 +150,7 @@ class ShardedEngine(CpuEngine):
             self._all(Shard.transfer, True, wanted)
             own = self.ranks.held.engine
             self.state.shared[:] = own.to_host(own.state.shared)
-            self.state.shared_history[:] = own.to_host(own.state.shared_history)
+            self.state.shared_accumulator[:] = own.to_host(own.state.shared_accumulator)
             self.stale = wanted is not None
 
     def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:

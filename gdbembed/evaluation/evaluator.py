@@ -18,7 +18,7 @@ from gdbembed.sampling.split import uniform_negatives
 RANKED_PAIRS = 30_000_000  # about how many energies ranking may take
 
 
-class Exam:
+class Evaluator:
     """Held-out edges, as many uniform non-edges, and an evenly spaced share of the edges to rank."""
 
     def __init__(self, graph: Graph, edges: Pairs, seed: int) -> None:
@@ -33,7 +33,7 @@ class Exam:
         row[self.graph.neighbours(source)] = np.nan
         return rank_among(energy, row)
 
-    def grade(self, energy: Callable[[Pairs], np.ndarray], ranks: Iterable[float]) -> dict[str, float]:
+    def evaluate(self, energy: Callable[[Pairs], np.ndarray], ranks: Iterable[float]) -> dict[str, float]:
         positive, negative, ranked = energy(self.edges), energy(self.negatives), np.fromiter(ranks, float)
         error = np.hypot(standard_error(pair_wins(positive, negative)), standard_error(pair_wins(negative, positive)))
         return {
@@ -48,18 +48,18 @@ class Exam:
         rows = (row for _, block in scorer.rows(self.ranked[0]) for row in block)
         return np.fromiter(map(self.rank, self.ranked[0], self.ranked[1], rows), float)
 
-    def grade_model(self, scorer: Scorer) -> dict[str, Any]:
+    def evaluate_model(self, scorer: Scorer) -> dict[str, Any]:
         counts = {"held_out_edges": self.edges.shape[1], "ranked_edges": self.ranked.shape[1]}
-        return self.grade(scorer, self.model_ranks(scorer)) | counts
+        return self.evaluate(scorer, self.model_ranks(scorer)) | counts
 
-    def grade_baseline(self, known: baselines.Baselines, name: str) -> dict[str, float]:
+    def evaluate_baseline(self, known: baselines.Baselines, name: str) -> dict[str, float]:
         def rank(pair: np.ndarray) -> float:
             return self.rank(pair[0], pair[1], rule_out(self.graph, pair[:1], -known.row(name, pair[0])[None])[0])
 
-        return self.grade(lambda pairs: -known.pairs(name, pairs), parallel(rank, self.ranked.T))
+        return self.evaluate(lambda pairs: -known.pairs(name, pairs), parallel(rank, self.ranked.T))
 
 
-def grade_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str, float]]:
+def evaluate_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str, float]]:
     """F1 against the exact closure, which is what was trained on, and the calibration; from a sample of whole rows."""
     upward, random = scorer if scorer.flipped else scorer.reversed(), np.random.default_rng([seed, 12])
     graph, energies = upward.graph, ([], [])  # type: ignore[var-annotated]

@@ -10,7 +10,7 @@ from gdbembed.runtime.jit import compiled
 Pairs = np.ndarray  # (2, count) node numbers: sources, then targets
 
 
-class Known(NamedTuple):
+class KnownPairs(NamedTuple):
     """The pairs that may not be negatives: a graph's edges or, given the other two arrays, pairs whose lists meet."""
 
     indptr: np.ndarray
@@ -45,7 +45,7 @@ def are_negatives(indptr: np.ndarray, indices: np.ndarray, src: np.ndarray, dst:
 
 
 @compiled
-def lists_meet(known: Known, src: int, dst: int) -> bool:
+def lists_meet(known: KnownPairs, src: int, dst: int) -> bool:
     i, j = known.indptr[src], known.target_indptr[dst]
     while i < known.indptr[src + 1] and j < known.target_indptr[dst + 1]:
         a, b = known.indices[i], known.target_indices[j]

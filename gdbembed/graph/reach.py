@@ -10,7 +10,7 @@ import pyarrow as pa
 import scipy.sparse
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Known, lists_meet
+from gdbembed.graph.pairs import KnownPairs, lists_meet
 from gdbembed.graph.traversal import condense, topological_order
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled
@@ -26,7 +26,7 @@ WALK_STEPS = 40
 @dataclass(frozen=True)
 class Labels:
     component: np.ndarray  # numbered so that edges never lead to a lower number
-    known: Known  # the hubs that each node reaches, and those that reach it
+    known: KnownPairs  # the hubs that each node reaches, and those that reach it
 
     def reaches(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         return _reaches(self.known, np.ascontiguousarray(src, np.int64), np.ascontiguousarray(dst, np.int64))
@@ -53,7 +53,7 @@ def label(graph: Graph) -> Labels | None:
     if not len(pool):
         return None
     lists = [part for side in spans for part in _gather(pool, side[component])]
-    return Labels(np.argsort(topological_order(indptr, indices, 0)).astype(np.int32)[component], Known(*lists))
+    return Labels(np.argsort(topological_order(indptr, indices, 0)).astype(np.int32)[component], KnownPairs(*lists))
 
 
 @compiled
@@ -115,7 +115,7 @@ def _gather(pool: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray
 
 
 @compiled
-def _reaches(known: Known, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+def _reaches(known: KnownPairs, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
     found = np.empty(len(src), np.bool_)
     for i in range(len(src)):
         found[i] = lists_meet(known, src[i], dst[i])

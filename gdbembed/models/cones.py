@@ -40,7 +40,7 @@ class Cones(Model):
         aperture = atan2(K * (1 - uu), sqrt(uu - (K * (1 - uu)) ** 2))
         return c.softness * softplus((angle - aperture) / c.softness)
 
-    def pace(self, norm2: Expr) -> Expr:
+    def metric_factor(self, norm2: Expr) -> Expr:
         return (1 - norm2) / 2
 
     def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:

@@ -32,7 +32,7 @@ class Hyperbolic(Space):
         sinh2 = apart / (fmax(1 - uu, 1e-6) * fmax(1 - vv, 1e-6)) + 1e-14
         return 2 * log(sqrt(sinh2) + sqrt(1 + sinh2))
 
-    def pace(self, norm2: Expr) -> Expr:
+    def metric_factor(self, norm2: Expr) -> Expr:
         return (1 - norm2) / 2
 
     def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:

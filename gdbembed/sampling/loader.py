@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Known, is_negative
+from gdbembed.graph.pairs import KnownPairs, is_negative
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.jit import compiled
 from gdbembed.sampling.sampler import Plan, Sampler, chunks, draw_pool, pool_size
@@ -31,7 +31,7 @@ class EdgeLoader:
         if batch_size < 1 or negatives < 0:
             raise InputError("batch_size must be at least 1, and negatives at least 0.")
         self.graph, self.batch_size, self.negatives, self.epoch = graph, batch_size, negatives, 0
-        self._sampler = Sampler(graph, seed, 2, Known(known.indptr, known.indices) if known else None)
+        self._sampler = Sampler(graph, seed, 2, KnownPairs(known.indptr, known.indices) if known else None)
 
     def __len__(self) -> int:
         return -(-len(self.graph.indices) // self.batch_size)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Known
+from gdbembed.graph.pairs import KnownPairs
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.random import below, scramble, shuffle
@@ -21,24 +21,24 @@ CHUNK = 32  # this many edges share one pool of candidate negatives
 class Plan(NamedTuple):
     """One epoch. A group is the edges of one bucket that join one pair of types."""
 
-    edges: np.ndarray  # (edges, 2), by bucket and then by relation
+    edges: np.ndarray  # (edges, 2), by bucket and then by their pair of types
     groups: np.ndarray  # where each group begins in `edges`
-    relations: np.ndarray  # (relations, 2): the types of source and target
+    type_pairs: np.ndarray  # (type_pairs, 2): the types of source and target
     buckets: np.ndarray  # (buckets, 2): the parts of each, round after round
     members: np.ndarray  # the nodes, by type and then by part
     cuts: np.ndarray  # (types, parts + 1): where each part begins in `members`
     part_of: np.ndarray
-    known: Known
+    known: KnownPairs
     seed: int
 
 
 class Sampler:
-    def __init__(self, graph: Graph, seed: int, parts: int | None = None, known: Known | None = None) -> None:
-        self.graph, self.seed, self.known = graph, seed, known or Known(graph.indptr, graph.indices)
-        self.relations = np.argwhere(graph.joined)
-        self.relation_of = np.cumsum(graph.joined).reshape(graph.joined.shape) - 1
+    def __init__(self, graph: Graph, seed: int, parts: int | None = None, known: KnownPairs | None = None) -> None:
+        self.graph, self.seed, self.known = graph, seed, known or KnownPairs(graph.indptr, graph.indices)
+        self.type_pairs = np.argwhere(graph.joined)
+        self.type_pair_of = np.cumsum(graph.joined).reshape(graph.joined.shape) - 1
         sizes = np.diff(graph.nodes.starts)
-        self.parts = parts = parts or _parts(len(graph.indices) // max(len(self.relations), 1), sizes[sizes > 1])
+        self.parts = parts = parts or _parts(len(graph.indices) // max(len(self.type_pairs), 1), sizes[sizes > 1])
         self.cuts = graph.nodes.starts[:-1, None] + sizes[:, None] * np.arange(parts + 1) // parts
         self.buckets = tournament(parts).reshape(-1, 2)  # edges within a part go with its first meeting
         self.bucket_of = np.empty((parts, parts), np.int64)
@@ -51,10 +51,10 @@ class Sampler:
         members, part_of = _deal(self.cuts, seed)
         edges = spill.zeros((len(graph.indices), 2), np.int32, graph.mapped)
         groups = _sort_edges(
-            graph.indptr, graph.indices, part_of, graph.nodes.type_ids, self.bucket_of, self.relation_of, edges
+            graph.indptr, graph.indices, part_of, graph.nodes.type_ids, self.bucket_of, self.type_pair_of, edges
         )
         rest = members, self.cuts, part_of, self.known, seed
-        return Plan(edges, groups, self.relations, self.buckets, *rest)
+        return Plan(edges, groups, self.type_pairs, self.buckets, *rest)
 
 
 def tournament(parts: int) -> np.ndarray:
@@ -90,18 +90,18 @@ def _sort_edges(
     part_of: np.ndarray,
     type_of: np.ndarray,
     bucket_of: np.ndarray,
-    relation_of: np.ndarray,
+    type_pair_of: np.ndarray,
     edges: np.ndarray,
 ) -> np.ndarray:
-    relations = relation_of[-1, -1] + 1
-    groups = np.zeros((bucket_of.max() + 1) * relations + 2, np.int64)
+    type_pairs = type_pair_of[-1, -1] + 1
+    groups = np.zeros((bucket_of.max() + 1) * type_pairs + 2, np.int64)
     for place in range(2):  # a counting sort: count, then place
         for src in range(len(part_of)):
             for at in range(indptr[src], indptr[src + 1]):
                 dst = indices[at]
-                group = bucket_of[part_of[src], part_of[dst]] * relations
-                if relations > 1:
-                    group += relation_of[type_of[src], type_of[dst]]
+                group = bucket_of[part_of[src], part_of[dst]] * type_pairs
+                if type_pairs > 1:
+                    group += type_pair_of[type_of[src], type_of[dst]]
                 if place:
                     edges[groups[group + 1], 0], edges[groups[group + 1], 1] = src, dst
                 groups[group + 2 - place] += 1
@@ -112,16 +112,16 @@ def _sort_edges(
 
 @compiled
 def chunks(plan: Plan, bucket: int) -> np.ndarray:
-    """Shuffle a bucket and cut it into chunks of one relation each: rows of (first edge, end, relation)."""
-    relations = len(plan.relations)
-    bounds = plan.groups[bucket * relations : (bucket + 1) * relations + 1]
-    found = np.empty(((bounds[-1] - bounds[0]) // CHUNK + relations, 3), np.int64)
+    """Shuffle a bucket and cut it into chunks of one pair of types each: rows of (first edge, end, type_pair)."""
+    type_pairs = len(plan.type_pairs)
+    bounds = plan.groups[bucket * type_pairs : (bucket + 1) * type_pairs + 1]
+    found = np.empty(((bounds[-1] - bounds[0]) // CHUNK + type_pairs, 3), np.int64)
     count = 0
-    for relation in range(relations):
-        first, end = bounds[relation], bounds[relation + 1]
+    for type_pair in range(type_pairs):
+        first, end = bounds[type_pair], bounds[type_pair + 1]
         shuffle(plan.edges[first:end].reshape(-1).view(np.int64), scramble(plan.seed, 2 * first))
         for at in range(first, end, CHUNK):
-            found[count, 0], found[count, 1], found[count, 2] = at, min(at + CHUNK, end), relation
+            found[count, 0], found[count, 1], found[count, 2] = at, min(at + CHUNK, end), type_pair
             count += 1
     order = np.arange(count)
     shuffle(order, scramble(plan.seed, -2000 - bucket))
@@ -134,7 +134,7 @@ def draw_pool(plan: Plan, bucket: int, chunk: np.ndarray, pool: np.ndarray) -> N
     a, b = plan.buckets[bucket, 0], plan.buckets[bucket, 1]
     seed = scramble(plan.seed, 2 * chunk[0] + 1)
     for end in range(2):
-        cuts = plan.cuts[plan.relations[chunk[2], end]]
+        cuts = plan.cuts[plan.type_pairs[chunk[2], end]]
         in_a = cuts[a + 1] - cuts[a]
         for i in range(pool.shape[1]):
             pick = below(seed, 2 * i + end, in_a + cuts[b + 1] - cuts[b])

@@ -18,20 +18,20 @@ FEWEST_HELD_OUT = 20
 class Split:
     graph: Graph
     training: Graph
-    choosing: Pairs  # for early stopping and whatever else is chosen or fitted
-    measuring: Pairs  # for the reported figures alone
+    validation: Pairs  # for early stopping and whatever else is chosen or fitted
+    test: Pairs  # for the reported figures alone
 
     @property
     def held_out(self) -> dict[str, Pairs]:
         """By the names of the columns that store them."""
-        return {"choosing": self.choosing, "measuring": self.measuring}
+        return {"choosing": self.validation, "measuring": self.test}
 
     @staticmethod
     def from_columns(graph: Graph, columns: Mapping[str, pa.Array]) -> "Split | None":
         if "measuring" not in columns:
             return None
-        choosing, measuring = unpack_pairs(columns["choosing"]), unpack_pairs(columns["measuring"])
-        return Split(graph, graph.without(*np.hstack([choosing, measuring])), choosing, measuring)
+        validation, test = unpack_pairs(columns["choosing"]), unpack_pairs(columns["measuring"])
+        return Split(graph, graph.without(*np.hstack([validation, test])), validation, test)
 
 
 def spare(graph: Graph, pairs: Pairs) -> Pairs:
@@ -55,11 +55,11 @@ def split_off(graph: Graph, held: Pairs) -> Split | None:
 
 def uniform_negatives(graph: Graph, count: int, random: np.random.Generator) -> Pairs:
     """Up to `count` non-edges, uniform over the pairs whose types some edge joins. Dense graphs give fewer."""
-    starts, relations = graph.nodes.starts, np.argwhere(graph.joined)
-    pairs_of = np.diff(starts)[relations].prod(axis=1)
+    starts, type_pairs = graph.nodes.starts, np.argwhere(graph.joined)
+    pairs_of = np.diff(starts)[type_pairs].prod(axis=1)
     tries = int(count * min(1.2 * pairs_of.sum() / max(graph.num_pairs - len(graph.indices), 1), 8)) + 1000
-    types = relations[
-        random.choice(len(relations), tries, p=pairs_of / pairs_of.sum()) if len(relations) > 1 else [0]
+    types = type_pairs[
+        random.choice(len(type_pairs), tries, p=pairs_of / pairs_of.sum()) if len(type_pairs) > 1 else [0]
     ].T
     pairs = random.integers(starts[types], starts[types + 1], (2, tries))
     return pairs[:, are_negatives(graph.indptr, graph.indices, *pairs)][:, :count]

@@ -86,28 +86,28 @@ class AllPairs:
         with torch.no_grad():
             members, skipped = self.deal()
             known = float(curvature), float(gamma)
-            pull, *slopes = _slopes(self.edge_gaps(left, right).float(), *known, None)
-            to_left = self.sparse(pull.double()) @ right
+            by_gap, *on_edges = _derivatives(self.edge_gaps(left, right).float(), *known, None)
+            to_left = self.sparse(by_gap.double()) @ right
             others = right[members]
-            pull, *more = _slopes((left[members] @ others.mT).float(), *known, skipped)
-            to_left.index_add_(0, members.flatten(), (pull.double() @ others).flatten(0, 1), alpha=self.weight)
-            by_curvature, by_gamma = ((first + self.weight * second) / 2 for first, second in zip(slopes, more))
+            by_gap, *on_others = _derivatives((left[members] @ others.mT).float(), *known, skipped)
+            to_left.index_add_(0, members.flatten(), (by_gap.double() @ others).flatten(0, 1), alpha=self.weight)
+            by_curvature, by_gamma = ((first + self.weight * second) / 2 for first, second in zip(on_edges, on_others))
             # The gap is symmetric, so moving the left factor alone counts each pair once. That misses only K's own
             # part in the right factor, −K·lift·lift'.
             by_curvature = by_curvature - (to_left[:, 1] @ left[:, 0]) / 2
         return (to_left * left).sum() + by_curvature * curvature + by_gamma * gamma
 
 
-def _slopes(gap: Tensor, curvature: float, gamma: float, skipped: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """The loss's slope by each gap, and its total slopes by K and γ. With no `skipped`, the pairs are edges."""
+def _derivatives(gap: Tensor, curvature: float, gamma: float, skipped: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
+    """The loss's derivative by each gap, and its total derivatives by K and γ. With no `skipped`, the pairs are edges."""
     length, sine = distance(gap.clone(), curvature)
     excess = (gamma - length).sigmoid_()  # the chance of an edge, less whether there is one
     excess = excess.sub_(1) if skipped is None else excess.flatten().index_fill_(0, skipped, 0).view_as(gap)
     by_gamma, moment = excess.sum(), excess.flatten() @ length.flatten()
     if abs(curvature) < 1e-4:
         return -excess / sine, -(excess * length**3).sum() / 24, by_gamma
-    pull = excess.div_(sine).neg_()
-    return pull, (pull.flatten() @ gap.flatten() + moment / 2) / curvature, by_gamma
+    by_gap = excess.div_(sine).neg_()
+    return by_gap, (by_gap.flatten() @ gap.flatten() + moment / 2) / curvature, by_gamma
 
 
 def negative_log_likelihood(edges: Tensor, others: Tensor, weight: float, gamma: float) -> float:

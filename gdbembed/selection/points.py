@@ -70,7 +70,7 @@ def fit(
     adam = torch.optim.Adam([scalars], betas=(0.8, 0.99))
     limits = point.new_tensor([SCALES if sign and not fixed_curvature else (math.log(scale),) * 2, GAMMA]).T
     for step in range(steps):
-        pace, scale = rate * min(1.0, 2 * (1 - step / steps)), scalars[0].exp()
+        step_size, scale = rate * min(1.0, 2 * (1 - step / steps)), scalars[0].exp()
         loss = pairs.loss(point / scale, sign * scale**2, scalars[1])
         if prior:
             squares = point.square().mean(0)
@@ -84,11 +84,11 @@ def fit(
             gradient = _scale_sideways(gradient, direction, 1 / stretch)
             momentum.lerp_(gradient, 0.2)
             power.lerp_(gradient.square().sum(1, keepdim=True), max(0.02, 1 / (step + 1)))
-            move = -0.9 * pace * scale * momentum / (power.sqrt() + 1e-9)
+            move = -0.9 * step_size * scale * momentum / (power.sqrt() + 1e-9)
             outward = (radius + (move * direction).sum(1, keepdim=True)).clamp(-FURTHEST[sign], FURTHEST[sign])
             turned = point + _scale_sideways(move, direction, 1 / stretch)
             point.copy_(turned * outward.abs() / turned.norm(dim=1, keepdim=True).clamp(min=1e-12) if sign else turned)
-            scalars.grad, adam.param_groups[0]["lr"] = by_scalars, 0.03 * pace
+            scalars.grad, adam.param_groups[0]["lr"] = by_scalars, 0.03 * step_size
             before = scalars.clone()
             adam.step()
             scalars[1] += 3 * (scalars[1] - before[1])  # γ has further to go than log √|K|

@@ -173,7 +173,7 @@ class Selector:
         sizes = {name: self._sized(name)[::-1] for name in names}
         first = [model for name in sizes for model in sizes[name][: 1 if self.drop else None]]
         if "vbc-box" in names and (largest := sizes["vbc-box"][0]).dim > 5:  # and with few entries of a code learned
-            few = {"dim": largest.dim} if self.dims or self.settings.dim else {"params": largest.numbers}
+            few = {"dim": largest.dim} if self.dims or self.settings.dim else {"params": largest.params_per_node}
             first.append(models.create("vbc-box", **few, d_bin=largest.dim // 3))
         found = self.trials.run("Comparing boxes", first)
         best = max(found, key=lambda candidate: candidate.mrr or -candidate.code_length)
@@ -238,7 +238,7 @@ class Selector:
         whole, split = self.graph.undirected(), trials.undirected_split
         with trainer.seconds("train"):
             state = state_of(winner, trials.spaces.on_every_edge(winner, whole))
-            state.history[:] = 10 * whole.out_degree  # about what the fused step would have gathered, for `refresh`
+            state.accumulator[:] = 10 * whole.out_degree  # about what the fused step would have gathered, for `refresh`
         findings = (
             trainer.examine(trials.scorer(winner, state_of(winner, winner.fit)), split)
             if split

@@ -10,7 +10,7 @@ import numpy as np
 from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.evaluator import Exam
+from gdbembed.evaluation.evaluator import Evaluator
 from gdbembed.models.core.base import Model
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import cores, parallel
@@ -45,12 +45,12 @@ class Trials:
         """The same held-out edges, each with its twin."""
         if not self.split or not self.trainer.graph.directed:
             return self.split
-        held, graph = np.column_stack([self.split.choosing, self.split.measuring]), self.trainer.graph.undirected()
+        held, graph = np.column_stack([self.split.validation, self.split.test]), self.trainer.graph.undirected()
         first = np.sort(np.unique(np.sort(held, axis=0), axis=1, return_index=True)[1])
         kept = spare(graph, held[:, first])
-        choosing = np.isin(kept[0] * 2**31 + kept[1], self.split.choosing[0] * 2**31 + self.split.choosing[1])
+        validates = np.isin(kept[0] * 2**31 + kept[1], self.split.validation[0] * 2**31 + self.split.validation[1])
         whole = split_off(graph, kept)
-        return whole and replace(whole, choosing=kept[:, choosing], measuring=kept[:, ~choosing])
+        return whole and replace(whole, validation=kept[:, validates], test=kept[:, ~validates])
 
     @cached_property
     def spaces(self) -> "Spaces":
@@ -113,7 +113,7 @@ class Trials:
         code |= boxes.edge_code(run.scorer(graph), settings.seed)
         candidate = Candidate(model, **code)  # type: ignore[arg-type]
         if self.information:
-            numbers = graph.num_nodes * model.numbers
+            numbers = graph.num_nodes * model.params_per_node
             candidate.aic, candidate.bic = information_criteria(code["nll"], numbers, graph.num_pairs)
         return self._graded(candidate, run.scorer(graph))
 
@@ -122,8 +122,8 @@ class Trials:
         if split := self.split if self.mixed or not candidate.model.symmetric else self.undirected_split:
             seed = self.trainer.settings.seed
             candidate.scores["auc"] = Monitor(split, seed).wins(scorer)
-            exam = Exam(split.graph, split.choosing, seed)
-            candidate.scores["mrr"] = 1 / exam.model_ranks(replace(scorer, graph=split.graph))
+            evaluator = Evaluator(split.graph, split.validation, seed)
+            candidate.scores["mrr"] = 1 / evaluator.model_ranks(replace(scorer, graph=split.graph))
             candidate.auc, candidate.mrr = (float(candidate.scores[score].mean()) for score in ("auc", "mrr"))
         return candidate
 

@@ -102,7 +102,7 @@ class Suggester:
 
     def learn(self, split: Split) -> Ranker | None:
         """Fit the ranking on the edges held out for choosing. None if too few of them are among the candidates."""
-        random, held = np.random.default_rng([self.seed, 8]), split.choosing
+        random, held = np.random.default_rng([self.seed, 8]), split.validation
         held = held if split.graph.directed else np.hstack([held, held[::-1]])
         groups = np.unique(held[0]), np.setdiff1d(np.arange(self.graph.num_nodes), held[0])
         chosen = [random.permutation(group)[:most] for group, most in zip(groups, (TEACHING_SOURCES, OTHER_SOURCES))]
@@ -115,7 +115,7 @@ class Suggester:
             return None
         with threadpool_limits(1, "blas"):
             return ranker.fit(
-                features, found >= 0, edge, weight, split.choosing.shape[1] / self.graph.num_edges, self.seed
+                features, found >= 0, edge, weight, split.validation.shape[1] / self.graph.num_edges, self.seed
             )
 
     def best(

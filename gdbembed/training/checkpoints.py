@@ -33,11 +33,11 @@ class Checkpoints:
     def load(self, stage: object) -> tuple[State, dict[str, Any]] | None:
         # A damaged zip file can raise nearly anything, and every cause calls for a fresh start.
         with suppress(Exception), np.load(self._path(stage)) as saved:
-            history = saved["history"]
-            table = aligned(len(history), self.layout.row, mapped=self.mapped)
+            accumulator = saved["accumulator"]
+            table = aligned(len(accumulator), self.layout.row, mapped=self.mapped)
             for rows in self.layout.blocks(len(table)):
                 table[rows] = saved[f"rows{rows.start}"]
-            state = State(table, saved["shared"], history, saved["shared_history"])
+            state = State(table, saved["shared"], accumulator, saved["shared_accumulator"])
             return state, json.loads(str(saved["note"]))
         return None
 

@@ -21,7 +21,7 @@ class Recipe:
     reverse_weight: float
     saturation: float  # the loss on a negative is −log(1 + saturation − e^(−E))
     nearby: int
-    memory: float  # the share of Adagrad's history that outlives an epoch
+    memory: float  # the share of Adagrad's accumulator that outlives an epoch
     closed: bool = False  # boxes start nested, each around all that its node reaches
 
 

@@ -28,7 +28,7 @@ class Monitor:
     """The error on the edges held out for choosing."""
 
     def __init__(self, split: Split, seed: int) -> None:
-        self.graph, self.edges = split.graph, split.choosing
+        self.graph, self.edges = split.graph, split.validation
         self.negatives = uniform_negatives(split.graph, 20_000, np.random.default_rng([seed, 4]))
 
     def wins(self, scorer: Scorer) -> np.ndarray:

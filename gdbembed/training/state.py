@@ -14,7 +14,7 @@ from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
 from gdbembed.graph import reach
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Known
+from gdbembed.graph.pairs import KnownPairs
 from gdbembed.models.core.base import Model, Parameter
 from gdbembed.models.core.init import Seed
 from gdbembed.runtime.errors import DivergedError, InputError
@@ -44,10 +44,10 @@ class Run:
         device: str,
         threads: int | None,
         state: State | None = None,
-        lesson: Graph | None = None,
+        training_edges: Graph | None = None,
         ranks: Ranks | None = None,
     ) -> None:
-        """With no `state`, the model starts cold from the graph. A `lesson` is the part of it to train on."""
+        """With no `state`, the model starts cold from the graph. A `training_edges` is the part of it to train on."""
         self.model, self.recipe, self.settings, self.layout, self.done = model, recipe, settings, Layout(model), 0
         self.settled = False  # the start holds the graph already: its codes stay, and its boxes move little
         self.graph = graph.reversed() if recipe.flipped else graph
@@ -61,10 +61,12 @@ class Run:
         else:
             self.engine = engine_for(self.layout, state, device, threads)
         degrees = np.stack([self.graph.in_degree, self.graph.out_degree], axis=1, dtype=np.float32)
-        lesson = self.graph if lesson is None else lesson.reversed() if recipe.flipped else lesson
-        self.edges = len(lesson.indices)  # in an epoch
+        training_edges = (
+            self.graph if training_edges is None else training_edges.reversed() if recipe.flipped else training_edges
+        )
+        self.edges = len(training_edges.indices)  # in an epoch
         self.engine.attach(
-            lesson, settings.seed, np.maximum(degrees, 1) ** np.float32(-recipe.hub_discount), self.graph
+            training_edges, settings.seed, np.maximum(degrees, 1) ** np.float32(-recipe.hub_discount), self.graph
         )
         self.engine.each(_fix_codes)
         self.engine.each(_set, {"adversarial": settings.adversarial, "saturation": recipe.saturation})
@@ -79,7 +81,7 @@ class Run:
         return state
 
     @cached_property
-    def _paths(self) -> tuple[Graph, Known]:
+    def _paths(self) -> tuple[Graph, KnownPairs]:
         if not (labels := reach.label(self.graph)):
             raise InputError(
                 "This graph's reachability is too tangled to label, which --target reach needs. Use --target edges."
@@ -144,7 +146,7 @@ def _harden(layout: Layout, state: State, factor: float | None) -> None:
 
 
 def _forget(layout: Layout, state: State, kept: float) -> None:
-    state.history *= kept
+    state.accumulator *= kept
 
 
 def _set(layout: Layout, state: State, constants: dict[str, float]) -> None:

@@ -15,7 +15,7 @@ from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.calibration import calibrate, probability, reliability
-from gdbembed.evaluation.evaluator import Exam, grade_reach
+from gdbembed.evaluation.evaluator import Evaluator, evaluate_reach
 from gdbembed.evaluation.metrics import rank_summary
 from gdbembed.graph import reach
 from gdbembed.graph.feedback_arc_set import back_edges
@@ -174,12 +174,12 @@ class Trainer:
     def examine(self, scorer: Scorer, split: Split, earlier: Findings | None = None) -> Findings:
         """Measure a model. With `earlier` findings, their calibration and ranking are kept and not fitted again."""
         with self.seconds("measure"):
-            exam = Exam(split.graph, split.measuring, self.settings.seed)
-            metrics = exam.grade_model(scorer)
+            evaluator = Evaluator(split.graph, split.test, self.settings.seed)
+            metrics = evaluator.evaluate_model(scorer)
             negative, density = self._non_edges(scorer)
-            fitted = earlier.calibration if earlier else calibrate(scorer(split.choosing), negative, density)
+            fitted = earlier.calibration if earlier else calibrate(scorer(split.validation), negative, density)
             found = Findings(
-                metrics | {"reliability": reliability(fitted, scorer(split.measuring), negative, density)},
+                metrics | {"reliability": reliability(fitted, scorer(split.test), negative, density)},
                 fitted,
                 held_out=split.held_out,
             )
@@ -189,14 +189,14 @@ class Trainer:
                     scorer.engine.layout.model, scorer.engine.host_state(), scorer.flipped, split.training
                 )
                 found.ranker = earlier.ranker if earlier else suggester.learn(split)
-                summary = rank_summary(suggester.ranks(split.graph, exam.ranked, _rule(found)))
+                summary = rank_summary(suggester.ranks(split.graph, evaluator.ranked, _rule(found)))
                 found.metrics["suggestions"] = {key: summary[key] for key in ("mrr_at_10", "hits_at_10")}
         return found
 
     def unmeasured(self, scorer: Scorer) -> Findings:
         """With no held-out edges, probabilities are calibrated on the pairs that were trained on."""
         if self.settings.target == "reach":
-            return Findings(*grade_reach(scorer, self.settings.seed))
+            return Findings(*evaluate_reach(scorer, self.settings.seed))
         edges = sample_edges(scorer.graph, 20_000, np.random.default_rng(self.settings.seed))
         return Findings({}, calibrate(scorer(edges), *self._non_edges(scorer)))
 
@@ -212,7 +212,7 @@ class Trainer:
     ) -> Embedding:
         """Add what the database's queries need beside the vectors."""
         settings, graph, values = self.settings, self.graph, Layout(model).unpack(state)
-        columns = {"history": pa.array(state.history)}
+        columns = {"history": pa.array(state.accumulator)}
         columns |= {name: pack_pairs(graph.num_nodes, pairs) for name, pairs in findings.held_out.items()}
         if settings.suggestions and settings.target == "edges":
             with self.seconds("suggest"):

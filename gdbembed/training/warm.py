@@ -23,7 +23,7 @@ from gdbembed.training.trainer import Findings, Trainer
 EPOCHS, RATE = 8, 0.5
 REPLAYED = 12  # about how many of a touched node's old edges it trains on, beside its new ones
 FEWEST_TO_MEASURE = 100
-STILL = 1e30  # an Adagrad history that leaves no step
+STILL = 1e30  # an Adagrad accumulator that leaves no step
 
 
 def _absent(graph: Graph, pairs: Pairs) -> np.ndarray:
@@ -84,14 +84,14 @@ class Warm:
         )
 
     def _start(self, graph: Graph) -> State:
-        """Known nodes as they were. A new one starts at the mean of its placed neighbours, or cold if it has none."""
+        """KnownPairs nodes as they were. A new one starts at the mean of its placed neighbours, or cold if it has none."""
         layout, last, before = Layout(self.model), self.last, self.change.before
         state = layout.pack(
             {name: value[before] if name in layout.fields else value for name, value in last.values.items()},
             graph.num_nodes,
         )
-        state.history[:] = np.where(before >= 0, last.columns["history"].to_numpy()[before], 0)
-        state.shared_history[:] = STILL
+        state.accumulator[:] = np.where(before >= 0, last.columns["history"].to_numpy()[before], 0)
+        state.shared_accumulator[:] = STILL
         placed = before >= 0
         if not placed.all():
             around = graph.undirected().adjacency(np.float32)
@@ -112,9 +112,9 @@ class Warm:
         chance = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree), 0).astype(np.float32)
         replayed = _edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
         src, dst = np.hstack([added, replayed])
-        lesson = Graph.from_numbers(graph.nodes, src, dst, graph.directed)
+        training_edges = Graph.from_numbers(graph.nodes, src, dst, graph.directed)
         state = self._start(graph)
-        kept, state.history[~touched] = state.history[~touched], STILL
+        kept, state.accumulator[~touched] = state.accumulator[~touched], STILL
         trainer, recipe = self.trainer, replace(self.recipe, learning_rate=RATE * self.recipe.learning_rate)
 
         def begin(saved: State | None) -> Run:
@@ -126,14 +126,14 @@ class Warm:
                 trainer.device,
                 trainer.threads,
                 saved or state,
-                lesson if lesson.num_edges else graph,
+                training_edges if training_edges.num_edges else graph,
             )
 
         fit = trainer.fitter(self.model, self.last.graph.fingerprint)
         run = fit(stage, begin, EPOCHS)[0]
         fit.checkpoints.clear()
-        history = run.engine.state.history
-        history[np.flatnonzero(~touched)] = run.engine.from_host(kept)
+        accumulator = run.engine.state.accumulator
+        accumulator[np.flatnonzero(~touched)] = run.engine.from_host(kept)
         return run
 
     def _split(self) -> Split | None:
@@ -177,7 +177,7 @@ class Warm:
                     self.graph
                 )
             findings = trainer.examine(scorer, split, findings)
-            losses.append(self._loss_against_last(scorer, split.measuring))
+            losses.append(self._loss_against_last(scorer, split.test))
             del scorer, split
         with trainer.seconds("train"):
             run = self._train("Training", self.graph, added)

@@ -8,7 +8,7 @@ import numpy as np
 
 from gdbembed.embedding import Embedding
 from gdbembed.evaluation import baselines
-from gdbembed.evaluation.evaluator import Exam
+from gdbembed.evaluation.evaluator import Evaluator
 from gdbembed.evaluation.metrics import auc, average_precision
 from gdbembed.runtime.errors import InputError
 from gdbembed.sampling.split import Split
@@ -26,9 +26,9 @@ def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) 
         )
     result: dict[str, Any] = {"model": embedding.metrics, "baselines": {}}
     if split := Split.from_columns(embedding.scorer.graph, embedding.columns):
-        exam = Exam(split.graph, split.measuring, embedding.settings.seed)
-        grade = partial(exam.grade_baseline, baselines.Baselines(split.training))
-        result["baselines"] = {name: grade(name) for name in baselines.NAMES}
+        evaluator = Evaluator(split.graph, split.test, embedding.settings.seed)
+        evaluate_baseline = partial(evaluator.evaluate_baseline, baselines.Baselines(split.training))
+        result["baselines"] = {name: evaluate_baseline(name) for name in baselines.NAMES}
     return result
 
 

@@ -51,11 +51,11 @@ def test_the_fused_update_equals_the_eager_one(name):
             state.shared,
             state.table[node],
             gradient[node],
-            state.history[node:],
+            state.accumulator[node:],
             rules,
         )
     assert_close(state.table, eager.state.table.numpy())
-    assert_close(state.history, eager.state.history.numpy())
+    assert_close(state.accumulator, eager.state.accumulator.numpy())
     assert not gradient.any()
 
 

@@ -56,7 +56,7 @@ def test_energies_gradients_and_updates_equal_the_float64_reference(name):
     reference.update(torch.arange(NODES), torch.tensor(to_table).float(), rules)
     update_shared(reference.state, torch.tensor(to_shared).float() + 32 * shared_rules[PENALTY], shared_rules)
     engine.update(32, 4, rules.to(DEVICE), shared_rules.to(DEVICE))
-    for part in ("table", "history", "shared_history"):
+    for part in ("table", "accumulator", "shared_accumulator"):
         assert_close(engine.to_host(getattr(engine.state, part)), getattr(reference.state, part).numpy(), 1e-3)
     for key, value in layout.unpack(reference.host_state()).items():
         assert_close(layout.unpack(engine.host_state())[key], value, 1e-3)

@@ -32,11 +32,11 @@ def test_an_epochs_buckets_hold_each_edge_once_and_know_every_edge_among_their_n
     for turn, pairs in enumerate(schedule(ranks)):
         for pair in pairs:
             nodes, real = partition.nodes(pair)
-            lesson, known = partition.bucket((graph.indptr, graph.indices), pair, turn)
-            trained += [(nodes[a], nodes[b]) for a, b in edge_set(lesson)]
+            training_edges, known = partition.bucket((graph.indptr, graph.indices), pair, turn)
+            trained += [(nodes[a], nodes[b]) for a, b in edge_set(training_edges)]
             among = {edge for edge in edge_set(graph) if set(edge) <= set(nodes[real])}
             assert {(nodes[a], nodes[b]) for a, b in edge_set(known)} == among
-            assert (lesson.nodes.type_ids == graph.nodes.type_ids[nodes]).all()
+            assert (training_edges.nodes.type_ids == graph.nodes.type_ids[nodes]).all()
     assert sorted(trained) == sorted(edge_set(graph))
 
 

@@ -86,7 +86,7 @@ def test_a_high_rate_gives_finite_numbers_or_an_error(name, rate):
 @every_model
 def test_a_budget_is_met_and_nearly_spent(name):
     for params in (12, 13, 100, 128):
-        assert params - 4 < models.create(name, params=params).numbers <= params
+        assert params - 4 < models.create(name, params=params).params_per_node <= params
 
 
 @pytest.mark.parametrize("name", ["vbc-box", "gbc-box"])

@@ -47,7 +47,7 @@ def test_the_measured_model_never_meets_a_held_out_edge_and_the_result_meets_all
     monkeypatch.setattr(training, "Run", lambda *args, **more: met.append(edge_set(args[3])) or run(*args, **more))
     embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2)
     split = Split.from_columns(graph, embedding.columns)
-    held = {tuple(pair) for pair in np.hstack([split.choosing, split.measuring]).T.tolist()}
+    held = {tuple(pair) for pair in np.hstack([split.validation, split.test]).T.tolist()}
     assert len(held) == graph.num_edges // 10
     assert met == [edge_set(graph) - held - (set() if directed else {pair[::-1] for pair in held}), edge_set(graph)]
 

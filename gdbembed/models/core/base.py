@@ -83,7 +83,7 @@ class Model:
         """Cheaper terms, from zero up to the real ones, under a rising head. Exact top-k queries prune with them."""
         return None
 
-    def pace(self, norm2: Expr) -> Expr:
+    def metric_factor(self, norm2: Expr) -> Expr:
         """The coordinate length of a unit step at a node whose numbers have this squared norm."""
         return sympy.S.One
 
@@ -117,7 +117,7 @@ class Model:
         return self.dim
 
     @property
-    def numbers(self) -> int:
+    def params_per_node(self) -> int:
         """Learned numbers per node, as the papers count them."""
         return sum(self.width - field.fixed for field in self.fields())
 
@@ -125,7 +125,7 @@ class Model:
     def within(cls, params: int, **options: Any) -> Self:
         """The largest model with at most `params` numbers per node."""
         for dim in range(min(params, MAX_DIM + 1), cls.min_dim - 1, -1):
-            if dim <= MAX_DIM and (model := cls(dim=dim, **options)).numbers <= params:
+            if dim <= MAX_DIM and (model := cls(dim=dim, **options)).params_per_node <= params:
                 return model
         raise InputError(f"{params} numbers per node are too few for this model.")
 

@@ -16,13 +16,13 @@ __all__ = ["Expr", "sqrt"]
 
 
 class Primitive(Function):
-    """`slopes` gives the derivative by each argument; `crude` is a cheap stand-in, good enough to choose negatives."""
+    """`partials` gives the derivative by each argument; `crude` is a cheap stand-in, good enough to choose negatives."""
 
-    slopes: Callable[..., Sequence[Any]]
+    partials: Callable[..., Sequence[Any]]
     definition: Callable[..., Expr]
 
     def fdiff(self, argindex: int = 1) -> Expr:
-        return sympy.sympify(self.slopes(*self.args)[argindex - 1])
+        return sympy.sympify(self.partials(*self.args)[argindex - 1])
 
     def crude(self, *args: Expr) -> Expr:
         return self.definition(*args)
@@ -31,17 +31,17 @@ class Primitive(Function):
 class above(Primitive):
     """`yes` where a > b, else `no`."""
 
-    def slopes(self, a: Expr, b: Expr, yes: Expr, no: Expr) -> Sequence[Any]:
+    def partials(self, a: Expr, b: Expr, yes: Expr, no: Expr) -> Sequence[Any]:
         return 0, 0, above(a, b, 1, 0), above(a, b, 0, 1)
 
 
 class fmax(Primitive):
-    def slopes(self, a: Expr, b: Expr) -> Sequence[Any]:
+    def partials(self, a: Expr, b: Expr) -> Sequence[Any]:
         return above(a, b, 1, 0), above(a, b, 0, 1)
 
 
 class fmin(Primitive):
-    def slopes(self, a: Expr, b: Expr) -> Sequence[Any]:
+    def partials(self, a: Expr, b: Expr) -> Sequence[Any]:
         return above(a, b, 0, 1), above(a, b, 1, 0)
 
 
@@ -52,12 +52,12 @@ class fabs(Primitive):
 
 
 class exp(Primitive):
-    def slopes(self, x: Expr) -> Sequence[Any]:
+    def partials(self, x: Expr) -> Sequence[Any]:
         return [self]
 
 
 class log(Primitive):
-    def slopes(self, x: Expr) -> Sequence[Any]:
+    def partials(self, x: Expr) -> Sequence[Any]:
         return [1 / x]
 
 
@@ -80,7 +80,7 @@ class log1p(Primitive):
 class atan2(Primitive):
     """The angle of (x, y), for y > 0."""
 
-    def slopes(self, y: Expr, x: Expr) -> Sequence[Any]:
+    def partials(self, y: Expr, x: Expr) -> Sequence[Any]:
         return x / (x**2 + y**2), -y / (x**2 + y**2)
 
     def definition(self, y: Expr, x: Expr) -> Expr:
@@ -98,7 +98,7 @@ class sigmoid(Primitive):
 class softplus(Primitive):
     """log(1 + e^z)."""
 
-    def slopes(self, z: Expr) -> Sequence[Any]:
+    def partials(self, z: Expr) -> Sequence[Any]:
         return [sigmoid(z)]
 
     def definition(self, z: Expr) -> Expr:
@@ -110,7 +110,7 @@ class log_softplus(Primitive):
 
     FLOOR = -15
 
-    def slopes(self, z: Expr) -> Sequence[Any]:
+    def partials(self, z: Expr) -> Sequence[Any]:
         return [sigmoid(fmax(z, self.FLOOR)) / softplus(fmax(z, self.FLOOR))]
 
     def definition(self, z: Expr) -> Expr:
@@ -123,7 +123,7 @@ class log_softplus(Primitive):
 class smooth_max(Primitive):
     """LSE_t(a, b) = t·log(e^(a/t) + e^(b/t))."""
 
-    def slopes(self, a: Expr, b: Expr, t: Expr) -> Sequence[Any]:
+    def partials(self, a: Expr, b: Expr, t: Expr) -> Sequence[Any]:
         z = (a - b) / t
         tail = exp(-fabs(z))
         return sigmoid(z), 1 - sigmoid(z), log1p(tail) + fabs(z) * tail / (1 + tail)

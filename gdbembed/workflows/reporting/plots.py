@@ -125,7 +125,7 @@ def points(axes: Axes, embedding: Embedding) -> None:
     (hubs, names), point = _hubs(embedding), embedding.values["point"]
     shown = np.pad(np.vstack([point[hubs], point[_some(embedding)]]), ((0, 0), (0, 1)))
     flat = shown @ np.linalg.eigh(shown.T @ shown)[1][:, -2:]
-    if embedding.model.pace(0.0) != embedding.model.pace(0.5):
+    if embedding.model.metric_factor(0.0) != embedding.model.metric_factor(0.5):
         flat *= (np.linalg.norm(shown, axis=1) / np.linalg.norm(flat, axis=1).clip(min=1e-9))[:, None]
         axes.add_patch(Circle((0, 0), 1, fill=False, edgecolor="0.4"))
     _dots(axes, flat[len(hubs) :].T, s=4, color="0.7")
