@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from gdbembed.engines import cpu_code
-from gdbembed.engines.cpu_loops import Step, score_all, score_pairs, train_bucket
+from gdbembed.engines.cpu_loops import Code, Learned, score_all, score_pairs, scratch_for, train_bucket
 from gdbembed.engines.engine import Engine, Epoch
 from gdbembed.engines.layout import RATE, padded
 from gdbembed.graph.graph import Graph
@@ -19,49 +19,43 @@ class CpuEngine(Engine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         self.known, self.discounts = known or graph, discounts
         self.sampler = Sampler(graph, seed, known=KnownPairs(self.known.indptr, self.known.indices))
-        self._around: Graph | None = None
+        self._undirected: Graph | None = None  # for nearby negatives
 
     def switch(self, graph: Graph, known: KnownPairs) -> None:
         """Train on other pairs from now on, with another filter of negatives."""
         self.sampler = Sampler(graph, self.sampler.seed, known=known)
 
     def run(self, epoch: Epoch) -> float:
-        model, state, sampler = self.layout.model, self.state, self.sampler
-        step = Step(
-            cpu_code.tile_scores(model, "v", screen=True),
-            cpu_code.tile_scores(model, "u", screen=True),
-            cpu_code.pair_gradient(model),
-            cpu_code.row_update(model),
-            epoch.negatives,
-            epoch.draws,
-            float(epoch.negative_weight),
-            float(epoch.reverse_weight),
-            epoch.nearby,
-            bool(epoch.shared_rules[RATE].any()),
+        model, state = self.layout.model, self.state
+        code = Code(
+            screen_sources=cpu_code.tile_scores(model, "v", screen=True),
+            screen_targets=cpu_code.tile_scores(model, "u", screen=True),
+            gradient=cpu_code.pair_gradient(model),
+            update=cpu_code.row_update(model),
         )
-        if epoch.nearby and self._around is None:
-            self._around = self.known.undirected()
-        plan, loss = sampler.plan(epoch.number), 0.0
+        if epoch.negatives.nearby and self._undirected is None:
+            self._undirected = self.known.undirected()
+        plan = self.sampler.plan(epoch.number)
         sizes = np.diff(plan.groups[:: len(plan.type_pairs)])
-        for buckets in sampler.rounds:
+        loss = 0.0
+        for buckets in self.sampler.rounds:
             largest_first = buckets[np.argsort(-sizes[buckets], kind="stable")].tolist()
-            losses, shared, accumulator = zip(
-                *parallel(partial(self._train, plan, step, epoch), largest_first, self.threads)
-            )
+            losses, copies = zip(*parallel(partial(self._train, plan, code, epoch), largest_first, self.threads))
             loss += sum(losses)
-            if step.learns_shared:  # each bucket moved a copy of its own
-                state.shared += np.mean(np.array(shared) - state.shared, axis=0)
-                state.shared_accumulator[:] = np.mean(accumulator, axis=0)
+            if epoch.shared_rules[RATE].any():
+                state.shared += np.mean([copy.values - state.shared for copy in copies], axis=0)
+                state.shared_accumulator[:] = np.mean([copy.accumulator for copy in copies], axis=0)
         return loss / len(plan.edges)
 
-    def _train(self, plan: Plan, step: Step, epoch: Epoch, bucket: int) -> tuple[float, np.ndarray, np.ndarray]:
+    def _train(self, plan: Plan, code: Code, epoch: Epoch, bucket: int) -> tuple[float, Learned]:
+        """A bucket's loss, and the copy of the shared row that it moved."""
         state = self.state
-        shared, accumulator = state.shared.copy(), state.shared_accumulator.copy()
-        scratch = aligned((3 + 2 * padded((step.negatives + 1) // 2)) * self.layout.row)
-        graph = self._around or self.sampler.graph
-        nodes, around = (state.table, state.accumulator, epoch.rules), (self.discounts, graph.indptr, graph.indices)
-        loss = train_bucket(plan, bucket, step, *nodes, shared, accumulator, epoch.shared_rules, scratch, *around)
-        return loss, shared, accumulator
+        nodes = Learned(state.table, state.accumulator, epoch.rules)
+        shared = Learned(state.shared.copy(), state.shared_accumulator.copy(), epoch.shared_rules)
+        walked = self._undirected or self.known
+        rows = walked.indptr, walked.indices
+        scratch = scratch_for(self.layout, epoch.negatives)
+        return train_bucket(plan, bucket, code, epoch.negatives, nodes, shared, self.discounts, rows, scratch), shared
 
     def _spans(self, count: int, least: int) -> list[slice]:
         size = padded(max(least, -(-count // (self.threads or cores()))))

@@ -8,13 +8,14 @@ from numba import types
 from numba.extending import intrinsic
 
 from gdbembed.engines.calculus import INITIAL_ACCUMULATOR
-from gdbembed.engines.engine import NEARBY_HOPS, NEARBY_WEIGHT, NEGLIGIBLE
-from gdbembed.engines.layout import HIGH, LANES, LOW, PENALTY, RATE
+from gdbembed.engines.layout import HIGH, LANES, LOW, PENALTY, RATE, Layout, padded
 from gdbembed.engines.simd import ARGUMENTS, LONG
 from gdbembed.graph.pairs import is_negative, lists_meet
 from gdbembed.runtime.jit import at, compiled, fetch_row, prefetch
-from gdbembed.runtime.random import below, scramble
-from gdbembed.sampling.sampler import Plan, chunks, draw_pool, pool_size
+from gdbembed.runtime.random import scramble
+from gdbembed.runtime.spill import aligned
+from gdbembed.sampling.negatives import NEARBY_WEIGHT, NEGLIGIBLE, Negatives, nearby_node, pool_size
+from gdbembed.sampling.sampler import Plan, chunks, draw_pool
 
 
 @intrinsic
@@ -39,128 +40,164 @@ def transpose(table: np.ndarray, nodes: np.ndarray, tiles: np.ndarray) -> None:
             tile[entry, lane] = row[entry]
 
 
-class Step(NamedTuple):
-    """A model's code, and the settings of one epoch."""
+class Code(NamedTuple):
+    """The addresses of a model's machine code; see `cpu_code`."""
 
     screen_sources: int
     screen_targets: int
     gradient: int
     update: int
-    negatives: int  # scored for each edge
-    draws: int  # of which this many are drawn by weight, for a gradient
-    negative_weight: float
-    reverse_weight: float
-    nearby: int
-    learns_shared: bool
+
+
+class Learned(NamedTuple):
+    """The nodes' table or the shared row, with what the optimiser needs beside it."""
+
+    values: np.ndarray
+    accumulator: np.ndarray
+    rules: np.ndarray
+
+
+SOURCE, TARGET, OTHER = range(3)  # whose gradient each row of the buffer gathers
+WEIGHT, LOSS = range(2)  # what the gradient's code reads from `io`, and adds to it
+EDGE_COUNTERS = -(1 << 40)  # where the counters of the edges' seeds begin, clear of the sampler's
+
+
+def scratch_for(layout: Layout, negatives: Negatives) -> np.ndarray:
+    """Room for three gradients, and for both ends' candidates as tiles."""
+    return aligned((3 + 2 * padded(pool_size(negatives.candidates, 1))) * layout.row)
 
 
 @compiled
 def train_bucket(
     plan: Plan,
     bucket: int,
-    step: Step,
-    table: np.ndarray,
-    accumulator: np.ndarray,
-    rules: np.ndarray,
-    shared: np.ndarray,
-    shared_accumulator: np.ndarray,
-    shared_rules: np.ndarray,
-    scratch: np.ndarray,
+    code: Code,
+    negatives: Negatives,
+    nodes: Learned,
+    shared: Learned,
     discounts: np.ndarray,
-    around_indptr: np.ndarray,
-    around: np.ndarray,
+    undirected: tuple[np.ndarray, np.ndarray],
+    scratch: np.ndarray,
 ) -> float:
-    """Train on one bucket's edges, updating rows after each edge, and return the sum of their losses."""
-    half = pool_size(step.negatives, 1)
-    count = (half + LANES - 1) // LANES
-    lanes, size = count * LANES, table.shape[1]
-    gradients = scratch[: 3 * size].reshape(3, size)  # of the source, the target and a negative
-    tiles = scratch[3 * size : (3 + 2 * lanes) * size].reshape(2 * count, size, LANES)
-    odds, pool = np.zeros(2 * lanes, np.float32), np.empty((2, half), np.int32)
-    to_shared, io = np.zeros_like(shared), np.zeros(2, np.float32)
-    c, to_c, to_io, loss = at(shared, 0), at(to_shared, 0), at(io, 0), 0.0
-    edges, indptr, indices, part_of = plan.edges, plan.known.indptr, plan.known.indices, plan.part_of
+    """Train on one bucket's edges, updating rows after each edge, and return the sum of their losses.
+
+    The steps are inner functions because Numba inlines those. A call would count references to every array, for each edge.
+    """
+    table, accumulator, rules = nodes
+    row = table.shape[1]
+    edges, part_of = plan.edges, plan.part_of
+    indptr, indices = plan.known.indptr, plan.known.indices
     by_paths = len(plan.known.target_indptr) > 0
-    one, two = plan.buckets[bucket, 0], plan.buckets[bucket, 1]
+    parts = plan.buckets[bucket]
+    learns_shared = shared.rules[RATE].any()
+
+    # The candidates for sources and then those for targets, each padded to whole tiles.
+    pool = np.empty((2, pool_size(negatives.candidates, 1)), np.int32)
+    tiles_an_end = (pool.shape[1] + LANES - 1) // LANES
+    lanes_an_end = tiles_an_end * LANES
+    tiles = scratch[3 * row : (3 + 2 * lanes_an_end) * row].reshape(2 * tiles_an_end, row, LANES)
+    odds = np.zeros(2 * lanes_an_end, np.float32)
+
+    gradients = scratch[: 3 * row].reshape(3, row)
+    shared_gradient = np.zeros_like(shared.values)
+    io = np.zeros(2, np.float32)
+    shared_at, shared_gradient_at, io_at = at(shared.values, 0), at(shared_gradient, 0), at(io, 0)
 
     def negative(u: int, v: int) -> bool:
         return not lists_meet(plan.known, u, v) if by_paths else is_negative(indptr, indices, u, v)
 
-    def pair(u: int, v: int, to_u: int, to_v: int, weight: float) -> None:
-        io[0] = weight
-        call(step.gradient, (c, at(table, u), at(table, v), to_c, at(gradients, to_u), at(gradients, to_v), to_io))
+    def add_gradient(u: int, v: int, u_slot: int, v_slot: int, weight: float) -> None:
+        """The weight is positive for an edge, and negative for a negative."""
+        io[WEIGHT] = weight
+        u_gradient, v_gradient = at(gradients, u_slot), at(gradients, v_slot)
+        call(code.gradient, (shared_at, at(table, u), at(table, v), shared_gradient_at, u_gradient, v_gradient, io_at))
 
-    def update(node: int, gradient: int) -> None:
-        call(step.update, (c, at(table, node), at(gradients, gradient), at(accumulator, node), at(rules, 0)))
+    def update(node: int, slot: int) -> None:
+        call(code.update, (shared_at, at(table, node), at(gradients, slot), at(accumulator, node), at(rules, 0)))
 
-    def repel(src: int, dst: int, end: int, other: int, weight: float) -> None:
-        pair(
-            src if end else other,
-            other if end else dst,
-            0 if end else 2,
-            2 if end else 1,
-            -weight * discounts[src if end else dst, end],
-        )
-        update(other, 2)
+    def repel(src: int, dst: int, end: int, other: int, weight: float) -> bool:
+        """Train on the pair with `other` in place of one end, if that is a negative."""
+        u = src if end == TARGET else other
+        v = other if end == TARGET else dst
+        counts = negative(u, v)
+        if counts:
+            discounted = weight * discounts[src if end == TARGET else dst, end]
+            add_gradient(u, v, SOURCE if end == TARGET else OTHER, OTHER if end == TARGET else TARGET, -discounted)
+            update(other, OTHER)
+        return counts
 
-    for chunk in chunks(plan, bucket):
+    def load_pool(chunk: np.ndarray) -> None:
         draw_pool(plan, bucket, chunk, pool)
         for node in pool.flat:
             fetch_row(table, node)
         for end in range(2):
-            transpose(table, pool[end], tiles[end * count :])
-        reversible = step.reverse_weight > 0 and plan.type_pairs[chunk[2], 0] == plan.type_pairs[chunk[2], 1]
-        for edge in range(chunk[0], chunk[1]):
+            transpose(table, pool[end], tiles[end * tiles_an_end :])
+
+    def fetch_ends(edge: int) -> None:
+        for end in range(2):
+            fetch_row(table, edges[edge, end])
+            prefetch(at(accumulator, edges[edge, end]))
+            prefetch(at(indptr, edges[edge, end]))
+
+    def screen_pool(src: int, dst: int) -> None:
+        """Fill `odds` for this edge."""
+        for tile in range(tiles_an_end):
+            second = tiles_an_end + tile
+            call(code.screen_sources, (shared_at, at(table, dst), at(tiles, tile), at(odds, tile * LANES)))
+            call(code.screen_targets, (shared_at, at(table, src), at(tiles, second), at(odds, second * LANES)))
+        odds[pool_size(negatives.candidates, SOURCE) : lanes_an_end] = 0
+        odds[lanes_an_end + pool.shape[1] :] = 0
+
+    def repel_uniform(src: int, dst: int, seed: int) -> None:
+        """Draw by the odds. A candidate that turns out to be an edge loses its odds, and the draw is made again."""
+        total = odds.sum()
+        drawn = tries = 0
+        while drawn < negatives.draws and total > NEGLIGIBLE and tries < len(odds) + negatives.draws:
+            left = total * np.float32((scramble(seed, tries) >> 39) / 2**24)  # 24 bits, as float32 holds
+            tries += 1
+            pick = 0
+            for i in range(len(odds) - 1):  # with no branch to mispredict
+                left -= odds[i]
+                pick += left >= 0
+            end = pick // lanes_an_end
+            other = np.int64(pool[end, min(pick - end * lanes_an_end, pool.shape[1] - 1)])
+            if odds[pick] > 0 and repel(src, dst, end, other, negatives.weight / negatives.draws):
+                drawn += 1
+            else:
+                odds[pick] = 0
+                total = odds.sum()
+
+    def repel_nearby(src: int, dst: int, type_pair: int, seed: int) -> None:
+        for walk in range(negatives.nearby):
+            end = (walk ^ seed) & 1
+            other = nearby_node(undirected[0], undirected[1], dst if end == TARGET else src, seed, walk)
+            of_type = plan.cuts[plan.type_pairs[type_pair, end]]
+            in_bucket = part_of[other] == parts[0] or part_of[other] == parts[1]
+            if in_bucket and of_type[0] <= other < of_type[-1]:
+                repel(src, dst, end, other, NEARBY_WEIGHT)
+
+    loss = 0.0
+    for chunk in chunks(plan, bucket):
+        first, stop, type_pair = chunk[0], chunk[1], chunk[2]
+        reversible = negatives.reverse_weight > 0 and plan.type_pairs[type_pair, 0] == plan.type_pairs[type_pair, 1]
+        load_pool(chunk)
+        for edge in range(first, stop):
             src, dst = np.int64(edges[edge, 0]), np.int64(edges[edge, 1])
-            if edge + 1 < chunk[1]:
-                for end in range(2):
-                    fetch_row(table, edges[edge + 1, end])
-                    prefetch(at(accumulator, edges[edge + 1, end]))
-                    prefetch(at(indptr, edges[edge + 1, end]))
-            for tile in range(count):
-                call(step.screen_sources, (c, at(table, dst), at(tiles, tile), at(odds, tile * LANES)))
-                call(step.screen_targets, (c, at(table, src), at(tiles, count + tile), at(odds, lanes + tile * LANES)))
-            odds[pool_size(step.negatives, 0) : lanes] = 0
-            odds[lanes + half :] = 0
-            pair(src, dst, 0, 1, 1.0)
+            seed = scramble(plan.seed, EDGE_COUNTERS - edge)
+            if edge + 1 < stop:
+                fetch_ends(edge + 1)
+            screen_pool(src, dst)
+            add_gradient(src, dst, SOURCE, TARGET, 1.0)
             if reversible and negative(dst, src):
-                pair(dst, src, 1, 0, -step.reverse_weight)
-
-            # Draw by weight. A candidate that turns out to be an edge loses its weight, and the draw is made again.
-            seed, drawn, tries = scramble(plan.seed, -(1 << 40) - edge), 0, 0
-            total = odds.sum()
-            while drawn < step.draws and total > NEGLIGIBLE and tries < 2 * lanes + step.draws:
-                left = total * np.float32((scramble(seed, tries) >> 39) / 2**24)
-                pick = 0
-                for i in range(2 * lanes - 1):
-                    left -= odds[i]
-                    pick += left >= 0
-                tries += 1
-                end = pick // lanes
-                other = np.int64(pool[end, min(pick - end * lanes, half - 1)])
-                if odds[pick] > 0 and negative(src if end else other, other if end else dst):
-                    repel(src, dst, end, other, step.negative_weight / step.draws)
-                    drawn += 1
-                else:
-                    odds[pick] = 0
-                    total = odds.sum()
-
-            for walk in range(step.nearby):
-                end = walk & 1 ^ (seed & 1)
-                other = dst if end else src
-                for hop in range(1 + below(seed, -2 - 8 * walk, NEARBY_HOPS)):
-                    first = around_indptr[other]
-                    other = np.int64(around[first + below(seed, -3 - 8 * walk - hop, around_indptr[other + 1] - first)])
-                cuts = plan.cuts[plan.type_pairs[chunk[2], end]]
-                here = (part_of[other] == one or part_of[other] == two) and cuts[0] <= other < cuts[-1]
-                if here and negative(src if end else other, other if end else dst):
-                    repel(src, dst, end, other, NEARBY_WEIGHT)
-            update(src, 0)
-            update(dst, 1)
-        if step.learns_shared:
-            update_shared(shared, to_shared, shared_accumulator, shared_rules, chunk[1] - chunk[0])
-        loss += io[1]
-        io[1] = 0
+                add_gradient(dst, src, TARGET, SOURCE, -negatives.reverse_weight)
+            repel_uniform(src, dst, seed)
+            repel_nearby(src, dst, type_pair, seed)
+            update(src, SOURCE)
+            update(dst, TARGET)
+        if learns_shared:
+            update_shared(shared.values, shared_gradient, shared.accumulator, shared.rules, stop - first)
+        loss += io[LOSS]
+        io[LOSS] = 0
     return loss
 
 

@@ -1,6 +1,7 @@
 """The engine for any torch device: the reference module on the loader's batches, with sparse updates."""
 
-from typing import Any
+from functools import cached_property
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -10,9 +11,11 @@ from gdbembed.engines.calculus import INITIAL_ACCUMULATOR, calculus, io, miss, o
 from gdbembed.engines.engine import Engine, Epoch, with_slack
 from gdbembed.engines.layout import HIGH, LOW, PENALTY, RATE, Layout, State
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import are_negatives
+from gdbembed.graph.pairs import Pairs, are_negatives
 from gdbembed.models.core.module import energy, evaluate, native
+from gdbembed.runtime.random import scramble
 from gdbembed.sampling.loader import EdgeLoader
+from gdbembed.sampling.negatives import NEARBY_WEIGHT, NEGLIGIBLE, Negatives, nearby_pairs
 
 SCORED_AT_ONCE = 2**24  # numbers in one intermediate tensor
 
@@ -35,9 +38,18 @@ class TensorEngine(Engine):
         return array.cpu().numpy()
 
 
+class Batch(NamedTuple):
+    n_id: Tensor
+    pairs: Tensor  # as places in `n_id`: the edges, the uniform negatives, and the other negatives
+    group: Tensor  # the edge of each uniform negative
+    shared_weights: Tensor  # what each of those would weigh with all of its edge's odds
+    fixed_weights: Tensor  # of the other negatives
+    edges: int
+
+
 class EagerEngine(TensorEngine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
-        self.graph, self.seed, self.discounts = graph, seed, self.from_host(discounts)
+        self.graph, self.seed, self.discounts = graph, seed, discounts
         self.known = known or graph
         self.batch = min(max(len(graph.indices) // 64, 16), 8192)
 
@@ -52,42 +64,57 @@ class EagerEngine(TensorEngine):
         return energy(self.layout.model, self._fields("u", u) | self._fields("v", v) | self._shared(shared))
 
     def run(self, epoch: Epoch) -> float:
-        graph, total = self.graph, self.state.shared.new_zeros(())
-        loader = EdgeLoader(graph, self.batch, epoch.negatives, self.seed, known=self.known)
-        rules, shared_rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
-        for n_id, pairs, group, edges in loader.arrays(epoch.number):
-            src, dst = n_id[pairs[:, :edges]]
-            reversible = are_negatives(self.known.indptr, self.known.indices, dst, src)
-            reversible &= graph.nodes.type_ids[src] == graph.nodes.type_ids[dst]
-            batch = map(self.from_host, (n_id, pairs, group[edges:], reversible))
-            total += self.step(epoch, rules, shared_rules, *batch)
-        return float(total) / len(graph.indices)
+        loader = EdgeLoader(self.graph, self.batch, epoch.negatives.candidates, self.seed, known=self.known)
+        rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
+        loss = self.state.shared.new_zeros(())
+        for number, (n_id, pairs, group, count) in enumerate(loader.arrays(epoch.number)):
+            edges, uniform = np.split(n_id[pairs], [count], axis=1)
+            seed = scramble(scramble(self.seed, epoch.number), number)
+            fixed, weights = self._nearby_and_reverse(edges, epoch.negatives, seed)
+            discounts = self._discounts(uniform, edges[:, group[count:]])
+            n_id, local = np.unique(np.hstack([edges, uniform, fixed]), return_inverse=True)
+            arrays = n_id, local.reshape(2, -1), group[count:], epoch.negatives.weight * discounts, weights
+            loss += self._step(Batch._make([*map(self.from_host, arrays), count]), *rules)
+        return float(loss) / len(self.graph.indices)
 
-    def step(
-        self,
-        epoch: Epoch,
-        rules: Tensor,
-        shared_rules: Tensor,
-        n_id: Tensor,
-        pairs: Tensor,
-        group: Tensor,
-        reversible: Tensor,
-    ) -> Tensor:
-        """One batch. Every negative is scored exactly, and has a gradient in proportion to its weight."""
-        state, edges = self.state, len(reversible)
-        rows, shared = state.table[n_id].requires_grad_(), state.shared.clone().requires_grad_()
-        energies = self.pair_energy(*rows[torch.cat([pairs, pairs[:, :edges].flip(0)], 1)], shared=shared)
-        weight, missed = evaluate(
-            native((odds(io.energy), miss(io.energy))), {"io_energy": energies[edges:], **self._shared(shared)}
-        )
-        weight = weight[: len(group)].detach()
-        weight = epoch.negative_weight * weight / weight.new_zeros(edges).index_add_(0, group, weight)[group]
-        kept = (pairs[0, edges:] == pairs[0, group]).long()  # 1 where the negative keeps the source
-        weight *= self.discounts[n_id[pairs[1 - kept, group]], kept]
-        loss = energies[:edges].sum() - torch.cat([weight, epoch.reverse_weight * reversible]) @ missed.log()
-        to_rows, to_shared = torch.autograd.grad(loss, [rows, shared])
-        self.update(n_id, to_rows, rules)
-        update_shared(state, to_shared + edges * shared_rules[PENALTY], shared_rules)
+    def _discounts(self, negatives: Pairs, edges: Pairs) -> np.ndarray:
+        """For each negative, given the edge that it was made from."""
+        return np.where(negatives[0] == edges[0], self.discounts[edges[0], 1], self.discounts[edges[1], 0])
+
+    def _nearby_and_reverse(self, edges: Pairs, negatives: Negatives, seed: int) -> tuple[Pairs, np.ndarray]:
+        """The negatives whose weights do not depend on the model, and those weights."""
+        pairs, made_from = edges[::-1], edges
+        weights = np.full(edges.shape[1], negatives.reverse_weight, np.float32)
+        if negatives.nearby:
+            walked = self._undirected
+            nearby = nearby_pairs(walked.indptr, walked.indices, edges, negatives.nearby, seed).reshape(2, -1)
+            repeated = np.repeat(edges, negatives.nearby, axis=1)
+            pairs, made_from = np.hstack([pairs, nearby]), np.hstack([edges, repeated])
+            weights = np.append(weights, NEARBY_WEIGHT * self._discounts(nearby, repeated))
+        types = self.graph.nodes.type_ids
+        counts = (weights > 0) & (types[pairs] == types[made_from]).all(axis=0)
+        counts &= are_negatives(self.known.indptr, self.known.indices, *pairs)
+        return pairs[:, counts], weights[counts]
+
+    @cached_property
+    def _undirected(self) -> Graph:
+        return self.known.undirected()
+
+    def _step(self, batch: Batch, rules: Tensor, shared_rules: Tensor) -> Tensor:
+        """Every negative is scored exactly, and has a gradient in proportion to its weight."""
+        rows = self.state.table[batch.n_id].requires_grad_()
+        shared = self.state.shared.clone().requires_grad_()
+        energies = self.pair_energy(*rows[batch.pairs], shared=shared)
+        of_negatives = {"io_energy": energies[batch.edges :], **self._shared(shared)}
+        all_odds, missed = evaluate(native((odds(io.energy), miss(io.energy))), of_negatives)
+        own_odds = all_odds[: len(batch.group)].detach()
+        total_odds = own_odds.new_zeros(batch.edges).index_add_(0, batch.group, own_odds)[batch.group]
+        shares = torch.where(total_odds > NEGLIGIBLE, own_odds / total_odds, 0)
+        weights = torch.cat([shares * batch.shared_weights, batch.fixed_weights])
+        loss = energies[: batch.edges].sum() - weights @ missed.log()
+        row_gradients, shared_gradient = torch.autograd.grad(loss, [rows, shared])
+        self.update(batch.n_id, row_gradients, rules)
+        update_shared(self.state, shared_gradient + batch.edges * shared_rules[PENALTY], shared_rules)
         return loss.detach()
 
     def update(self, n_id: Tensor, gradient: Tensor, rules: Tensor) -> None:

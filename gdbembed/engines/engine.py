@@ -8,9 +8,7 @@ import numpy as np
 
 from gdbembed.engines.layout import Layout, State
 from gdbembed.graph.graph import Graph
-
-NEGLIGIBLE = 1e-4  # negatives whose odds add up to less than this have no gradient worth computing
-NEARBY_HOPS, NEARBY_WEIGHT = 3, 0.75  # the longest walk to a nearby negative, and the weight of one
+from gdbembed.sampling.negatives import Negatives
 
 
 @dataclass(frozen=True)
@@ -20,14 +18,11 @@ class Epoch:
     number: int
     rules: np.ndarray  # see Layout.rules
     shared_rules: np.ndarray
-    negatives: int
-    draws: int
-    negative_weight: float
-    reverse_weight: float
-    nearby: int  # short walks from each edge, whose ends are negatives too
+    negatives: Negatives
 
 
 def with_slack(energy: Any) -> Any:
+    """An energy, raised by more than float32 can have rounded it."""
     return energy + 0.02 * abs(energy) + 1e-5
 
 
@@ -40,7 +35,7 @@ class Engine:
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         """Choose the edges that `run` trains on; negatives avoid those of `known`, by default the same.
 
-        A negative that keeps node n as its target weighs `discounts[n, 0]`, and as its source `discounts[n, 1]`.
+        `discounts` are as `hub_discounts` gives them.
         """
         raise NotImplementedError
 

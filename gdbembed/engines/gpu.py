@@ -16,11 +16,12 @@ from gdbembed.engines.layout import Layout, State
 from gdbembed.graph.graph import Graph
 from gdbembed.runtime.errors import InputError, amount
 from gdbembed.runtime.random import scramble
+from gdbembed.sampling.negatives import DRAWS, NEARBY_WALKS, Negatives, pool_size
 from gdbembed.sampling.sampler import CHUNK
 
 BATCHES = 48  # in an epoch at least, so that a hub takes enough steps
 LARGEST_BATCH = 65_536
-MOST_SLOTS = 6
+MOST_SLOTS = 2 + DRAWS + NEARBY_WALKS  # an edge's gradients: of its ends, and of the nodes in its negatives
 STEP, CHOOSE_WARPS = 4, 1  # dimensions scored at a time, and warps for a chunk; the fastest on an H100
 TILE, UPDATE_TILE = 256, 2048  # numbers of one field that a program holds
 FUSED = {"enable_fp_fusion": True}  # multiply-adds, which later Tritons do not make by default
@@ -133,6 +134,8 @@ class GpuEngine(TensorEngine):
         return rows[torch.randperm(len(rows), generator=self.random, device=self.device)]
 
     def run(self, epoch: Epoch) -> float:
+        slots = 2 + epoch.negatives.draws + epoch.negatives.nearby
+        assert slots <= MOST_SLOTS, "the kernels would write past their buffers"
         seed = int(scramble(self.seed, epoch.number)) % 2**31
         self.random.manual_seed(seed)
         if self.resident:
@@ -144,18 +147,19 @@ class GpuEngine(TensorEngine):
         with self._selected():
             for first in range(0, len(chunks), self.batch // CHUNK):
                 edges = min(self.batch, (len(chunks) - first) * CHUNK)
-                self.choose(epoch, chunks, first, edges, seed)
-                self.differentiate(edges, 2 + epoch.draws + epoch.nearby, epoch.reverse_weight > 0, losses)
-                self.update(edges, 2 + epoch.draws + epoch.nearby, *rules)
+                self.choose(epoch.negatives, chunks, first, edges, seed)
+                self.differentiate(edges, slots, epoch.negatives.reverse_weight > 0, losses)
+                self.update(edges, slots, *rules)
         return float(losses.sum()) / len(self.edges)
 
-    def choose(self, epoch: Epoch, chunks: Tensor, first: int, edges: int, seed: int) -> None:
-        state, around = self.state, self._around if epoch.nearby else (self.chunks, self.nodes)
+    def choose(self, negatives: Negatives, chunks: Tensor, first: int, edges: int, seed: int) -> None:
+        state, around = self.state, self._around if negatives.nearby else (self.chunks, self.nodes)
+        pool = next_power_of_2(pool_size(negatives.candidates, 1))
         gpu_kernels.choose[(edges // CHUNK,)](
             state.table, state.shared, self.edges, chunks, first, seed, self.bloom, len(self.bloom), self.discounts, *around,
-            float(epoch.negative_weight), float(epoch.reverse_weight), self.nodes, self.weights, self.slot_of,
-            self.code.crude_terms, self.code.odds, self.shape, CHUNK, epoch.negatives, next_power_of_2(cdiv(epoch.negatives, 2)),
-            epoch.draws, epoch.nearby, STEP, num_warps=CHOOSE_WARPS, **FUSED,
+            negatives.weight, negatives.reverse_weight, self.nodes, self.weights, self.slot_of,
+            self.code.crude_terms, self.code.odds, self.shape, CHUNK, negatives.candidates, pool,
+            negatives.draws, negatives.nearby, STEP, num_warps=CHOOSE_WARPS, **FUSED,
         )  # fmt: skip
 
     def differentiate(self, edges: int, slots: int, reverse: bool, losses: Tensor) -> None:

@@ -30,7 +30,7 @@ PARAMETERS = {
     "odds": "s, shared",
     "head_gradients": "s, shared, io_weight",
     "term_gradients": "u, v, g, shared, a",
-    "step_size": "io_gradient2, io_norm2, io_history",
+    "step_size": "io_gradient2, io_norm2, io_accumulator",
     "constrain": "x, io_norm2",
 }
 

@@ -12,10 +12,11 @@ import triton.language as tl
 from triton.language import constexpr, tensor
 from triton.language import tuple as Tiles
 
-from gdbembed.engines import calculus, engine, layout
+from gdbembed.engines import calculus, layout
+from gdbembed.sampling import negatives
 
-INITIAL_ACCUMULATOR, NEGLIGIBLE = constexpr(calculus.INITIAL_ACCUMULATOR), constexpr(engine.NEGLIGIBLE)
-NEARBY_HOPS, NEARBY_WEIGHT = constexpr(engine.NEARBY_HOPS), constexpr(engine.NEARBY_WEIGHT)
+INITIAL_ACCUMULATOR, NEGLIGIBLE = constexpr(calculus.INITIAL_ACCUMULATOR), constexpr(negatives.NEGLIGIBLE)
+NEARBY_HOPS, NEARBY_WEIGHT = constexpr(negatives.NEARBY_HOPS), constexpr(negatives.NEARBY_WEIGHT)
 RATE, PENALTY, LOW, HIGH = map(constexpr, (layout.RATE, layout.PENALTY, layout.LOW, layout.HIGH))
 
 

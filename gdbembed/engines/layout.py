@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gdbembed.models.core.base import Model, Parameter
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.runtime import spill
 from gdbembed.runtime.spill import aligned
 
@@ -57,12 +57,11 @@ class Layout:
         self._fill(state := self.blank(nodes), slice(None), values)
         return state
 
-    def start(self, seed: Seed, mapped: bool = False) -> "State":
-        """The model's cold start."""
-        state = self.blank(seed.graph.num_nodes, mapped)
-        for rows in self.blocks(seed.graph.num_nodes):
-            seed.rows = rows
-            self._fill(state, rows, self.model.start(seed))
+    def init(self, context: InitContext, mapped: bool = False) -> "State":
+        """The model's own init."""
+        state = self.blank(context.graph.num_nodes, mapped)
+        for rows in self.blocks(context.graph.num_nodes):
+            self._fill(state, rows, self.model.init(context.block(rows)))
         return state
 
     def unpack(self, state: "State") -> dict[str, Any]:

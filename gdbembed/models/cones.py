@@ -14,7 +14,7 @@ import numpy as np
 
 from gdbembed.models.core.base import Model, Symbols, in_shell
 from gdbembed.models.core.formula import Expr, atan2, fmax, softplus, sqrt
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 
 K = 0.1
 INNER, OUTER = 0.1, 0.9999  # ψ is undefined below a norm of 0.099
@@ -46,9 +46,9 @@ class Cones(Model):
     def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
         return {"point": in_shell(x.point, norm2, INNER, OUTER)}
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        members, containers = seed.out_degree + 1.0, seed.in_degree + 1.0
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        members, containers = context.out_degree + 1.0, context.in_degree + 1.0
         radius = np.clip(0.3 * (containers / members) ** 0.15, 1.1 * INNER, 0.9)
-        jitter = seed.random.normal(0, 0.1 / self.dim**0.5, seed.position.shape)  # equal points have no angle
-        direction = seed.position + jitter
+        jitter = context.random.normal(0, 0.1 / self.dim**0.5, context.position.shape)  # equal points have no angle
+        direction = context.position + jitter
         return {"point": radius[:, None] * direction / np.linalg.norm(direction, axis=1, keepdims=True)}

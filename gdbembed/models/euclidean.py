@@ -9,7 +9,7 @@ from typing import Any
 
 from gdbembed.models.core.base import Symbols
 from gdbembed.models.core.formula import Expr, sqrt
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.models.core.spaces import Space
 
 
@@ -24,5 +24,5 @@ class Euclidean(Space):
     def distance(self, sums: Sequence[Expr]) -> Expr:
         return sqrt(sums[0] + 1e-14)
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        return {"point": 8.0 * seed.position, "gamma": 4.0}
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        return {"point": 8.0 * context.position, "gamma": 4.0}

@@ -15,7 +15,7 @@ import numpy as np
 from gdbembed.models.core.base import Parameter, Symbols
 from gdbembed.models.core.codes import CodedBox
 from gdbembed.models.core.formula import Expr, fmin
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.runtime.errors import InputError
 
 
@@ -37,7 +37,7 @@ class GbcBox(CodedBox):
     def head(self, sums: Sequence[Expr], c: Symbols) -> Expr:
         return reduce(fmin, sums)
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
+    def init(self, context: InitContext) -> Mapping[str, Any]:
         owner = np.arange(self.dim) % self.k  # each code begins with a subspace of its own
-        boxes = (self.k % 3 == 0 and self.forest_start(seed)) or super().start(seed)
+        boxes = (self.k % 3 == 0 and self.forest_init(context)) or super().init(context)
         return {**boxes, **{code.name: owner == j for j, code in enumerate(self.shared())}}

@@ -11,10 +11,14 @@ from typing import Any
 import numpy as np
 
 from gdbembed.models.core.base import Model, Parameter, Symbols
-from gdbembed.models.core.constructed import is_forest, layered, nested
+from gdbembed.models.core.constructed import holds_graph, is_forest, layered, nested
 from gdbembed.models.core.formula import Expr, fabs, fmax, fmin, log_softplus, smooth_max
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.runtime.errors import InputError
+
+# The init, in units of ν. Centres lie on a sphere, and boxes are wide enough that most pairs overlap and have a gradient.
+SPREAD, HALF_WIDTH = 5.5, 2.8
+WIDER_A_LEVEL = 0.15  # so that containers begin a little larger than their members
 
 
 @dataclass(frozen=True)
@@ -53,9 +57,8 @@ class GumbelBox(Model):
         return twice_protruding / (1.39 * nu + width) / 2
 
     def bounds(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
-        twice_protruding = (
-            fabs(v.hi - u.hi) + fabs(u.lo - v.lo) + v.hi - u.hi + u.lo - v.lo
-        )  # databases are slow at max
+        # Written with absolute values, since databases are slow at max.
+        twice_protruding = fabs(v.hi - u.hi) + fabs(u.lo - v.lo) + v.hi - u.hi + u.lo - v.lo
         outside = self.least_outside(twice_protruding, v.hi - v.lo, self.temperatures(u, v, c)[1])
         return [weight * outside for weight in self.weights(u, v, c)]
 
@@ -63,15 +66,19 @@ class GumbelBox(Model):
         middle = (x.lo + x.hi) / 2
         return {"lo": fmin(x.lo, middle), "hi": fmax(x.hi, middle)}
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        if seed.closed:
-            lo, hi = nested(seed)
-        elif is_forest(seed):
-            lo, hi = layered(seed)
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        if context.closed:
+            lo, hi = nested(context)
+        elif is_forest(context):
+            lo, hi = layered(context)
         else:
-            centre, half = 5.5 * seed.position, (2.8 + 0.15 * seed.height).clip(min=0)
+            centre = SPREAD * context.position
+            half = (HALF_WIDTH + WIDER_A_LEVEL * context.height).clip(min=0)
             lo, hi = centre - half, centre + half
         return {"lo": lo * self.nu, "hi": hi * self.nu}
+
+    def init_is_constructed(self, context: InitContext) -> bool:
+        return holds_graph(context)
 
     def generality(self, values: Mapping[str, Any]) -> Any:
         """Log volume, which orders any acyclic graph that boxes hold (Theorem 3). A dimension that a node's code turns

@@ -13,7 +13,7 @@ import numpy as np
 
 from gdbembed.models.core.base import Symbols, in_shell
 from gdbembed.models.core.formula import Expr, fmax, log, sqrt
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.models.core.spaces import Space
 
 EDGE = 1 - 4e-6
@@ -38,6 +38,6 @@ class Hyperbolic(Space):
     def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
         return {"point": in_shell(x.point, norm2, 0, EDGE)}
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        out = 2.0 * seed.out_degree.clip(min=1) ** -0.2  # hubs begin nearer the origin
-        return {"point": np.tanh(out / 2)[:, None] * seed.position, "gamma": 6.0, "radius": 3.0}
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        out = 2.0 * context.out_degree.clip(min=1) ** -0.2  # hubs begin nearer the origin
+        return {"point": np.tanh(out / 2)[:, None] * context.position, "gamma": 6.0, "radius": 3.0}

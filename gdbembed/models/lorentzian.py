@@ -11,7 +11,7 @@ from typing import Any
 
 from gdbembed.models.core.base import Model, Parameter, Symbols
 from gdbembed.models.core.formula import Expr, fmax, softplus, sqrt
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 
 
 @dataclass(frozen=True)
@@ -29,5 +29,5 @@ class Lorentzian(Model):
         distance = fmax(apart - (sqrt(uu + c.beta) - sqrt(vv + c.beta)) ** 2, 0)  # equals −2β − 2⟨u, v⟩_L
         return distance + c.alpha * softplus(sqrt(uu + 1e-12) - sqrt(vv + 1e-12))
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        return {"point": 2.0 * seed.position, "alpha": 1, "beta": 1}
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        return {"point": 2.0 * context.position, "alpha": 1, "beta": 1}

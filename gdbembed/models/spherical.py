@@ -9,7 +9,7 @@ from typing import Any
 
 from gdbembed.models.core.base import Symbols, in_shell
 from gdbembed.models.core.formula import Expr, atan2, sqrt
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.models.core.spaces import Space
 
 
@@ -31,5 +31,5 @@ class Spherical(Space):
     def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
         return {"point": in_shell(x.point, norm2, 1, 1)}
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        return {"point": seed.position, "gamma": 4.0, "radius": 8.0}
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        return {"point": context.position, "gamma": 4.0, "radius": 8.0}

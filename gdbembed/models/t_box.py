@@ -9,7 +9,7 @@ from typing import Any
 
 from gdbembed.models.core.base import Parameter, Symbols
 from gdbembed.models.core.formula import Expr
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.models.gumbel_box import GumbelBox
 
 
@@ -28,5 +28,5 @@ class TBox(GumbelBox):
     def temperatures(self, u: Symbols, v: Symbols, c: Symbols) -> tuple[Expr, Expr]:
         return (u.tau + v.tau) / 2, (u.nu + v.nu) / 2
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        return {**super().start(seed), "tau": self.tau, "nu": self.nu}
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        return {**super().init(context), "tau": self.tau, "nu": self.nu}

@@ -12,7 +12,7 @@ from typing import Any, Self
 from gdbembed.models.core.base import Parameter, Symbols
 from gdbembed.models.core.codes import CodedBox
 from gdbembed.models.core.formula import Expr
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 
 
 @dataclass(frozen=True)
@@ -23,8 +23,8 @@ class VbcBox(CodedBox):
     def weights(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
         return [u.code * v.code]
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        return self.forest_start(seed, "code") or {**super().start(seed), "code": 1 if seed.closed else 0.8}
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        return self.forest_init(context, "code") or {**super().init(context), "code": 1 if context.closed else 0.8}
 
     def fillers(self) -> Mapping[str, int]:
         return {}

@@ -11,7 +11,7 @@ import numpy as np
 
 from gdbembed.models.core.base import Model, Parameter, Symbols
 from gdbembed.models.core.formula import Expr, softplus
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 
 
 @dataclass(frozen=True)
@@ -27,7 +27,7 @@ class Vector(Model):
     def head(self, sums: Sequence[Expr], c: Symbols) -> Expr:
         return softplus(-sums[0])
 
-    def start(self, seed: Seed) -> Mapping[str, Any]:
-        point, target = 3 * seed.position, 3 * seed.position
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        point, target = 3 * context.position, 3 * context.position
         point[:, 0], target[:, 0] = np.array([1, -1]) * 3  # most pairs are no edge
         return {"point": point, "target": target}

@@ -9,7 +9,8 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import KnownPairs, is_negative
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.jit import compiled
-from gdbembed.sampling.sampler import Plan, Sampler, chunks, draw_pool, pool_size
+from gdbembed.sampling.negatives import pool_size
+from gdbembed.sampling.sampler import Plan, Sampler, chunks, draw_pool
 
 if TYPE_CHECKING:
     from torch_geometric.data import Data

@@ -139,9 +139,3 @@ def draw_pool(plan: Plan, bucket: int, chunk: np.ndarray, pool: np.ndarray) -> N
         for i in range(pool.shape[1]):
             pick = below(seed, 2 * i + end, in_a + cuts[b + 1] - cuts[b])
             pool[end, i] = plan.members[cuts[a] + pick if pick < in_a else cuts[b] + pick - in_a]
-
-
-@compiled
-def pool_size(negatives: int, end: int) -> int:
-    """How many of an edge's negatives replace its source (end 0) or its target (end 1)."""
-    return (negatives + end) // 2

@@ -11,7 +11,7 @@ import torch
 from gdbembed.engines.layout import Layout, State
 from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.runtime.jit import parallel
 from gdbembed.selection import codelength, curvature, points
 from gdbembed.selection.candidates import Candidate
@@ -48,7 +48,7 @@ class Spaces:
         return AllPairs(graph, self.device, self.exact, self.seed)
 
     def position(self, width: int) -> np.ndarray:
-        return Seed(self.graph, width, number=self.seed, threads=self.trainer.threads).position
+        return InitContext(self.graph, width, seed=self.seed, threads=self.trainer.threads).position
 
     def fit(self, model: Model, position: np.ndarray, criteria: bool) -> Candidate:
         pairs, nodes, dim, sign = self.pairs(self.graph), self.graph.num_nodes, model.dim, points.SIGNS[model.name]

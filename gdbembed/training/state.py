@@ -5,8 +5,6 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
-import numpy as np
-
 from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.devices import check_fit, engine_for
 from gdbembed.engines.engine import Engine, Epoch
@@ -16,14 +14,14 @@ from gdbembed.graph import reach
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import KnownPairs
 from gdbembed.models.core.base import Model, Parameter
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.runtime.errors import DivergedError, InputError
 from gdbembed.runtime.random import scramble
 from gdbembed.runtime.ranks import Ranks
+from gdbembed.sampling.negatives import Negatives, hub_discounts
 from gdbembed.settings import Settings
 from gdbembed.training.hyperparameters import MOST_REVERSE_WEIGHT, Recipe
 
-DRAWS = 2  # negatives of an edge that get a gradient
 COOL_SHARE = 0.35  # of the epochs
 SETTLED_RATE = 0.01  # of the learning rate, after a start that was built
 HARDENING = 20  # how fast codes are pushed away from ½ while cooling
@@ -60,24 +58,28 @@ class Run:
             self.engine: Engine = ShardedEngine(self.layout, state, device, threads, ranks)
         else:
             self.engine = engine_for(self.layout, state, device, threads)
-        degrees = np.stack([self.graph.in_degree, self.graph.out_degree], axis=1, dtype=np.float32)
         training_edges = (
             self.graph if training_edges is None else training_edges.reversed() if recipe.flipped else training_edges
         )
         self.edges = len(training_edges.indices)  # in an epoch
-        self.engine.attach(
-            training_edges, settings.seed, np.maximum(degrees, 1) ** np.float32(-recipe.hub_discount), self.graph
-        )
+        self.engine.attach(training_edges, settings.seed, hub_discounts(self.graph, recipe.hub_discount), self.graph)
         self.engine.each(_fix_codes)
         self.engine.each(_set, {"adversarial": settings.adversarial, "saturation": recipe.saturation})
 
     def _cold(self, threads: int | None, mapped: bool) -> State:
         one_way = self.recipe.reverse_weight / MOST_REVERSE_WEIGHT
-        seed = Seed(self.graph, self.model.width, self.recipe.goal, self.settings.seed, threads, one_way)
-        seed.closed = self.recipe.closed
-        seed.mapped = mapped or self.graph.mapped
-        state = self.layout.start(seed, mapped)
-        self.settled = seed.built
+        context = InitContext(
+            self.graph,
+            self.model.width,
+            self.recipe.goal,
+            self.settings.seed,
+            threads,
+            one_way,
+            self.recipe.closed,
+            mapped or self.graph.mapped,
+        )
+        state = self.layout.init(context, mapped)
+        self.settled = self.model.init_is_constructed(context)
         return state
 
     @cached_property
@@ -109,8 +111,10 @@ class Run:
             self._sample_paths()
         rate = recipe.learning_rate * (SETTLED_RATE if self.settled else 1) * (1 - cooled * cool / (cool + 1))
         rules = self.layout.rules(rate, settings.code_penalty, frozen)
-        weights = recipe.negative_weight, recipe.reverse_weight
-        loss = engine.run(Epoch(self.done, *rules, settings.negatives, DRAWS, *weights, recipe.nearby))
+        negatives = Negatives(
+            settings.negatives, float(recipe.negative_weight), float(recipe.reverse_weight), recipe.nearby
+        )
+        loss = engine.run(Epoch(self.done, *rules, negatives))
         self.done += 1
         if self.done == total:
             engine.each(_set, self.model.constants())

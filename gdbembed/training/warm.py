@@ -13,7 +13,7 @@ from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.metrics import pair_wins, standard_error
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, are_negatives, sample_edges
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.sampling.split import MOST_HELD_OUT, Split, spare, uniform_negatives
 from gdbembed.suggestions.ranker import Ranker
 from gdbembed.training.hyperparameters import Recipe
@@ -103,7 +103,7 @@ class Warm:
                 placed[rows[reached]] = True
             if not placed.all():
                 oriented = graph.reversed() if self.recipe.flipped else graph
-                cold = layout.start(Seed(oriented, self.model.width, number=last.settings.seed))
+                cold = layout.init(InitContext(oriented, self.model.width, seed=last.settings.seed))
                 state.table[~placed] = cold.table[~placed]
         return state
 

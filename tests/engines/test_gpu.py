@@ -15,6 +15,7 @@ from gdbembed.engines.eager import EagerEngine, update_shared
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.layout import PENALTY, Layout
 from gdbembed.graph.graph import Graph
+from gdbembed.sampling.negatives import Negatives
 from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.support.reference import NODES, PAIRS, assert_close, autograd, random_state
 
@@ -73,7 +74,7 @@ def test_negatives_are_no_edges_keep_their_types_and_follow_their_odds(monkeypat
     engine = attached(
         layout, layout.pack({"point": point, "gamma": 1, "adversarial": 1, "saturation": 0.01}, 70), graph
     )
-    engine.choose(Epoch(0, None, None, 32, 2, 1, 1, 2), engine.chunks, 0, 32 * len(engine.chunks), 5)
+    engine.choose(Negatives(32, 1.0, 1.0, 2), engine.chunks, 0, 32 * len(engine.chunks), 5)
     nodes, weights = (
         engine.to_host(array)[: 6 * 32 * len(engine.chunks)].reshape(-1, 6) for array in (engine.nodes, engine.weights)
     )
@@ -89,7 +90,7 @@ def test_negatives_are_no_edges_keep_their_types_and_follow_their_odds(monkeypat
 def test_an_epoch_lowers_the_loss():
     layout, state = random_state("vbc-box", 5)
     engine = attached(layout, state, communities(NODES, 3))
-    losses = [engine.run(Epoch(number, *layout.rules(0.3, 0, False), 8, 2, 1, 0, 0)) for number in range(4)]
+    losses = [engine.run(Epoch(number, *layout.rules(0.3, 0, False), Negatives(8, 1.0))) for number in range(4)]
     assert losses[-1] < losses[0]
 
 

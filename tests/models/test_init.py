@@ -3,20 +3,20 @@ import pytest
 
 from gdbembed import generators, models
 from gdbembed.engines.layout import Layout
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from tests.support.graphs import communities, in_small_blocks
 
 
 @pytest.mark.parametrize("name", models.NAMES)
-def test_a_start_is_the_same_in_any_blocks(name, monkeypatch):
-    def starts():
+def test_an_init_is_the_same_in_any_blocks(name, monkeypatch):
+    def tables():
         cases = (communities(), "predict"), (generators.tree(90, 3), "reconstruct"), (communities(), "reach")
         layout = Layout(models.create(name, 6))
         return [
-            layout.start(Seed(graph, layout.width, goal, one_way=1, closed=goal == "reach")).table
+            layout.init(InitContext(graph, layout.width, goal, one_way=1, closed=goal == "reach")).table
             for graph, goal in cases
         ]
 
-    whole = starts()
+    whole = tables()
     in_small_blocks(monkeypatch)
-    assert all(map(np.array_equal, whole, starts()))
+    assert all(map(np.array_equal, whole, tables()))

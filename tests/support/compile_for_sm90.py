@@ -9,6 +9,7 @@ from triton.backends.compiler import GPUTarget
 
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.gpu import GpuEngine
+from gdbembed.sampling.negatives import Negatives
 from tests.support.graphs import communities
 from tests.support.reference import NODES, PAIRS, random_state
 
@@ -23,7 +24,7 @@ for name in sys.argv[1:]:
     layout, state = random_state(name, 21)
     engine = GpuEngine(layout, state, "cpu")
     engine.attach(communities(NODES, 1), 0, np.ones((NODES, 2), np.float32))
-    engine.run(Epoch(0, *layout.rules(1, 0, False), 32, 1, 1, 1, 1))
+    engine.run(Epoch(0, *layout.rules(1, 0, False), Negatives(32, 1.0, 1.0, nearby=1, draws=1)))
     engine.energy(*PAIRS)
     engine.sweep(PAIRS[0], "u")
     print(name, *sorted({kernel.name for kernel in built if kernel.asm["cubin"]}))

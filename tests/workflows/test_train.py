@@ -69,18 +69,18 @@ def test_a_chain_of_cliques_is_learned_although_most_of_its_short_paths_are_edge
     assert gdbembed.train(graph, "vbc-box", dim=8).metrics["auc"] > 0.98
 
 
-def test_the_published_model_starts_as_the_measured_one_did(monkeypatch):
-    starts, start = [], Layout.start
+def test_the_refit_has_the_same_kind_of_init_as_the_validated_model(monkeypatch):
+    kinds, init = [], Layout.init
 
-    def watched(layout, seed, mapped):
-        state = start(layout, seed, mapped)
-        starts.append((seed.closed, seed.built))
+    def watched(layout, context, mapped):
+        state = init(layout, context, mapped)
+        kinds.append((context.closed, layout.model.init_is_constructed(context)))
         return state
 
-    monkeypatch.setattr(Layout, "start", watched)
+    monkeypatch.setattr(Layout, "init", watched)
     for holdout in (0.1, 0.4):
         gdbembed.train(generators.tree(300, 3, closure=True), "vbc-box", dim=4, epochs=2, holdout=holdout)
-    assert starts == [(True, False)] * 2 + [(False, False)] * 2
+    assert kinds == [(True, False)] * 2 + [(False, False)] * 2
 
 
 def test_probabilities_add_up_to_the_number_of_edges():

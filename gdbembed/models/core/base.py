@@ -4,16 +4,14 @@ import math
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, ClassVar, Self
+from typing import Any, ClassVar, Self
 
 import sympy
 
 from gdbembed.models import MAX_DIM
 from gdbembed.models.core.formula import Expr, fmax, fmin, sqrt
+from gdbembed.models.core.init import InitContext
 from gdbembed.runtime.errors import InputError
-
-if TYPE_CHECKING:
-    from gdbembed.models.core.init import Seed
 
 
 @dataclass(frozen=True)
@@ -25,7 +23,7 @@ class Parameter:
     high: float = math.inf
     rate: float = 1.0
     binary: bool = False  # ends as bits, and carries the code penalty
-    fixed: int = 0  # how many leading entries keep their start
+    fixed: int = 0  # how many leading entries keep their initial value
 
 
 class Symbols:
@@ -91,9 +89,13 @@ class Model:
         """Fields to replace after an update, beyond clipping them to their ranges."""
         return {}
 
-    def start(self, seed: "Seed") -> Mapping[str, Any]:
-        """A value for every field, shared vector and scalar; each is broadcast to its shape. Fields are those of `seed.rows`."""
+    def init(self, context: InitContext) -> Mapping[str, Any]:
+        """A value for every field, shared vector and scalar; each is broadcast to its shape. Fields are those of `context.rows`."""
         raise NotImplementedError
+
+    def init_is_constructed(self, context: InitContext) -> bool:
+        """Whether `init` holds this graph already, so that training should only touch it up."""
+        return False
 
     def fillers(self) -> Mapping[str, int]:
         """Published columns that hold one value throughout, so that a family of models has one shape."""

@@ -5,7 +5,7 @@ from typing import Any
 
 from gdbembed.models.core.base import Parameter
 from gdbembed.models.core.constructed import by_role, is_forest
-from gdbembed.models.core.init import Seed
+from gdbembed.models.core.init import InitContext
 from gdbembed.models.gumbel_box import GumbelBox
 from gdbembed.runtime.errors import InputError
 
@@ -24,11 +24,11 @@ class CodedBox(GumbelBox):
     def code(self, name: str, rate: float) -> Parameter:
         return Parameter(name, 0, 1, rate, binary=True, fixed=self.dim - (self.d_bin or 0))
 
-    def forest_start(self, seed: Seed, code: str | None = None) -> dict[str, Any]:
+    def forest_init(self, context: InitContext, code: str | None = None) -> dict[str, Any]:
         """The boxes, and under the name `code` the codes, that hold a forest exactly; or nothing, if this is no forest."""
-        if (self.d_bin or 0) < 3 or not is_forest(seed):
+        if (self.d_bin or 0) < 3 or not is_forest(context):
             return {}
-        lo, hi, on = by_role(seed)
+        lo, hi, on = by_role(context)
         fixed = self.dim - (self.d_bin or 0)
         lo[:, :fixed], hi[:, :fixed] = -2, 2  # these count for every pair, so they begin by ruling out none
         return {"lo": lo * self.nu, "hi": hi * self.nu, **({code: on} if code else {})}

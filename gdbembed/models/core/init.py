@@ -1,8 +1,8 @@
-"""What the graph tells a model before training."""
+"""What the graph tells a model before training: a position and a height for each node."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import cached_property, partial, wraps
+from dataclasses import dataclass, field, replace
+from functools import partial, wraps
 from itertools import pairwise
 from typing import Any, cast
 
@@ -12,34 +12,37 @@ from gdbembed.graph.graph import Graph
 from gdbembed.runtime.jit import Result, at, compiled, cores, fetch_row, parallel, prefetch
 from gdbembed.runtime.spill import aligned
 
-ROUNDS = 24
+ROUNDS = 24  # of averaging over neighbours: enough for communities to gather, and too few for all points to meet
 STAY = 0.1  # the share of its own point that a node keeps in a round, without which two-sided graphs oscillate
-WHITENING = 0.7
+WHITENING = 0.7  # 1 would give every direction the same variance, and blow up those that hold only noise
 AHEAD = 24  # edges by which memory is fetched before it is needed
+PARALLEL_FROM = 50_000  # edges, below which threads cost more than they save
 
 
-@dataclass
-class Seed:
+@dataclass(frozen=True)
+class InitContext:
     """A graph whose edges run from container to contained, and what training is for: predict, reconstruct or reach.
 
-    A model starts a block of nodes at a time. `position`, `height` and the degrees are those of the block, `rows`.
+    A model initialises a block of nodes at a time. `position`, `height` and the degrees are those of the block, `rows`.
     """
 
     graph: Graph
     width: int
     goal: str = "predict"
-    number: int = 0
+    seed: int = 0
     threads: int | None = None
     one_way: float = 0.0  # from 0 to 1: how sure it is that an edge's reverse is no edge
     closed: bool = False  # paths are to be embedded, or nearly every path is an edge already
     mapped: bool = False  # keep what has a row for every node in files
-    built: bool = False  # set by a model whose start holds the graph already, so that training only touches it up
     rows: slice = field(default_factory=lambda: slice(None))
-    _known: dict[Any, Any] = field(default_factory=dict)
+    cache: dict[Any, Any] = field(default_factory=dict)  # shared by all blocks; see `once`
 
-    @cached_property
+    def block(self, rows: slice) -> "InitContext":
+        return replace(self, rows=rows)
+
+    @property
     def random(self) -> np.random.Generator:
-        return np.random.default_rng([self.number, 2])
+        return _generator(self)
 
     def matrix(self) -> np.ndarray:
         return aligned(self.graph.num_nodes, self.width, mapped=self.mapped)
@@ -63,42 +66,47 @@ class Seed:
         return self.graph.in_degree[self.rows]
 
 
-def once(function: Callable[[Seed], Result]) -> Callable[[Seed], Result]:
-    """For what concerns the whole graph: every block of a seed gets the same result."""
+def once(function: Callable[[InitContext], Result]) -> Callable[[InitContext], Result]:
+    """For what concerns the whole graph: every block gets the same result."""
 
     @wraps(function)
-    def remembered(seed: Seed) -> Result:
-        if function not in seed._known:
-            seed._known[function] = function(seed)
-        return cast(Result, seed._known[function])
+    def cached(context: InitContext) -> Result:
+        if function not in context.cache:
+            context.cache[function] = function(context)
+        return cast(Result, context.cache[function])
 
-    return remembered
+    return cached
 
 
 @once
-def _heights(seed: Seed) -> np.ndarray:
-    graph, height = seed.graph, np.zeros(seed.graph.num_nodes, np.float32)
-    if seed.one_way:
+def _generator(context: InitContext) -> np.random.Generator:
+    return np.random.default_rng([context.seed, 2])
+
+
+@once
+def _heights(context: InitContext) -> np.ndarray:
+    graph, height = context.graph, np.zeros(context.graph.num_nodes, np.float32)
+    if context.one_way:
         surplus, degree = graph.out_degree - graph.in_degree, np.maximum(graph.out_degree + graph.in_degree, 1)
         for _ in range(ROUNDS):
             height += (1 - STAY) * ((_sum_around(graph.indptr, graph.indices, height) + surplus) / degree - height)
-    return min(seed.one_way, 1) * (height - np.median(height))[:, None]
+    return min(context.one_way, 1) * (height - np.median(height))[:, None]
 
 
 @once
-def _positions(seed: Seed) -> np.ndarray:
+def _positions(context: InitContext) -> np.ndarray:
     """Random points are averaged over each node's neighbours, round after round. On a graph with hubs that leaves few
     directions in use, so the weaker ones are then stretched back out.
     """
-    graph, old, new = seed.graph.undirected(), seed.matrix(), seed.matrix()
-    seed.random.standard_normal(dtype=np.float32, out=old)
-    pieces = (seed.threads or cores()) if len(graph.indices) > 50_000 else 1
+    graph, old, new = context.graph.undirected(), context.matrix(), context.matrix()
+    context.random.standard_normal(dtype=np.float32, out=old)
+    pieces = (context.threads or cores()) if len(graph.indices) > PARALLEL_FROM else 1
     cuts = np.searchsorted(
         graph.indptr + np.arange(len(old) + 1), np.linspace(0, len(graph.indices) + len(old), pieces + 1)
     )
     # A graph with hardly more nodes than dimensions would collapse to a few points.
     for _ in range(min(ROUNDS, graph.num_nodes // 8)):
-        parallel(partial(_average, graph.indptr, graph.indices, old, _mean(old), new), pairwise(cuts), seed.threads)
+        parallel(partial(_average, graph.indptr, graph.indices, old, _mean(old), new), pairwise(cuts), context.threads)
         old, new = new, old
     old -= _mean(old)
     variances, axes = np.linalg.eigh(_scatter(old))
