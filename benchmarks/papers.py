@@ -8,7 +8,8 @@ from gdbembed import generators, models
 from gdbembed.evaluation.metrics import auc, average_precision
 from gdbembed.graph.pairs import sample_edges
 from gdbembed.reconstruction import reconstruction
-from gdbembed.sampling.split import corrupt, hold_out, spare
+from gdbembed.sampling.non_edges import corrupt
+from gdbembed.sampling.split import RandomSplitter, are_spare
 
 SEEDS = (0, 1, 2)
 DIRECTED = [name for name in models.NAMES if not models.create(name).symmetric]
@@ -68,7 +69,8 @@ def predicted(data, name, model="vbc-box", seed=0, **settings):
 
 def validated(data, name, **settings):
     """AUC against corrupted negatives, within the training edges."""
-    split = hold_out(graph := load(data, SPLITS[name][0]), 0.1, 0)
+    graph = load(data, SPLITS[name][0])
+    split = RandomSplitter(0.1).split(graph)
     run = new_run(split.training, model="vbc-box", params=128, **settings)
     for _ in range(15):
         run.epoch(15)
@@ -81,7 +83,7 @@ def dream(data, name, model="vbc-box", seed=0):
     order, held = sample_edges(graph, graph.num_edges, random), np.empty((2, 0), np.int64)
     for edge in order.T:
         wider = np.column_stack([held, edge])
-        if held.shape[1] < 0.15 * graph.num_edges and spare(graph, wider).shape == wider.shape:
+        if held.shape[1] < 0.15 * graph.num_edges and are_spare(graph, wider).all():
             held = wider
     scorer = gdbembed.train(graph.without(*held), model, params=100, seed=seed).scorer
     return 100 * float(

@@ -7,7 +7,7 @@ from benchmarks.common import arguments, load, show
 from gdbembed.evaluation.metrics import auc
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import sample_edges
-from gdbembed.sampling.split import uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.training.trainer import Trainer
 from gdbembed.workflows.refresh import renew
 

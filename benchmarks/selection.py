@@ -6,7 +6,7 @@ import gdbembed
 from benchmarks.common import Saved, arguments, load, show, timed
 from gdbembed import generators
 from gdbembed.evaluation.metrics import auc
-from gdbembed.sampling.split import uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.candidates import ordered
 from gdbembed.selection.measures import conciseness, dimension_map
 from gdbembed.selection.spaces import state_of

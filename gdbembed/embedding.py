@@ -16,7 +16,7 @@ from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.models.core.base import Model
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError
-from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_rows
+from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_pairs, unpack_rows
 from gdbembed.settings import Settings
 from gdbembed.storage.database import Version
 from gdbembed.storage.stored_queries import Row
@@ -24,6 +24,7 @@ from gdbembed.storage.stored_queries import Row
 if TYPE_CHECKING:
     from gdbembed.engines.scorer import Scorer
     from gdbembed.models.core.module import EnergyModule
+    from gdbembed.sampling.split import Split
 
 RECORD = ("recipe", "metrics", "curve", "seconds", "ranker", "selection", "change", "advice")
 
@@ -55,6 +56,16 @@ class Embedding:
     @property
     def metrics(self) -> dict[str, Any]:
         return self.record["metrics"]
+
+    @property
+    def split(self) -> "Split | None":
+        """The edges that were held out for `metrics`, if these were measured on this version."""
+        from gdbembed.sampling.split import Split
+
+        if "measuring" not in self.columns:
+            return None
+        validation, test = (unpack_pairs(self.columns[name]) for name in ("choosing", "measuring"))
+        return Split(self._present, self._present.without(*np.hstack([validation, test])), validation, test)
 
     @property
     def directed(self) -> bool:

@@ -13,7 +13,7 @@ from gdbembed.evaluation.metrics import auc, average_precision, pair_wins, rank_
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs
 from gdbembed.runtime.jit import parallel
-from gdbembed.sampling.split import uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
 
 RANKED_PAIRS = 30_000_000  # about how many energies ranking may take
 

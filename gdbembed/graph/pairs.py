@@ -1,5 +1,6 @@
 """Pairs of nodes: whether they are edges, and samples of the edges."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -66,3 +67,15 @@ def sample_edges(graph: Graph, count: int, random: np.random.Generator) -> Pairs
     pairs = edges_at(graph, random.choice(len(graph.indices), min(3 * count + 200, len(graph.indices)), replace=False))
     pairs = pairs[:, pairs[0] < pairs[1]][:, :count]  # about half are, so these are enough
     return np.where(random.random(pairs.shape[1]) < 0.5, pairs, pairs[::-1])
+
+
+def are_absent(graph: Graph, pairs: Pairs) -> np.ndarray:
+    """Which pairs, with −1 for an unknown node, are no edge."""
+    src, dst = pairs.clip(min=0).astype(np.int64)
+    return (pairs < 0).any(axis=0) | are_negatives(graph.indptr, graph.indices, src, dst)
+
+
+def edges_where(graph: Graph, wanted: Callable[[Pairs], np.ndarray]) -> Pairs:
+    """The edges for which `wanted`, given a block of them, is true."""
+    parts = [edges[:, wanted(edges)] for edges in map(np.stack, graph.blocks())]
+    return np.hstack([np.empty((2, 0), np.int64), *parts], dtype=np.int64)

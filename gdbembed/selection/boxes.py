@@ -15,7 +15,7 @@ from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.calibration import KNOTS, calibrate, probability
 from gdbembed.evaluation.metrics import standard_error
 from gdbembed.graph.pairs import sample_edges
-from gdbembed.sampling.split import uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.gaussian import SIGMA, gaussian_normaliser
 
 SAMPLE = 200_000

@@ -17,7 +17,7 @@ from gdbembed.models.core.base import Model
 from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.runtime.progress import Progress, log, silent
 from gdbembed.runtime.ranks import Ranks
-from gdbembed.sampling.split import hold_out
+from gdbembed.sampling.split import RandomSplitter
 from gdbembed.selection.candidates import CRITERIA, Candidate, ordered, ties
 from gdbembed.selection.gaussian import SIGMA
 from gdbembed.selection.trials import Trials
@@ -128,7 +128,7 @@ class Selector:
         if set(self.names) & set(SPACES) and (sample := _sample(self.graph)):
             log.info(f"Comparing candidates on a connected sample of {sample.num_nodes:,} nodes")
             tried = replace(self.trainer, given=sample)
-        split = hold_out(tried.graph, self.settings.holdout, self.settings.seed)
+        split = RandomSplitter(self.settings.holdout, self.settings.seed).split(tried.graph)
         if self.criterion == "heldout" and not split:
             raise InputError("No edges can be held out here, so the criterion heldout has nothing to go on.")
         self.trials = Trials(tried, split, self.mixed, self.information, self.spread)

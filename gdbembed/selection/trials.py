@@ -16,7 +16,7 @@ from gdbembed.runtime import spill
 from gdbembed.runtime.jit import cores, parallel
 from gdbembed.runtime.progress import Update, silent
 from gdbembed.runtime.ranks import Ranks
-from gdbembed.sampling.split import Split, spare, split_off
+from gdbembed.sampling.split import GivenSplitter, Split
 from gdbembed.selection import boxes
 from gdbembed.selection.candidates import Candidate
 from gdbembed.selection.gaussian import information_criteria
@@ -42,15 +42,13 @@ class Trials:
 
     @cached_property
     def undirected_split(self) -> Split | None:
-        """The same held-out edges, each with its twin."""
+        """The same held-out edges, each with its reverse."""
         if not self.split or not self.trainer.graph.directed:
             return self.split
-        held, graph = np.column_stack([self.split.validation, self.split.test]), self.trainer.graph.undirected()
-        first = np.sort(np.unique(np.sort(held, axis=0), axis=1, return_index=True)[1])
-        kept = spare(graph, held[:, first])
-        validates = np.isin(kept[0] * 2**31 + kept[1], self.split.validation[0] * 2**31 + self.split.validation[1])
-        whole = split_off(graph, kept)
-        return whole and replace(whole, validation=kept[:, validates], test=kept[:, ~validates])
+        held = np.hstack([self.split.validation, self.split.test])
+        first = np.sort(np.unique(np.sort(held, axis=0), axis=1, return_index=True)[1])  # of an edge and its reverse
+        is_test = first >= self.split.validation.shape[1]
+        return GivenSplitter(held[:, first[~is_test]], held[:, first[is_test]]).split(self.trainer.graph.undirected())
 
     @cached_property
     def spaces(self) -> "Spaces":

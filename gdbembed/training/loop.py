@@ -9,7 +9,8 @@ from gdbembed.engines.layout import State
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.metrics import pair_wins
 from gdbembed.runtime.progress import Progress, Update, log
-from gdbembed.sampling.split import Split, uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
+from gdbembed.sampling.split import Split
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.state import COOL_SHARE, Run
 

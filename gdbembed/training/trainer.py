@@ -26,7 +26,8 @@ from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.lists import pack_pairs
 from gdbembed.runtime.progress import Progress, Stopwatch, Update, log, silent
 from gdbembed.runtime.ranks import Ranks
-from gdbembed.sampling.split import Split, hold_out, uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
+from gdbembed.sampling.split import RandomSplitter, Split
 from gdbembed.settings import Settings
 from gdbembed.suggestions.ranker import Ranker
 from gdbembed.suggestions.suggester import Suggester
@@ -134,7 +135,7 @@ class Trainer:
         settings, graph, fit = self.settings, self.seen_by(model), self.fitter(model)
         if settings.target == "reach" and model.symmetric:
             raise InputError(f"{model.name} knows no direction, so it cannot learn what reaches what. Use a box model.")
-        split = hold_out(graph, settings.holdout, settings.seed) if settings.target == "edges" else None
+        split = RandomSplitter(settings.holdout, settings.seed).split(graph) if settings.target == "edges" else None
         if settings.holdout and not split and settings.target == "edges":
             log.info("Too few edges can be held out, so quality is not measured")
         plan = hyperparameters.choose(model, split.training if split else graph, settings)
@@ -181,7 +182,7 @@ class Trainer:
             found = Findings(
                 metrics | {"reliability": reliability(fitted, scorer(split.test), negative, density)},
                 fitted,
-                held_out=split.held_out,
+                held_out={"choosing": split.validation, "measuring": split.test},
             )
         if self.settings.suggestions:
             with self.seconds("suggest"):

@@ -1,8 +1,6 @@
 """A changed graph's embedding from the last one. Only the nodes that the change touches are trained; the rest stay."""
 
-from collections.abc import Callable
-from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,10 +9,12 @@ from gdbembed.embedding import Embedding
 from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.metrics import pair_wins, standard_error
+from gdbembed.graph.change import Change
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs, are_negatives, sample_edges
+from gdbembed.graph.pairs import Pairs, are_absent, edges_where, sample_edges
 from gdbembed.models.core.init import InitContext
-from gdbembed.sampling.split import MOST_HELD_OUT, Split, spare, uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
+from gdbembed.sampling.split import MOST_HELD_OUT, Split, are_spare
 from gdbembed.suggestions.ranker import Ranker
 from gdbembed.training.hyperparameters import Recipe
 from gdbembed.training.state import Run
@@ -24,53 +24,6 @@ EPOCHS, RATE = 8, 0.5
 REPLAYED = 12  # about how many of a touched node's old edges it trains on, beside its new ones
 FEWEST_TO_MEASURE = 100
 STILL = 1e30  # an Adagrad accumulator that leaves no step
-
-
-def _absent(graph: Graph, pairs: Pairs) -> np.ndarray:
-    """Which pairs, with −1 for an unknown node, are no edge."""
-    src, dst = pairs.clip(min=0).astype(np.int64)
-    return (pairs < 0).any(axis=0) | are_negatives(graph.indptr, graph.indices, src, dst)
-
-
-def _edges_where(graph: Graph, chosen: Callable[[Pairs], np.ndarray]) -> Pairs:
-    parts = [edges[:, chosen(edges)] for edges in map(np.stack, graph.blocks())]
-    return np.hstack([np.empty((2, 0), np.int64), *parts], dtype=np.int64)
-
-
-@dataclass
-class Change:
-    old: Graph
-    new: Graph
-
-    @cached_property
-    def before(self) -> np.ndarray:
-        """Each node's number in the old graph, or −1."""
-        found = self.old.nodes.numbers_of(self.new.nodes)
-        found[
-            np.isin(found, np.flatnonzero(np.bincount(found + 1)[1:] > 1))
-        ] = -1  # text keys such as 7 and 007 for a number
-        return found
-
-    @cached_property
-    def added(self) -> Pairs:
-        return _edges_where(self.new, lambda edges: _absent(self.old, self.before[edges]))
-
-    @cached_property
-    def removed(self) -> Pairs:
-        """In the new numbers, with −1 for a node that is gone."""
-        after = np.full(self.old.num_nodes + 1, -1)
-        after[self.before] = np.arange(self.new.num_nodes)
-        return after[_edges_where(self.old, lambda edges: _absent(self.new, after[edges]))]
-
-    @property
-    def share(self) -> float:
-        before = max(len(self.old.indices), 1)  # `erase` may leave a version with no edge
-        return max(self.added.shape[1], self.removed.shape[1]) / before
-
-    def summary(self) -> dict[str, int]:
-        each, kept = 1 if self.new.directed else 2, int((self.before >= 0).sum())
-        edges = {"edges_added": self.added.shape[1] // each, "edges_removed": self.removed.shape[1] // each}
-        return edges | {"nodes_added": self.new.num_nodes - kept, "nodes_removed": self.old.num_nodes - kept}
 
 
 class Warm:
@@ -110,7 +63,7 @@ class Warm:
     def _train(self, stage: str, graph: Graph, added: Pairs) -> Run:
         touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed]))
         chance = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree), 0).astype(np.float32)
-        replayed = _edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
+        replayed = edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
         src, dst = np.hstack([added, replayed])
         training_edges = Graph.from_numbers(graph.nodes, src, dst, graph.directed)
         state = self._start(graph)
@@ -140,9 +93,8 @@ class Warm:
         """Half of the new edges, since the old model has seen all the others."""
         added = self.change.added
         added = added if self.graph.directed else added[:, added[0] < added[1]]
-        held = spare(
-            self.graph, added[:, self.random.permutation(added.shape[1])[: min(added.shape[1] // 2, MOST_HELD_OUT)]]
-        )
+        held = added[:, self.random.permutation(added.shape[1])[: min(added.shape[1] // 2, MOST_HELD_OUT)]]
+        held = held[:, are_spare(self.graph, held)]
         return (
             Split(self.graph, self.graph.without(*held), held[:, :0], held)
             if held.shape[1] >= FEWEST_TO_MEASURE
@@ -173,7 +125,7 @@ class Warm:
         )
         if split := self._split():
             with trainer.seconds("train"):
-                scorer = self._train("Measuring", split.training, added[:, ~_absent(split.training, added)]).scorer(
+                scorer = self._train("Measuring", split.training, added[:, ~are_absent(split.training, added)]).scorer(
                     self.graph
                 )
             findings = trainer.examine(scorer, split, findings)

@@ -11,7 +11,6 @@ from gdbembed.evaluation import baselines
 from gdbembed.evaluation.evaluator import Evaluator
 from gdbembed.evaluation.metrics import auc, average_precision
 from gdbembed.runtime.errors import InputError
-from gdbembed.sampling.split import Split
 
 
 def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) -> dict[str, Any]:
@@ -25,7 +24,7 @@ def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) 
             "This embedding was trained with no held-out edges. Give --pairs, or train with --holdout 0.1."
         )
     result: dict[str, Any] = {"model": embedding.metrics, "baselines": {}}
-    if split := Split.from_columns(embedding.scorer.graph, embedding.columns):
+    if split := embedding.split:
         evaluator = Evaluator(split.graph, split.test, embedding.settings.seed)
         evaluate_baseline = partial(evaluator.evaluate_baseline, baselines.Baselines(split.training))
         result["baselines"] = {name: evaluate_baseline(name) for name in baselines.NAMES}

@@ -99,7 +99,8 @@ def _collapse(manifest: Manifest, counts: dict[str, int]) -> str | None:
 
 def renew(trainer: "Trainer", last: "Embedding") -> tuple["Embedding", str | None]:
     """The next embedding, of the same model, and any objection to it."""
-    from gdbembed.training.warm import Change, Warm
+    from gdbembed.graph.change import Change
+    from gdbembed.training.warm import Warm
 
     change = Change(last.graph, trainer.graph)
     drift, advice = last.record.get("change", {}).get("drift", 0) + change.share, last.record.get("advice")

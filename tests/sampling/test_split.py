@@ -1,7 +1,71 @@
-from gdbembed.sampling.split import hold_out
-from tests.support.graphs import community_edges, graph_of
+import numpy as np
+import pytest
+
+from gdbembed import Graph, InputError
+from gdbembed.sampling.split import GivenSplitter, KFoldSplitter, RandomSplitter, TimeSplitter
+from tests.support.graphs import community_edges, edge_set, graph_of
+
+WITH_LEAVES = [*community_edges(200), *((n, n + 200) for n in range(200))]
 
 
-def test_holding_out_leaves_every_node_an_edge():
-    split = hold_out(graph_of([*community_edges(200), *((n, n + 200) for n in range(200))]), 0.4, 0)
-    assert split.training.has_edges.all()
+def pairs(held, directed=True):
+    found = set(map(tuple, held.T.tolist()))
+    return found if directed else found | {pair[::-1] for pair in found}
+
+
+def timed(directed=True, repeats=2):
+    edges = WITH_LEAVES * repeats
+    return graph_of(edges, time=np.random.default_rng(0).integers(1000, size=len(edges)), directed=directed)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+@pytest.mark.parametrize("splitter", [RandomSplitter(0.4), KFoldSplitter(5), TimeSplitter(0.4)], ids=repr)
+def test_the_three_parts_are_disjoint_and_held_out_pairs_join_known_nodes(splitter, directed):
+    graph = timed(directed)
+    splits = list(splitter.splits(graph))
+    assert len(splits) == getattr(splitter, "folds", 1)
+    for split in splits:
+        parts = [edge_set(split.training), pairs(split.validation, directed), pairs(split.test, directed)]
+        assert all(parts) and set.union(*parts) <= edge_set(graph)
+        assert sum(map(len, parts)) == len(set.union(*parts))
+        assert split.training.has_edges[np.hstack([split.validation, split.test])].all()
+
+
+def test_a_random_split_leaves_every_node_an_edge():
+    assert RandomSplitter(0.4).split(graph_of(WITH_LEAVES)).training.has_edges.all()
+
+
+def test_folds_test_each_edge_once():
+    graph = graph_of(community_edges(200, degree=20))
+    tested = [pairs(split.test) for split in KFoldSplitter(10).splits(graph)]
+    assert sum(map(len, tested)) == graph.num_edges and set.union(*tested) == edge_set(graph)
+    with pytest.raises(InputError, match="at least 3 folds"):
+        KFoldSplitter(2)
+
+
+def test_a_split_by_time_trains_on_the_past_and_holds_out_pairs_in_the_order_that_they_came():
+    graph = timed()
+    split, rows = TimeSplitter(0.4).split(graph), graph.table.rows
+    first_seen = {(row["src"], row["dst"]): row["time"] for row in np.sort(rows, order="time")[::-1]}
+    validation, test = ([first_seen[pair] for pair in pairs(held)] for held in (split.validation, split.test))
+    assert split.training.table.rows["time"].max() < min(validation) and max(validation) < min(test)
+    assert len(split.training.table.rows) == pytest.approx(0.6 * len(rows), rel=0.01)
+    known = split.training.has_edges
+    assert len(test) == sum(time >= min(test) and known[list(pair)].all() for pair, time in first_seen.items())
+
+
+def test_a_split_by_time_needs_times_that_differ():
+    assert TimeSplitter(0.2).split(graph_of(WITH_LEAVES, time=[7] * len(WITH_LEAVES))) is None
+    with pytest.raises(InputError, match="needs a time"):
+        TimeSplitter(0.2).split(graph_of(WITH_LEAVES))
+
+
+def test_given_edges_are_held_out_unless_a_node_would_lose_its_last():
+    graph = graph_of(WITH_LEAVES)
+    inner, leaf = np.array(community_edges(200)[::20]).T, [[5], [205]]
+    split = GivenSplitter(inner[:, :10], np.hstack([inner[:, 10:], leaf])).split(graph)
+    assert (pairs(split.validation), pairs(split.test)) == (pairs(inner[:, :10]), pairs(inner[:, 10:]))
+
+
+def test_too_few_edges_give_no_split():
+    assert RandomSplitter(0.1).split(Graph.from_edges([1, 2, 3], [2, 3, 1])) is None

@@ -10,7 +10,6 @@ from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.statistics import transitivity
 from gdbembed.reconstruction import reconstruction
-from gdbembed.sampling.split import Split
 from gdbembed.training import trainer as training
 from tests.support.graphs import communities, community_edges, edge_set, graph_of
 
@@ -46,7 +45,7 @@ def test_the_measured_model_never_meets_a_held_out_edge_and_the_result_meets_all
     graph, met, run = graph_of(community_edges(300), directed=directed), [], training.Run
     monkeypatch.setattr(training, "Run", lambda *args, **more: met.append(edge_set(args[3])) or run(*args, **more))
     embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2)
-    split = Split.from_columns(graph, embedding.columns)
+    split = embedding.split
     held = {tuple(pair) for pair in np.hstack([split.validation, split.test]).T.tolist()}
     assert len(held) == graph.num_edges // 10
     assert met == [edge_set(graph) - held - (set() if directed else {pair[::-1] for pair in held}), edge_set(graph)]

@@ -8,11 +8,11 @@ import jinja2
 import numpy as np
 
 from gdbembed.embedding import Embedding
+from gdbembed.graph.change import Change
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.files import replacing
 from gdbembed.storage.database import Database
 from gdbembed.storage.stored_queries import NAME
-from gdbembed.training.warm import Change
 from gdbembed.workflows.evaluate import evaluate
 from gdbembed.workflows.inspect import inspect
 from gdbembed.workflows.reporting import plots

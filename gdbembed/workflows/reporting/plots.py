@@ -15,7 +15,7 @@ from matplotlib.patches import Circle, Rectangle
 from gdbembed.embedding import Embedding
 from gdbembed.evaluation import calibration
 from gdbembed.graph.pairs import sample_edges
-from gdbembed.sampling.split import uniform_negatives
+from gdbembed.sampling.non_edges import uniform_negatives
 
 STYLE: Any = {
     "text.parse_math": False,
