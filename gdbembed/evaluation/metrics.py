@@ -26,6 +26,8 @@ def average_precision(positive: np.ndarray, negative: np.ndarray) -> float:
 
 def rank_among(energy: float, rivals: np.ndarray) -> float:
     """The mean rank, from 1, that `energy` takes among rivals. Those that are NaN do not compete."""
+    if np.isnan(energy):
+        return 1.0 + np.count_nonzero(~np.isnan(rivals))
     return 1 + (np.count_nonzero(rivals < energy) + np.count_nonzero(rivals <= energy)) / 2
 
 
