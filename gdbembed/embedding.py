@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from gdbembed import models
 from gdbembed.engines.layout import Layout
-from gdbembed.evaluation import calibration
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.models.core.base import Model
+from gdbembed.models.core.probability import probability
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_pairs, unpack_rows
@@ -111,7 +111,7 @@ class Embedding:
         """The chance that each pair is an edge: 0 between types that no edge joins, NaN for a node that had no edge."""
         pairs, energy = self._pairs(src, dst, src_type, dst_type)
         possible = self._present.joined[tuple(self.graph.nodes.type_ids[pairs])]
-        return calibration.probability(self.calibration, energy) * possible
+        return probability(self.calibration, energy) * possible
 
     def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[Row]:
         """The k likeliest absent edges from a node, best first."""
@@ -126,7 +126,7 @@ class Embedding:
         if number < 0 or k < 1:
             raise InputError(f"No node {node!r} in the embedding." if number < 0 else f"k must be at least 1, not {k}.")
         found, energy = scorer.top(number, k, absent=self.settings.target == "edges")
-        chance = calibration.probability(self.calibration, energy)
+        chance = probability(self.calibration, energy)
         return pa.table({**self._identity(found), "probability": chance}).to_pylist()
 
     def _identity(self, numbers: np.ndarray) -> dict[str, pa.Array]:

@@ -1,62 +1,35 @@
-"""From energy to probability: log-odds that fall piecewise linearly in log energy, and so keep the model's order."""
-
-from collections.abc import Mapping
+"""Fitting the constants that turn an energy into a probability, and checking them."""
 
 import numpy as np
-from scipy.special import expit
 
-from gdbembed.models.core.base import Symbols
-from gdbembed.models.core.formula import Expr, fmax, log, sigmoid
+from gdbembed.evaluation.logistic import fit_logistic
+from gdbembed.models.core.probability import FLOOR, KNOTS, Calibration, log_energy, probability
 
-KNOTS = 6
-FLOOR = 1e-6  # added to an energy before its log is taken
-LEAST_SLOPE = 1e-3
-
-
-def probability_formula() -> Expr:
-    c = Symbols("c")
-    x = log(fmax(Symbols("io").energy, 0) + FLOOR)
-    bends = (getattr(c, f"bend{j}") * fmax(x - getattr(c, f"knot{j}"), 0) for j in range(KNOTS))
-    return sigmoid(fmax(c.odds - sum(bends), -700))
-
-
-def _log_energy(energy: np.ndarray) -> np.ndarray:
-    return np.log(np.maximum(energy, 0) + FLOOR)
-
-
-def probability(constants: Mapping[str, float], energy: np.ndarray) -> np.ndarray:
-    x = _log_energy(energy)
-    bends = (constants[f"bend{j}"] * np.maximum(x - constants[f"knot{j}"], 0) for j in range(KNOTS))
-    return expit(np.maximum(constants["odds"] - sum(bends), -700))
+KNOT_QUANTILES = (0.15, 0.4, 0.7, 0.9, 0.98)  # of the edges' energies; closer in the tail, where the odds bend most
+BINS = 400  # the regression runs on bins of energy, so that its cost does not grow with the pairs
+LEAST_SLOPE = 1e-3  # above zero, so that probabilities keep the order of the energies
+SLOPE_PENALTY = 0.01  # enough to keep a slope finite where edges and non-edges do not overlap
+RELIABILITY_BINS = 11  # at most; each holds about ten edges or more
 
 
 def calibrate(positive: np.ndarray, negative: np.ndarray, density: float) -> dict[str, float]:
-    """Fit by logistic regression, weighted so that edges make up `density` of all pairs."""
-    from scipy.optimize import minimize
+    """From the energies of edges and of non-edges, weighted so that edges make up `density` of all pairs."""
+    positive, negative = log_energy(positive), log_energy(negative)
+    knots = np.maximum.accumulate([np.log(FLOOR), *np.quantile(positive, KNOT_QUANTILES)])
+    centres, edges, non_edges = _binned(positive, negative)
+    segments = np.clip(centres[:, None] - knots, 0, np.append(np.diff(knots), np.inf))
 
-    positive, negative = _log_energy(positive), _log_energy(negative)
-    inner = np.quantile(positive, [0.15, 0.4, 0.7, 0.9, 0.98])
-    knots = np.maximum.accumulate([np.log(FLOOR), *inner])
-    edges = np.unique(np.quantile(np.concatenate([positive, negative[: len(positive)]]), np.linspace(0, 1, 400)))
-    bins = [np.searchsorted(edges, values) for values in (positive, negative)]
-    counts = [np.bincount(found, minlength=len(edges) + 1) for found in bins]
-    x = sum(np.bincount(found, values, len(edges) + 1) for found, values in zip(bins, (positive, negative)))
-    x = x / np.maximum(counts[0] + counts[1], 1)
-    spans = np.clip(x[:, None] - knots, 0, np.append(np.diff(knots), np.inf))
-    # Platt's smoothed targets keep a perfect separation from becoming certainty.
-    smoothing, prior = 1 / (len(positive) + 2), min(density, 1 - 1e-6)
-    yes = counts[0] * (1 - smoothing)
-    no = counts[1] * len(positive) * (1 - prior) / prior / max(len(negative), 1) + counts[0] * smoothing
-
-    def loss(weights: np.ndarray) -> tuple[float, np.ndarray]:
-        odds = weights[0] - spans @ weights[1:]
-        slope = (yes + no) * expit(odds) - yes
-        value = yes @ np.logaddexp(0, -odds) + no @ np.logaddexp(0, odds) + 0.005 * weights[1:] @ weights[1:]
-        return value, np.append(slope.sum(), 0.01 * weights[1:] - slope @ spans)
-
-    first = np.append(np.log(prior / (1 - prior)), np.full(KNOTS, LEAST_SLOPE))
-    limits = [(None, None)] + [(LEAST_SLOPE, None)] * KNOTS
-    odds, *slopes = minimize(loss, first, jac=True, method="L-BFGS-B", bounds=limits, options={"ftol": 1e-12}).x
+    prior = min(density, 1 - 1e-6)
+    non_edge_weight = len(positive) * (1 - prior) / prior / max(len(negative), 1)
+    smoothing = 1 / (len(positive) + 2)  # Platt's, which keeps a perfect separation from becoming certainty
+    odds, *slopes = fit_logistic(
+        np.column_stack([np.ones(len(centres)), -segments]),
+        positives=edges * (1 - smoothing),
+        negatives=non_edges * non_edge_weight + edges * smoothing,
+        init=[np.log(prior / (1 - prior)), *[LEAST_SLOPE] * KNOTS],
+        least=[None, *[LEAST_SLOPE] * KNOTS],
+        l2=np.array([0, *[SLOPE_PENALTY] * KNOTS]),
+    )
     return {
         "odds": float(odds),
         **{f"knot{j}": float(knot) for j, knot in enumerate(knots)},
@@ -64,15 +37,30 @@ def calibrate(positive: np.ndarray, negative: np.ndarray, density: float) -> dic
     }
 
 
+def _binned(positive: np.ndarray, negative: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each bin's mean value, and its counts of positives and of negatives."""
+    balanced = np.concatenate([positive, negative[: len(positive)]])
+    limits = np.unique(np.quantile(balanced, np.linspace(0, 1, BINS)))
+    values = np.concatenate([positive, negative])
+    bins = np.searchsorted(limits, values)
+    counts = np.bincount(bins)
+    positives = np.bincount(bins[: len(positive)], minlength=len(counts))
+    return np.bincount(bins, values) / np.maximum(counts, 1), positives, counts - positives
+
+
 def reliability(
-    constants: Mapping[str, float], positive: np.ndarray, negative: np.ndarray, density: float
+    calibration: Calibration, positive: np.ndarray, negative: np.ndarray, density: float
 ) -> list[dict[str, float]]:
     """The mean predicted probability beside the share that are edges, in bins that hold as many edges each."""
     energy = np.concatenate([positive, negative])
-    weight = np.concatenate(
-        [np.full(len(positive), density / len(positive)), np.full(len(negative), (1 - density) / max(len(negative), 1))]
-    )
-    bins = np.searchsorted(np.quantile(positive, np.linspace(0, 1, min(len(positive) // 10, 10) + 2)[1:-1]), energy)
-    total, promised = np.bincount(bins, weight), np.bincount(bins, weight * probability(constants, energy))
-    found = np.bincount(bins[: len(positive)], weight[: len(positive)], len(total))
-    return [{"predicted": float(p / t), "observed": float(f / t)} for t, p, f in zip(total, promised, found) if f]
+    is_edge = np.arange(len(energy)) < len(positive)
+    weight = np.where(is_edge, density / len(positive), (1 - density) / max(len(negative), 1))
+    count = min(1 + len(positive) // 10, RELIABILITY_BINS)
+    bins = np.searchsorted(np.quantile(positive, np.linspace(0, 1, count + 1)[1:-1]), energy)
+    totals = np.bincount(bins, weight)
+    predicted = np.bincount(bins, weight * probability(calibration, energy))
+    observed = np.bincount(bins, weight * is_edge)
+    return [
+        {"predicted": float(predicted[at] / totals[at]), "observed": float(observed[at] / totals[at])}
+        for at in np.flatnonzero(observed)
+    ]

@@ -8,10 +8,11 @@ from scipy.sparse.csgraph import breadth_first_order
 
 from gdbembed.engines.scorer import Scorer, rule_out
 from gdbembed.evaluation import baselines
-from gdbembed.evaluation.calibration import calibrate, probability
+from gdbembed.evaluation.calibration import calibrate
 from gdbembed.evaluation.metrics import auc, average_precision, pair_wins, rank_among, rank_summary, standard_error
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs
+from gdbembed.models.core.probability import probability
 from gdbembed.runtime.jit import parallel
 from gdbembed.sampling.non_edges import uniform_negatives
 

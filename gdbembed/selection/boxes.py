@@ -12,9 +12,10 @@ from scipy.special import entr
 
 from gdbembed.engines.layout import Layout
 from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.calibration import KNOTS, calibrate, probability
+from gdbembed.evaluation.calibration import calibrate
 from gdbembed.evaluation.metrics import standard_error
 from gdbembed.graph.pairs import sample_edges
+from gdbembed.models.core.probability import KNOTS, probability
 from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.gaussian import SIGMA, gaussian_normaliser
 

@@ -6,8 +6,8 @@ from functools import partial, partialmethod
 from typing import Any
 
 from gdbembed import models
-from gdbembed.evaluation.calibration import probability_formula
 from gdbembed.models.core.formula import Expr, Program
+from gdbembed.models.core.probability import probability_formula
 from gdbembed.storage.stored_queries import Manifest
 
 

@@ -14,7 +14,7 @@ from gdbembed.engines import devices
 from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.calibration import calibrate, probability, reliability
+from gdbembed.evaluation.calibration import calibrate, reliability
 from gdbembed.evaluation.evaluator import Evaluator, evaluate_reach
 from gdbembed.evaluation.metrics import rank_summary
 from gdbembed.graph import reach
@@ -22,6 +22,7 @@ from gdbembed.graph.feedback_arc_set import back_edges
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, sample_edges
 from gdbembed.models.core.base import Model
+from gdbembed.models.core.probability import probability
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.lists import pack_pairs
 from gdbembed.runtime.progress import Progress, Stopwatch, Update, log, silent
@@ -189,7 +190,7 @@ class Trainer:
                 suggester = self._suggester(
                     scorer.engine.layout.model, scorer.engine.host_state(), scorer.flipped, split.training
                 )
-                found.ranker = earlier.ranker if earlier else suggester.learn(split)
+                found.ranker = earlier.ranker if earlier else suggester.fit_ranker(split)
                 summary = rank_summary(suggester.ranks(split.graph, evaluator.ranked, _rule(found)))
                 found.metrics["suggestions"] = {key: summary[key] for key in ("mrr_at_10", "hits_at_10")}
         return found

@@ -5,13 +5,9 @@ from typing import Any
 import numpy as np
 
 from gdbembed.embedding import Embedding
+from gdbembed.models.core.arrays import NUMPY
 from gdbembed.models.core.formula import Program
 from gdbembed.runtime.errors import InputError
-
-FUNCTIONS: dict[str, Any] = {
-    name: getattr(np, name) for name in ("exp", "log", "log1p", "sqrt", "fabs", "fmax", "fmin")
-}
-FUNCTIONS |= {"number": float, "above": lambda a, b, yes, no: np.where(a > b, yes, no)}
 
 
 def explain(
@@ -34,7 +30,7 @@ def explain(
         for name, value in (model.constants() | {p.name: embedding.values[p.name] for p in model.shared()}).items()
     }
     numbers = {name: np.asarray(value, np.float64) for name, value in values.items()}
-    terms = np.stack(Program(model.formula.terms, FUNCTIONS)(FUNCTIONS, numbers.__getitem__))
+    terms = np.stack(Program(model.formula.terms, NUMPY)(NUMPY, numbers.__getitem__))
     used = int(terms.sum(axis=1).argmin())  # of several global codes, the one that decides
     codes = (
         {"src_code": "v_code", "dst_code": "u_code"}

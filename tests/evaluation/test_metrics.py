@@ -8,8 +8,9 @@ from sklearn.metrics import average_precision_score, precision_recall_curve, roc
 
 import gdbembed
 from gdbembed.evaluation.baselines import NAMES, Baselines
-from gdbembed.evaluation.calibration import calibrate, probability
+from gdbembed.evaluation.calibration import calibrate
 from gdbembed.evaluation.metrics import auc, average_precision, rank_among
+from gdbembed.models.core.probability import probability
 from gdbembed.reconstruction import reconstruction
 from tests.support.graphs import communities
 
@@ -26,6 +27,7 @@ def test_auc_and_ap_equal_scikit_learns(positive, negative):
 def test_ties_are_no_success_and_unknown_ranks_last():
     assert auc(np.ones(5), np.ones(9)) == 0.5
     assert rank_among(1.0, np.array([1.0] * 10 + [np.nan])) == 6
+    assert rank_among(np.nan, np.array([1.0] * 10 + [np.nan])) == 11
     assert auc(np.array([np.nan, 0]), np.array([1e30])) == 0.5
 
 

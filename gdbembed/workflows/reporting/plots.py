@@ -13,8 +13,8 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
 from gdbembed.embedding import Embedding
-from gdbembed.evaluation import calibration
 from gdbembed.graph.pairs import sample_edges
+from gdbembed.models.core.probability import probability
 from gdbembed.sampling.non_edges import uniform_negatives
 
 STYLE: Any = {
@@ -148,9 +148,7 @@ def drift(axes: Axes, now: Embedding, before: Embedding, numbers: np.ndarray) ->
         ("edges", sample_edges(graph, 1500, random)),
     ):
         pairs = pairs[:, (numbers[pairs] >= 0).all(axis=0)]
-        chances = [
-            calibration.probability(e.calibration, e.scorer(p)) for e, p in ((before, numbers[pairs]), (now, pairs))
-        ]
+        chances = [probability(e.calibration, e.scorer(p)) for e, p in ((before, numbers[pairs]), (now, pairs))]
         _dots(axes, np.log10(np.clip(chances, 1e-12, 1)), s=5, alpha=0.5, label=name)
     axes.set(xlabel="probability before, log10", ylabel="probability now, log10")
     axes.legend(markerscale=2)

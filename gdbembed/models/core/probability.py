@@ -1,0 +1,52 @@
+"""From energy to probability: log-odds that fall piecewise linearly in log energy, and so keep the model's order.
+
+The constants `odds`, `knot0`, ... and `bend0`, ... are a calibration, which `evaluation.calibration` fits.
+"""
+
+from collections.abc import Mapping
+from functools import cache
+
+import numpy as np
+
+from gdbembed.models.core.arrays import NUMPY
+from gdbembed.models.core.base import Symbols
+from gdbembed.models.core.formula import Expr, Program, fmax, log, sigmoid
+from gdbembed.runtime import spill
+
+Calibration = Mapping[str, float]
+
+KNOTS = 6
+FLOOR = 1e-6  # added to an energy before its log is taken
+LEAST_LOG_ODDS = -700  # below about this, exp overflows in a database
+BLOCK = 2**15  # energies at a time, so that the formula's temporaries stay in the cache
+
+LOG_ENERGY = log(fmax(Symbols("io").energy, 0) + FLOOR)
+
+
+@cache
+def probability_formula() -> Expr:
+    """Of the symbol io_energy, and c_NAME for each constant."""
+    c = Symbols("c")
+    bends = (getattr(c, f"bend{j}") * fmax(LOG_ENERGY - getattr(c, f"knot{j}"), 0) for j in range(KNOTS))
+    return sigmoid(fmax(c.odds - sum(bends), LEAST_LOG_ODDS))
+
+
+def probability(calibration: Calibration, energy: np.ndarray) -> np.ndarray:
+    return _evaluate(probability_formula(), calibration, energy)
+
+
+def log_energy(energy: np.ndarray) -> np.ndarray:
+    return _evaluate(LOG_ENERGY, {}, energy)
+
+
+@cache
+def _program(formula: Expr) -> Program:
+    return Program([formula], native=NUMPY)
+
+
+def _evaluate(formula: Expr, constants: Calibration, energy: np.ndarray) -> np.ndarray:
+    energies, result = energy.ravel(), np.empty(energy.size)
+    symbols = {f"c_{name}": value for name, value in constants.items()}
+    for span in spill.spans(energy.size, BLOCK):
+        (result[span],) = _program(formula)(NUMPY, {**symbols, "io_energy": energies[span]}.__getitem__)
+    return result.reshape(energy.shape)
