@@ -4,7 +4,7 @@ Rank 0 also has the whole table in a file, which it brings up to date when somet
 """
 
 import copy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -28,8 +28,13 @@ class Shard:
     """One rank's share: two parts, whose rows alternate in its table."""
 
     def __init__(self, ranks: Ranks, model: Model, partition: Partition, device: str, threads: int | None) -> None:
-        self.rank, self.partition, self.turns, self.turn = ranks.rank, partition, schedule(ranks.count), 0
-        self.layout, self.device = Layout(model), ranks.device(device)
+        self.rank = ranks.rank
+        self.ranks = ranks.count
+        self.partition = partition
+        self.turns = schedule(ranks.count)  # the two parts that each rank holds in each turn
+        self.turn = 0
+        self.layout = Layout(model)
+        self.device = ranks.device(device)
         rows = 2 * len(partition.members)
         check_fit(self.layout, rows, 0, self.device)
         self.engine = engine_for(self.layout, self.layout.blank(rows), self.device, ranks.threads(threads))
@@ -46,26 +51,41 @@ class Shard:
                 )
                 self.buckets[turn] = engine, training_edges.num_edges
 
-    def transfer(self, inward: bool, wanted: np.ndarray | None) -> None:
-        """Copy rows, by default all, from rank 0's file to the shards or, `inward`, back."""
-        for rank in [self.rank] if self.rank else range(self.turns.shape[1]):
-            nodes, real = self.partition.nodes(self.turns[self.turn, rank])
-            rows = np.flatnonzero((real | (not inward)) & (wanted is None or np.isin(nodes, wanted)))
-            rows = rows[np.argsort(nodes[rows])]  # so that the file is passed through once
-            for span in self.layout.blocks(len(rows)):
-                ends = [(self.home, nodes[rows[span]], 0), (self.engine, rows[span], rank)][:: -1 if inward else 1]
-                (source, taken, sender), (target, placed, receiver) = ends
-                block = np.empty((len(taken), self.layout.row + 1), np.float32)
-                if source and sender == self.rank:
-                    block[:, :-1] = source.to_host(source.state.table[taken])
-                    block[:, -1] = source.to_host(source.state.accumulator[taken])
+    def _rows_of(self, rank: int, wanted: np.ndarray | None, padding: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of a rank's rows, with their nodes. Those come in order, so that the file is passed through once."""
+        nodes, is_real = self.partition.nodes(self.turns[self.turn, rank])
+        chosen = np.ones_like(is_real) if padding else is_real
+        rows = np.flatnonzero(chosen if wanted is None else chosen & np.isin(nodes, wanted))
+        rows = rows[np.argsort(nodes[rows])]
+        return ((rows[span], nodes[rows[span]]) for span in self.layout.blocks(len(rows)))
+
+    def scatter(self) -> None:
+        """Copy every row from rank 0's file to its shard."""
+        if not self.home:
+            for rows, _ in self._rows_of(self.rank, None, padding=True):
+                _put(self.engine, rows, self._receive(len(rows), sender=0))
+            return
+        for rank in range(self.ranks):
+            for rows, nodes in self._rows_of(rank, None, padding=True):
                 if rank:
-                    (distributed.send if sender == self.rank else distributed.recv)(
-                        torch.from_numpy(block), 0 if self.rank else rank
-                    )
-                if target and receiver == self.rank:
-                    target.state.table[placed] = target.from_host(block[:, :-1])
-                    target.state.accumulator[placed] = target.from_host(block[:, -1])
+                    distributed.send(torch.from_numpy(_take(self.home, nodes)), rank)
+                else:
+                    _put(self.engine, rows, _take(self.home, nodes))
+
+    def gather(self, wanted: np.ndarray | None) -> None:
+        """Copy the rows of these nodes, or of all, from the shards to rank 0's file."""
+        if not self.home:
+            for rows, _ in self._rows_of(self.rank, wanted, padding=False):
+                distributed.send(torch.from_numpy(_take(self.engine, rows)), 0)
+            return
+        for rank in range(self.ranks):
+            for rows, nodes in self._rows_of(rank, wanted, padding=False):
+                _put(self.home, nodes, self._receive(len(rows), sender=rank) if rank else _take(self.engine, rows))
+
+    def _receive(self, rows: int, sender: int) -> np.ndarray:
+        block = np.empty((rows, self.layout.row + 1), np.float32)
+        distributed.recv(torch.from_numpy(block), sender)
+        return block
 
     def _move_to(self, turn: int) -> None:
         """Pass one part on and take another in its place, a block at a time."""
@@ -96,7 +116,7 @@ class Shard:
                 engine, edges = self.buckets[turn]
                 loss += engine.run(epoch) * edges
             if epoch.shared_rules[RATE].any():  # each rank moved a copy of its own
-                distributed.all_reduce(moved := (torch.stack([shared, accumulator]) - before) / self.turns.shape[1])
+                distributed.all_reduce(moved := (torch.stack([shared, accumulator]) - before) / self.ranks)
                 shared[:], accumulator[:] = before + moved
         return loss
 
@@ -107,6 +127,16 @@ class Shard:
         self.engine.state.shared[:], self.engine.state.shared_accumulator[:] = map(
             self.engine.from_host, (shared, accumulator)
         )
+
+
+def _take(engine: Engine, rows: np.ndarray) -> np.ndarray:
+    """Rows of the table, each followed by its accumulator."""
+    return np.column_stack([engine.to_host(engine.state.table[rows]), engine.to_host(engine.state.accumulator[rows])])
+
+
+def _put(engine: Engine, rows: np.ndarray, block: np.ndarray) -> None:
+    engine.state.table[rows] = engine.from_host(block[:, :-1])
+    engine.state.accumulator[rows] = engine.from_host(block[:, -1])
 
 
 def _begin(ranks: Ranks, *arguments: Any) -> None:
@@ -135,7 +165,7 @@ class ShardedEngine(CpuEngine):
         self.ranks.held.home = Engine(self.layout, self.state)
         self._all(Shard.attach, (graph.indptr, graph.indices), seed, discounts)
         self._all(Shard.set_shared, self.state.shared, self.state.shared_accumulator)
-        self._all(Shard.transfer, False, None)
+        self._all(Shard.scatter)
 
     def each(self, function: Callable[..., Any], *arguments: Any) -> list[Any]:
         self.stale = True
@@ -147,7 +177,7 @@ class ShardedEngine(CpuEngine):
 
     def _collect(self, wanted: np.ndarray | None = None) -> None:
         if self.stale:
-            self._all(Shard.transfer, True, wanted)
+            self._all(Shard.gather, wanted)
             own = self.ranks.held.engine
             self.state.shared[:] = own.to_host(own.state.shared)
             self.state.shared_accumulator[:] = own.to_host(own.state.shared_accumulator)
