@@ -16,10 +16,11 @@ import psutil
 import pyarrow.parquet
 
 from gdbembed import Graph
+from gdbembed.selection.search_space import named_model
 from gdbembed.settings import Settings
 from gdbembed.training import hyperparameters
-from gdbembed.training.state import Run
-from gdbembed.training.trainer import model_for
+from gdbembed.training.job import Job
+from gdbembed.training.state import TrainState
 
 RESULTS = Path(__file__).parent / "results"
 
@@ -82,12 +83,12 @@ def measured(arguments, cap=None):
         return Measured(time.perf_counter() - began, 1024 * ended[2].ru_maxrss, private, output.read())
 
 
-def new_run(graph, device="cpu", threads=None, **given):
-    """A model at its start, with the settings that `train` would use."""
-    settings = Settings.of(**given)
-    model = model_for(settings)
+def new_state(graph, device="cpu", threads=None, **given):
+    """A model at its init, with the settings that `train` would use."""
+    job = Job.create(graph, Settings.of(**given), device=device, threads=threads)
+    model = named_model(job.settings)
     graph = graph.undirected() if model.symmetric else graph
-    return Run(model, hyperparameters.choose(model, graph, settings), settings, graph, device, threads)
+    return TrainState(job, model, hyperparameters.choose(model, graph, job.settings), graph)
 
 
 def edge_rate(run, epochs=5):

@@ -7,7 +7,7 @@ import torch
 
 import gdbembed
 from benchmarks import plain_torch
-from benchmarks.common import arguments, edge_rate, labelled_energies, load, new_run, show, timed
+from benchmarks.common import arguments, edge_rate, labelled_energies, load, new_state, show, timed
 from gdbembed import generators
 from gdbembed.evaluation.metrics import auc
 
@@ -20,7 +20,7 @@ def tests(data):
 
 def speed(data):
     graph = generators.power_law(1_000_000, 10_000_000).compact()
-    fused = edge_rate(new_run(graph, "cuda", **VBC))
+    fused = edge_rate(new_state(graph, "cuda", **VBC))
     rows = [{"step": "fused", "edges/s": fused}]
     for name, compiled, batches in (
         ("eager PyTorch", False, (4096, 16_384, 65_536)),
@@ -30,7 +30,7 @@ def speed(data):
         rows.append(
             {"step": f"{name}, sparse update, batch {batch:,}", "edges/s": rate, "fused is faster by": fused / rate}
         )
-    run = new_run(graph, "cpu", **VBC)
+    run = new_state(graph, "cpu", **VBC)
     rows.append(
         {
             "step": "fused, on this machine's CPU",
@@ -44,7 +44,7 @@ def speed(data):
 def epinions(data):
     graph, rows = load(data, "epinions.train"), []
     for epochs in (2, 8, 16):  # the first only compiles
-        setting_up, run = timed(lambda: new_run(graph, "cuda", **VBC))
+        setting_up, run = timed(lambda: new_state(graph, "cuda", **VBC))
         training, _ = timed(lambda run=run, epochs=epochs: [run.epoch(epochs) for _ in range(epochs)])
         embedding = gdbembed.train(graph, **VBC, epochs=epochs, device="cuda")
         score = auc(*labelled_energies(embedding, data, "epinions.test_rebuilt"))

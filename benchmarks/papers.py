@@ -3,7 +3,7 @@
 import numpy as np
 
 import gdbembed
-from benchmarks.common import Saved, arguments, labelled_energies, load, new_run, show, table_of, timed
+from benchmarks.common import Saved, arguments, labelled_energies, load, new_state, show, table_of, timed
 from gdbembed import generators, models
 from gdbembed.evaluation.metrics import auc, average_precision
 from gdbembed.graph.pairs import sample_edges
@@ -21,7 +21,7 @@ SPLITS = {
 }
 DREAM = ("dream5_insilico", "dream5_ecoli", "dream5_scerevisiae")
 # Corrupted negatives keep an end of a real edge. That task takes whichever of these does best on held-out training edges.
-RECIPES = [{}, *({"hub_discount": 0, "negative_weight": weight, "reverse_weight": 0} for weight in (16, 2))]
+PRESETS = [{}, *({"hub_discount": 0, "negative_weight": weight, "reverse_weight": 0} for weight in (16, 2))]
 WORDNET = {
     "max_gamma": 100,
     "negative_weight": 400,
@@ -71,7 +71,7 @@ def validated(data, name, **settings):
     """AUC against corrupted negatives, within the training edges."""
     graph = load(data, SPLITS[name][0])
     split = RandomSplitter(0.1).split(graph)
-    run = new_run(split.training, model="vbc-box", params=128, **settings)
+    run = new_state(split.training, model="vbc-box", params=128, **settings)
     for _ in range(15):
         run.epoch(15)
     return auc(*map(run.scorer(graph), (split.validation, corrupt(graph, split.validation, np.random.default_rng(0)))))
@@ -122,16 +122,16 @@ def synthetic(data, saved):
 def links(data, saved):
     rows = []
     for name, paper in zip(SPLITS, ((99.5, 98.6), (98.0, 92.7), (94.1, 90.3), (99.9, 86.3))):
-        best = max(RECIPES, key=lambda recipe, name=name: saved(validated, data, name, **recipe))
-        recipes = {"uniform": {}, "corrupted": best}
+        best = max(PRESETS, key=lambda preset, name=name: saved(validated, data, name, **preset))
+        presets = {"uniform": {}, "corrupted": best}
         runs = {
-            task: [saved(predicted, data, name, seed=seed, **recipe) for seed in SEEDS]
-            for task, recipe in recipes.items()
+            task: [saved(predicted, data, name, seed=seed, **preset) for seed in SEEDS]
+            for task, preset in presets.items()
         }
         for test in runs["uniform"][0]:
             row = {"graph": name, "negatives": test, "defaults": spread([run[test] for run in runs["uniform"]], 2)}
             if test == "corrupted":
-                row["recipe for the task"] = spread([run[test] for run in runs[test]], 2)
+                row["preset for the task"] = spread([run[test] for run in runs[test]], 2)
             if test == "uniform":
                 row["soft codes, seed 0"] = f"{saved(predicted, data, name, soft_codes=True)[test]:.2f}"
             rows.append(row | {"paper": dict(zip(runs, paper)).get(test, "")})

@@ -35,7 +35,7 @@ def ours(edges, nodes, lengths=(1, 2, 3, 4, 6, 8, 12, 16, 24)):
     train(model="vbc-box", epochs=1)  # loads the kernels
     for epochs in lengths:
         seconds, embedding = timed(partial(train, model="vbc-box", params=NUMBERS, epochs=epochs))
-        yield seconds, embedding.energy, embedding.record["seconds"]["train"]
+        yield seconds, embedding.energy, embedding.record.seconds["train"]
     seconds, embedding = timed(train)
     yield seconds, embedding.energy
 

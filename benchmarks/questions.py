@@ -94,7 +94,7 @@ def suggestions(data, saved):
 
 def cost(data, saved):
     rows = [
-        {"graph": name, **gdbembed.train(load(data, name), "vbc-box").record["seconds"]}
+        {"graph": name, **gdbembed.train(load(data, name), "vbc-box").record.seconds}
         for name in ("debian_depends", "twitter")
     ]
     show("Seconds of each stage", rows)

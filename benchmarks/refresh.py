@@ -8,8 +8,8 @@ from gdbembed.evaluation.metrics import auc
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import sample_edges
 from gdbembed.sampling.non_edges import uniform_negatives
-from gdbembed.training.trainer import Trainer
-from gdbembed.workflows.refresh import renew
+from gdbembed.training.job import Job
+from gdbembed.workflows.renew import renew
 
 
 def history(whole, changes):
@@ -35,12 +35,12 @@ def compare(data, name, changes):
     graphs, *tests = history(whole, changes)
     first = warm = gdbembed.train(graphs[0], "vbc-box", suggestions=0, reach=False)
     for turn, graph in enumerate(graphs[1:], 1):
-        warm = renew(Trainer(graph, first.settings), warm)[0]
+        warm = renew(Job.create(graph, first.settings), warm).embedding
         if turn in (1, changes):
             cold = gdbembed.train(graph, "vbc-box", suggestions=0, reach=False)
-            row = {"graph": name, "refreshes": turn, "start": warm.record["change"]["start"]}
+            row = {"graph": name, "refreshes": turn, "start": warm.record.change["start"]}
             row |= {f"{kind} AUC": round(quality(e, whole, *tests), 2) for kind, e in (("warm", warm), ("cold", cold))}
-            row |= {f"{kind}, s": sum(e.record["seconds"].values()) for kind, e in (("warm", warm), ("cold", cold))}
+            row |= {f"{kind}, s": sum(e.record.seconds.values()) for kind, e in (("warm", warm), ("cold", cold))}
             if turn == 1:
                 difference = graph.adjacency() != graphs[0].adjacency()
                 untouched = np.flatnonzero((difference.sum(axis=0) + difference.sum(axis=1) == 0) & graph.has_edges)

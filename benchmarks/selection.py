@@ -9,7 +9,6 @@ from gdbembed.evaluation.metrics import auc
 from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.candidates import ordered
 from gdbembed.selection.measures import conciseness, dimension_map
-from gdbembed.selection.spaces import state_of
 
 CRITERIA = ("default", "dnml", "aic", "bic")
 SEED = 7000  # no graph of these seeds was looked at while the selector was built
@@ -72,9 +71,9 @@ def concise(data, name):
     selection = gdbembed.select(
         load(data, name, directed=False), dims=[*range(2, 17), 32, 64], information=True, drop=False
     )
-    selector, found = selection.selector, {}
-    tests = selector.trials.split.test, uniform_negatives(selector.graph, 20_000, np.random.default_rng(1))
-    aucs = {c: auc(*map(selector.trials.scorer(c, state_of(c, c.fit)), tests)) for c in selection.candidates}
+    trials, found = selection.trials, {}
+    tests = trials.split.test, uniform_negatives(trials.job.graph, 20_000, np.random.default_rng(1))
+    aucs = {c: auc(*map(trials.spaces.scorer(c), tests)) for c in selection.candidates}
     for criterion in CRITERIA:
         chosen = ordered(selection.candidates, criterion, "auc")[0].model
         own = {c.model.dim: value for c, value in aucs.items() if c.model.name == chosen.name}

@@ -11,7 +11,7 @@ import torch
 
 import gdbembed
 from benchmarks import plain_torch
-from benchmarks.common import arguments, edge_rate, load, median_seconds, new_run, show, table_of, timed
+from benchmarks.common import arguments, edge_rate, load, median_seconds, new_state, show, table_of, timed
 from gdbembed import models
 from gdbembed.engines.eager import EagerEngine
 
@@ -24,7 +24,7 @@ def command(*words):
 
 def step(data):
     graph = load(data, "google.train")
-    plain, fused = plain_torch.edges_a_second(graph), edge_rate(new_run(graph, model="vbc-box", params=128), 9)
+    plain, fused = plain_torch.edges_a_second(graph), edge_rate(new_state(graph, model="vbc-box", params=128), 9)
     with tempfile.TemporaryDirectory() as folder:
         command("import", data / "google.train.parquet", file := Path(folder, "google.duckdb"))
         whole = median_seconds(lambda: command("train", file, *VBC), 1)
@@ -43,7 +43,7 @@ def step(data):
 def every_model(data):
     graph, rows = load(data, "google.train"), []
     for name in models.NAMES:
-        run = new_run(graph, model=name, params=128)
+        run = new_state(graph, model=name, params=128)
         fused = edge_rate(run, 3)
         # The eager step's rate does not depend on the number of edges, so it takes a fifth of them, in the same batches.
         sample = run.graph.without(
@@ -66,7 +66,7 @@ def gensim(data):
         size: len(table) / timed(lambda size=size: theirs.train(1, batch_size=size, print_every=10**9))[0]
         for size in (100,)
     }
-    run = new_run(load(data, "wordnet_noun_closure"), model="hyperbolic", dim=10, negatives=10)
+    run = new_state(load(data, "wordnet_noun_closure"), model="hyperbolic", dim=10, negatives=10)
     ours = edge_rate(run, 3)
     rows = [
         {"": f"gensim, batches of {size}", "edges/s": rate, "ours is faster by": ours / rate}

@@ -9,13 +9,13 @@ from .runtime.errors import InputError as InputError
 from .runtime.errors import LockedError as LockedError
 from .runtime.ranks import launched as launched
 from .sampling.loader import EdgeLoader as EdgeLoader
-from .selection.selector import select as select
 from .storage.database import Database as Database
 from .storage.database import connect as connect
-from .training.trainer import train as train
 from .workflows.evaluate import evaluate as evaluate
 from .workflows.explain import explain as explain
 from .workflows.inspect import cyclic_components as cyclic_components
 from .workflows.inspect import inspect as inspect
 from .workflows.refresh import refresh as refresh
 from .workflows.reporting.page import report as report
+from .workflows.select import select as select
+from .workflows.train import train as train

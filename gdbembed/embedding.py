@@ -1,19 +1,22 @@
 """A trained embedding: what it answers in Python, and the form in which it is stored."""
 
-from dataclasses import asdict, dataclass, field
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed import models
+from gdbembed import models, node_columns
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.models.core.base import Model
 from gdbembed.models.core.probability import probability
+from gdbembed.record import TrainingRecord
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_pairs, unpack_rows
@@ -25,8 +28,6 @@ if TYPE_CHECKING:
     from gdbembed.engines.scorer import Scorer
     from gdbembed.models.core.module import EnergyModule
     from gdbembed.sampling.split import Split
-
-RECORD = ("recipe", "metrics", "curve", "seconds", "ranker", "selection", "change", "advice")
 
 
 def graph_columns(graph: Graph) -> dict[str, pa.Array]:
@@ -42,12 +43,11 @@ class Embedding:
     model: Model
     graph: Graph
     values: dict[str, Any]
-    flipped: bool  # the target of an edge is the container
     calibration: dict[str, float]
     settings: Settings
-    record: dict[str, Any]  # how training went: see RECORD
-    columns: dict[str, pa.Array] = field(default_factory=dict)  # more about each node, stored beside its parameters
-    embedded: np.ndarray | None = None  # which nodes of the graph given to `train` these are, if not all
+    record: TrainingRecord
+    columns: dict[str, pa.Array] = field(default_factory=dict)  # more about each node; see `node_columns`
+    all_nodes: Nodes | None = None  # those of the graph given to `train`, with the ones that had no edge
     device: str = "cpu"
 
     def __repr__(self) -> str:
@@ -55,16 +55,37 @@ class Embedding:
 
     @property
     def metrics(self) -> dict[str, Any]:
-        return self.record["metrics"]
+        return self.record.metrics
+
+    @property
+    def flipped(self) -> bool:
+        """Whether the target of an edge is the container."""
+        return self.record.hyperparameters.flipped
+
+    def with_record(self, **changes: Any) -> "Embedding":
+        return replace(self, record=replace(self.record, **changes))
+
+    def with_nodes(self, nodes: Nodes, values: Mapping[str, np.ndarray] | None = None) -> "Embedding":
+        """The embedding of other nodes, with no training. Those that it has keep their rows, and the edges among them.
+
+        The rest have no edge. `values` has their parameters by name, a row for each in order; without it they are NaN.
+        """
+        origin = self.graph.nodes.numbers_of(nodes)
+        moved = dict(self.values)
+        for name in Layout(self.model).fields:
+            moved[name] = self.values[name][origin]
+            moved[name][origin < 0] = np.nan if values is None else values[name]
+        graph = self.graph.with_nodes(nodes).joining(self.graph.joined)
+        return replace(self, graph=graph, values=moved, columns=node_columns.take(self.columns, origin), all_nodes=None)
 
     @property
     def split(self) -> "Split | None":
         """The edges that were held out for `metrics`, if these were measured on this version."""
         from gdbembed.sampling.split import Split
 
-        if "measuring" not in self.columns:
+        if "test" not in self.columns:
             return None
-        validation, test = (unpack_pairs(self.columns[name]) for name in ("choosing", "measuring"))
+        validation, test = (unpack_pairs(self.columns[name]) for name in ("validation", "test"))
         return Split(self._present, self._present.without(*np.hstack([validation, test])), validation, test)
 
     @property
@@ -138,12 +159,8 @@ class Embedding:
         """A copy as a `torch.nn.Module`, with nodes numbered as in the graph given to `train` and its `EdgeLoader`."""
         from gdbembed.models.core.module import EnergyModule
 
-        values = dict(self.values)
-        if self.embedded is not None:
-            for name in Layout(self.model).fields:
-                values[name] = np.full((len(self.embedded), self.model.width), np.nan, np.float32)
-                values[name][self.embedded] = self.values[name]
-        return EnergyModule(self.model, values, self.flipped)
+        whole = self.with_nodes(self.all_nodes) if self.all_nodes and self.all_nodes is not self.graph.nodes else self
+        return EnergyModule(self.model, whole.values, self.flipped)
 
     def _arrays(self) -> dict[str, pa.Array]:
         hard = [f.name for f in self.model.fields() if f.binary and not self.settings.soft_codes]
@@ -169,7 +186,7 @@ class Embedding:
             "source": graph.source,
             "settings": asdict(self.settings),
             "model": self.model.describe(),
-            "numbers": self.model.params_per_node,
+            "params_per_node": self.model.params_per_node,
             "curvature": self.model.curvature(self.values),
             "flipped": self.flipped,
             "directed": self.directed,
@@ -184,7 +201,7 @@ class Embedding:
                 "fingerprint": graph.fingerprint,
                 **graph.ignored,
             },
-            **self.record,
+            **asdict(self.record),
         }
         return Version(manifest, pa.table(graph_columns(graph) | self._arrays() | self.columns))
 
@@ -211,7 +228,5 @@ class Embedding:
         fitted = {
             name: value for name, value in constants.items() if name not in values and name not in model.constants()
         }
-        record = {key: manifest[key] for key in RECORD if key in manifest}
-        return Embedding(
-            model, graph, values, manifest["flipped"], fitted, Settings(**manifest["settings"]), record, columns
-        )
+        record = msgspec.convert(manifest, TrainingRecord, strict=False)
+        return Embedding(model, graph, values, fitted, Settings(**manifest["settings"]), record, columns)

@@ -72,6 +72,7 @@ def inspection(document: Document) -> None:
             "nodes": f"{document['nodes']:,}" + (f" ({types})" if types else ""),
             "nodes without edges": f"{document['isolated']:,}",
             "edges": f"{document['edges']:,} {'directed' if document['directed'] else 'undirected'}",
+            **{_edge_set(row): f"{row['edges']:,}" for row in document["edge_sets"] if row["src_type"]},
             **{label: f"{document[key]:,}" for key, label in left_out.items() if key in document},
             "cyclicity": f"{document['cyclicity']:.3f} of edges, {document['cyclic_nodes']:.3f} of nodes",
             "transitivity": f"{document['transitivity']:.3f}"
@@ -82,6 +83,10 @@ def inspection(document: Document) -> None:
             ),
         }
     )
+
+
+def _edge_set(row: Document) -> str:
+    return f"  {cell(row['src_type'])} → {cell(row['dst_type'])}"
 
 
 def outcome(document: Document) -> None:
@@ -98,7 +103,7 @@ def outcome(document: Document) -> None:
 
 def remarks(document: Document) -> Document:
     change = "{start} start; edges +{edges_added:,} -{edges_removed:,}, nodes +{nodes_added:,} -{nodes_removed:,}"
-    found = {"refreshed": change.format(**document["change"])} if "change" in document else {}
+    found = {"refreshed": change.format(**document["change"])} if document.get("change") else {}
     return found | {key: document[key] for key in ("choice", "advice", "unreadable") if document.get(key)}
 
 
@@ -117,7 +122,7 @@ def selection(document: Document) -> None:
         | {
             "AUC": row["auc"],
             "MRR": row["mrr"],
-            "": "dropped" if row["dropped"] else "chosen" if i == 0 else "tie" * row["tied"],
+            "": "dropped" if row["dropped"] else "chosen" if i == 0 else "tie" if row["tied"] else "",
         }
         for i, row in enumerate(document["candidates"])
     ]
@@ -130,9 +135,7 @@ def selection(document: Document) -> None:
         sampled = "{median:.3g}, with a 95% interval from {low:.3g} to {high:.3g}, on {nodes:,} nodes".format(
             **interval
         )
-        print(
-            f"The embedding's curvature is {document['chosen']['curvature']:.3g}. Sampling the points gives {sampled}."
-        )
+        print(f"The fit's curvature is {document['chosen']['curvature']:.3g}. Sampling the points gives {sampled}.")
     if document["outcome"] == "published":
         outcome({key: value for key, value in document.items() if key != "choice"})
 
@@ -229,7 +232,7 @@ def status(document: Document) -> None:
     facts(
         {
             "embedding": f"{document['name']}, version {document['version']}, published {document['published']}",
-            "model": model_name(document["model"]) + f" ({document['numbers']} numbers a node)",
+            "model": model_name(document["model"]) + f" ({document['params_per_node']} parameters per node)",
             **({} if document["curvature"] is None else {"curvature": document["curvature"]}),
             "graph": f"{graph['nodes']:,} nodes, {graph['edges']:,} edges",
             "changed since": document["changed"],

@@ -74,7 +74,7 @@ def size(
         Text, setting("Where auto looks: boxes, points or any. Default: by whether edges have a direction.")
     ] = None,
     dim: Annotated[int | None, setting("The dimension.")] = None,
-    params: Annotated[int | None, setting("The dimension as a budget of numbers per node.")] = None,
+    params: Annotated[int | None, setting("The dimension as a budget of parameters per node.")] = None,
     d_bin: Annotated[int | None, setting("Binary-code boxes: how many entries of a code are learned.")] = None,
     codes: Annotated[int | None, setting("gbc-box: the number of global codes.", "--k", "--codes")] = None,
 ) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from gdbembed.runtime.errors import InputError, LockedError, listing
-from gdbembed.storage.database import REPLACED, Previous, Version, is_outdated, parse_manifest
+from gdbembed.storage.database import REPLACED, Previous, Version, is_outdated, parse_manifest, parse_version
 from gdbembed.storage.stored_queries import Manifest
 from gdbembed_duckdb import keys, resolving
 from gdbembed_duckdb.catalog import MARK, Entry, entries, literal, object_names, quote
@@ -52,7 +52,7 @@ def load(connection: DuckDBPyConnection, name: str, slot: str) -> Version | None
     replaced = [f"{keys.carried('node', manifest['source'])} AS node"]
     replaced += [f"{whole_list('s', column, table)} AS {column}" for column in manifest.get("cut", [])]
     rows = f"SELECT * EXCLUDE (id, ambiguous) REPLACE ({', '.join(replaced)}) FROM {table} s WHERE id >= 0"
-    return Version(manifest, connection.sql(f"{rows} ORDER BY id ASC").to_arrow_table())
+    return parse_version(text, connection.sql(f"{rows} ORDER BY id ASC").to_arrow_table(), name)
 
 
 def whole_list(row: str, column: str, table: str) -> str:
@@ -71,11 +71,13 @@ def write(
     ours, store = check_names(connection, name), f"{name}_store"
     names = {entry.name for entry in ours}
     current = manifest_text(connection, name) if f"{name}_meta" in names else None
-    if (current and json.loads(current)) != replaces:
+    if (current and parse_manifest(current, name)["id"]) != (replaces and replaces["id"]):
         raise LockedError(f"Another run published {name!r} first. Nothing was written.")
     if previous == REPLACED and not (replaces and store in names):
         previous = None
-    elif previous == REPLACED and replaces and is_outdated(replaces):  # its rows may be too long for a backup
+    elif (
+        previous == REPLACED and replaces and is_outdated(replaces)
+    ):  # its rows may be in another format, or too long for a backup
         previous = load(connection, name, "current")
     with _keeping_indexes(connection, name):
         remove(connection, [entry for entry in ours if not (previous == REPLACED and entry.name == store)])

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
-from gdbembed.storage.database import Version, parse_manifest
+from gdbembed.storage.database import Version, parse_version
 from gdbembed.storage.stored_queries import Manifest
 from gdbembed_neo4j import state
 from gdbembed_neo4j.names import META, OWN_KEY, PART, has_type, key_property, label, prefix
@@ -30,9 +30,8 @@ def load(server: Server, name: str, previous: bool) -> Version | None:
             f"MATCH (p:{PART} {{archive: $archive}}) WITH p ORDER BY p.index RETURN p.data AS data", archive=archive
         )
         if len(parts) == int(count):
-            return Version(
-                parse_manifest(text, name), pa.ipc.open_stream(b"".join(part["data"] for part in parts)).read_all()
-            )
+            nodes = pa.ipc.open_stream(b"".join(part["data"] for part in parts)).read_all()
+            return parse_version(text, nodes, name)
     return None
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from gdbembed.storage.stored_queries import Manifest
 
+LAYOUT = 1  # of the list. Changing it makes every query that users have saved stale
 SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
 HAS_HUBS, HAS_SUGGESTIONS, DIRECTED, LABELS, KEYS, EDGES = range(-6, 0)  # from the end
 # STAMP grows whenever readers are pointed at other names. What a reader began on under an earlier stamp than
@@ -16,7 +17,7 @@ def signature(manifest: Manifest) -> int:
     """A hash of all that is written into the text of a query of the model. The dimension and orientation are not."""
     source = {key: manifest["source"].get(key) for key in ("rel", "query", "label", "keys", "undirected")}
     fixed = (
-        manifest["format"],
+        LAYOUT,
         manifest["model"]["name"],
         sorted(manifest["constants"]),
         manifest["settings"].get("target"),

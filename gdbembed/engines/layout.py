@@ -1,6 +1,6 @@
 """How a model's numbers lie in memory, the same on every device."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -72,13 +72,15 @@ class Layout:
             **{scalar.name: float(state.shared[self.scalars[scalar.name]]) for scalar in self.model.scalars()},
         }
 
-    def rules(self, rate: float, penalty: float, frozen_codes: bool) -> tuple[np.ndarray, np.ndarray]:
+    def rules(
+        self, rate: float, penalty: float, frozen_codes: bool, frozen: Container[str] = ()
+    ) -> tuple[np.ndarray, np.ndarray]:
         """For a node's row and for the shared row, each entry's rate, penalty gradient, lower and upper limit."""
         both = aligned(4, self.row), aligned(4, self.shared)
         for rules, parameters in zip(both, (self.model.fields(), [*self.model.shared(), *self.model.scalars()])):
             rules[LOW], rules[HIGH] = -np.inf, np.inf
             for parameter in parameters:
-                if not (parameter.binary and frozen_codes):
+                if not (parameter.name in frozen or (parameter.binary and frozen_codes)):
                     entry = rate * parameter.rate, -penalty * parameter.binary, parameter.low, parameter.high
                     rules[:, self.learned(parameter)] = np.array(entry)[:, None]
         return both

@@ -62,6 +62,15 @@ class EdgeTable:
         for rows in self.blocks():
             yield rows[rows["weight"] > 0] if "weight" in self.attributes else rows
 
+    def triples(self) -> Iterator[tuple[np.ndarray, Any, np.ndarray]]:
+        """Blocks of the distinct (src, rel, dst) that are edges, at whatever times."""
+        last = np.full((3, 1), -1)
+        for rows in self.edge_blocks():
+            triples = np.hstack([last, np.stack([rows["src"], rows["rel"], rows["dst"]])])
+            src, rel, dst = triples[:, 1:][:, np.diff(triples).any(axis=0)]
+            last = triples[:, -1:]
+            yield src, rel, dst
+
     def where(self, wanted: Callable[[np.ndarray], np.ndarray]) -> "EdgeTable":
         """The rows for which `wanted`, given a block of them, is true."""
         return EdgeTable(self._copy(rows[wanted(rows)] for rows in self.blocks()), self.relations)

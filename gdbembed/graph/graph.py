@@ -227,19 +227,23 @@ class Graph:
         return self.table.relations if self.table else ()
 
     @cached_property
-    def edge_types(self) -> list[EdgeType]:
-        """Each (source type, relation, target type) that has an edge."""
+    def edge_counts(self) -> dict[EdgeType, int]:
+        """The distinct pairs of each (source type, relation, target type) that has any, both ways if undirected."""
         types: Sequence[str | None] = self.nodes.types or [None]
-        if not (self.table and self.relations):
-            joined = replace(self, allowed_types=None).joined
-            return [EdgeType(types[src], None, types[dst]) for src, dst in np.argwhere(joined)]
-        shape = len(types), len(self.relations), len(types)
-        found: set[int] = set()
-        for rows in self.table.edge_blocks():
-            parts = self.nodes.type_ids[rows["src"]], rows["rel"], self.nodes.type_ids[rows["dst"]]
-            found.update(np.unique(np.ravel_multi_index(parts, shape)).tolist())
-        places = np.transpose(np.unravel_index(np.array(sorted(found), int), shape)).tolist()
-        return [EdgeType(types[src], self.relations[rel], types[dst]) for src, rel, dst in places]
+        relations: Sequence[str | None] = self.relations or [None]
+        shape = len(types), len(relations), len(types)
+        blocks = self.table.triples() if self.table and self.relations else ((s, 0, d) for s, d in self.blocks())
+        counts = Counter[int]()
+        for src, rel, dst in blocks:
+            places = np.ravel_multi_index((self.nodes.type_ids[src], rel, self.nodes.type_ids[dst]), shape)
+            counts.update(dict(zip(*(part.tolist() for part in np.unique(places, return_counts=True)))))
+        places = np.transpose(np.unravel_index(np.array(sorted(counts), int), shape)).tolist()
+        edge_types = (EdgeType(types[src], relations[rel], types[dst]) for src, rel, dst in places)
+        return {edge_type: counts[place] for edge_type, place in zip(edge_types, sorted(counts))}
+
+    @property
+    def edge_types(self) -> list[EdgeType]:
+        return list(self.edge_counts)
 
     def edge_set(self, edge_type: EdgeType) -> "Graph":
         """The edges of one type, between the same nodes. It has a density, degrees and a reciprocity of its own."""

@@ -11,6 +11,7 @@ from gdbembed.runtime.random import below
 CLOSED_TWO_STEPS = 0.8  # a closure with a tenth of its edges held out has 0.9
 CLOSED_ANY_LENGTH = 0.7  # the same share over all paths, with room for the noise of a small sample
 CLOSED_SOURCES = 32  # each costs a search of the graph
+RECIPROCITY_SAMPLE = 20_000  # edges, which give that share to within 0.01
 
 
 def reciprocity(graph: Graph, most: int | None = None) -> float:

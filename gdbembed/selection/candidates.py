@@ -44,7 +44,7 @@ class Candidate:
             "space": self.model.name,
             "dim": self.model.dim,
             "d_bin": getattr(self.model, "d_bin", None),
-            "numbers": self.model.params_per_node,
+            "params_per_node": self.model.params_per_node,
         }
         own = {f.name: getattr(self, f.name) for f in fields(self) if f.name not in ("model", "scores", "fit")}
         return shape | own | {"code_length": None if self.dropped else self.code_length}

@@ -8,7 +8,9 @@ from dataclasses import replace
 import numpy as np
 import torch
 
+from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.layout import Layout, State
+from gdbembed.engines.scorer import Scorer
 from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
 from gdbembed.models.core.init import InitContext
@@ -17,9 +19,12 @@ from gdbembed.selection import codelength, curvature, points
 from gdbembed.selection.candidates import Candidate
 from gdbembed.selection.gaussian import information_criteria
 from gdbembed.selection.likelihood import AllPairs
-from gdbembed.training.trainer import Trainer
+from gdbembed.training.job import Job
 
 EXACT_NODES = {"cpu": 1000, "cuda": 4000}  # up to here every pair counts; the sampler of K takes this many nodes
+ACCUMULATED_PER_EDGE = (
+    10  # about what Adagrad gathers in a whole run. From zero, its first steps would scatter the points
+)
 
 
 @contextmanager
@@ -33,26 +38,34 @@ def one_thread_each() -> Iterator[None]:
         torch.set_num_threads(before)
 
 
-def state_of(candidate: Candidate, fit: points.Fit) -> State:
-    return Layout(candidate.model).pack(fit.values(), len(fit.tangent))
+def state_of(candidate: Candidate, graph: Graph) -> State:
+    """A candidate's points, as training would hold them if it had placed them there itself."""
+    state = Layout(candidate.model).pack(candidate.fit.values(), graph.num_nodes)
+    state.accumulator[:] = ACCUMULATED_PER_EDGE * graph.out_degree
+    return state
 
 
 class Spaces:
-    def __init__(self, trainer: Trainer, graph: Graph) -> None:
+    def __init__(self, job: Job, graph: Graph) -> None:
         """`graph` is undirected, and lacks the held-out edges."""
-        self.trainer, self.graph, self.seed = trainer, graph, trainer.settings.seed
-        self.device = trainer.device if trainer.device.startswith("cuda") else "cpu"  # it needs float64
+        self.job = job
+        self.graph = graph
+        self.seed = job.settings.seed
+        self.device = job.device if job.device.startswith("cuda") else "cpu"  # it needs float64
         self.exact = EXACT_NODES[self.device.partition(":")[0]]
+
+    def scorer(self, candidate: Candidate) -> Scorer:
+        return Scorer(CpuEngine(Layout(candidate.model), state_of(candidate, self.graph), threads=1), False, self.graph)
 
     def pairs(self, graph: Graph) -> AllPairs:
         return AllPairs(graph, self.device, self.exact, self.seed)
 
     def position(self, width: int) -> np.ndarray:
-        return InitContext(self.graph, width, seed=self.seed, threads=self.trainer.threads).position
+        return InitContext(self.graph, width, seed=self.seed, threads=self.job.threads).position
 
     def fit(self, model: Model, position: np.ndarray, criteria: bool) -> Candidate:
         pairs, nodes, dim, sign = self.pairs(self.graph), self.graph.num_nodes, model.dim, points.SIGNS[model.name]
-        fit = points.fit(pairs, points.start(position[:, :dim], self.graph.out_degree, sign, self.device))
+        fit = points.fit(pairs, points.init(position[:, :dim], self.graph.out_degree, sign, self.device))
         code = codelength.edge_code(pairs, fit.tangent, fit.curvature)
         candidate = Candidate(
             model,
@@ -71,18 +84,13 @@ class Spaces:
             candidate.aic, candidate.bic = information_criteria(nll, nodes * dim, pairs.count)
         return candidate
 
-    def on_every_edge(self, candidate: Candidate, whole: Graph) -> points.Fit:
-        """The winner's points, moved to take in the held-out edges, at the curvature that was chosen."""
-        first = replace(candidate.fit, tangent=candidate.fit.tangent.to(self.device))
-        with one_thread_each():
-            return points.fit(self.pairs(whole), first, points.STEPS // 2, rate=0.5, fixed_curvature=True)
-
     def curvature_interval(self, candidate: Candidate) -> dict[str, float]:
         """The posterior's median and central 95%. Nodes without edges count too, since they say much about K.
 
         A graph too large for the exact likelihood gives a random subset of its nodes, which follows the same model.
         """
-        given, random = self.trainer.given.undirected(), np.random.default_rng([self.seed, 10])
+        given = self.job.graph.with_nodes(self.job.all_nodes).undirected()
+        random = np.random.default_rng([self.seed, 10])
         fitted = candidate.fit.tangent.numpy()
         tangent = random.normal(size=(given.num_nodes, fitted.shape[1]))
         tangent *= np.quantile(np.linalg.norm(fitted, axis=1), 0.9) / np.linalg.norm(tangent, axis=1, keepdims=True)
@@ -96,9 +104,7 @@ class Spaces:
             return curvature.sample_curvature(self.pairs(sample), start[1], 2 * self.seed + start[0], held=start[0] > 0)
 
         with one_thread_each():
-            draws = parallel(
-                chain, enumerate(curvature.starts(first)), self.trainer.threads if self.device == "cpu" else 1
-            )
+            draws = parallel(chain, enumerate(curvature.starts(first)), self.job.threads if self.device == "cpu" else 1)
         low, high = np.quantile(draws, [0.025, 0.975])
         median = np.mean(np.median(draws, axis=1))
         return {"low": float(low), "median": float(median), "high": float(high), "nodes": int(keep.sum())}

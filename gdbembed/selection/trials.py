@@ -1,16 +1,15 @@
-"""Fitting candidates and grading them on held-out edges, in this process or spread over ranks."""
+"""Fitting candidates and scoring them on the validation edges, in this process or spread over ranks."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING
 
 import numpy as np
 
-from gdbembed.engines.cpu import CpuEngine
-from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.evaluator import Evaluator
+from gdbembed.evaluation.validator import Validator
 from gdbembed.models.core.base import Model
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import cores, parallel
@@ -21,113 +20,119 @@ from gdbembed.selection import boxes
 from gdbembed.selection.candidates import Candidate
 from gdbembed.selection.gaussian import information_criteria
 from gdbembed.training import hyperparameters, memory
-from gdbembed.training.loop import Monitor
-from gdbembed.training.trainer import Trainer
+from gdbembed.training.job import Job
+from gdbembed.training.loop import TrainLoop
 
 if TYPE_CHECKING:
     from gdbembed.selection.spaces import Spaces
 
-PILOT_EDGES, PILOT_EPOCHS = 150, (5, 10)  # a short run trains on this many edges a node, within this many epochs
-Hopeless = Callable[[Model, list[Candidate]], bool]  # whether the candidates so far show that a model cannot win
+# Boxes are compared after a short run: of this many edges a node, but within these numbers of epochs.
+TRIAL_EDGES, TRIAL_EPOCHS = 150, (5, 10)
+IsHopeless = Callable[[Model, list[Candidate]], bool]  # whether the candidates so far show that a model cannot win
 
 
 @dataclass
 class Trials:
-    trainer: Trainer
+    job: Job
     split: Split | None
     mixed: bool  # boxes compete with points
-    information: bool  # AIC and BIC are wanted
-    spread: bool  # ranks take whole boxes each, as they always do points, and do not share one's table
-    position: np.ndarray | None = None  # where points start
+    information: bool  # see `Search` for these two
+    spread: bool
+    position: np.ndarray | None = None  # the init that all candidates of points share
 
     @cached_property
     def undirected_split(self) -> Split | None:
         """The same held-out edges, each with its reverse."""
-        if not self.split or not self.trainer.graph.directed:
+        if not self.split or not self.job.graph.directed:
             return self.split
         held = np.hstack([self.split.validation, self.split.test])
         first = np.sort(np.unique(np.sort(held, axis=0), axis=1, return_index=True)[1])  # of an edge and its reverse
         is_test = first >= self.split.validation.shape[1]
-        return GivenSplitter(held[:, first[~is_test]], held[:, first[is_test]]).split(self.trainer.graph.undirected())
+        return GivenSplitter(held[:, first[~is_test]], held[:, first[is_test]]).split(self.job.graph.undirected())
 
     @cached_property
     def spaces(self) -> "Spaces":
-        from gdbembed.selection.spaces import Spaces
+        from gdbembed.selection.spaces import Spaces  # which imports torch
 
         split = self.undirected_split
-        return Spaces(self.trainer, split.training if split else self.trainer.graph.undirected())
-
-    def scorer(self, candidate: Candidate, state: State) -> Scorer:
-        """For points."""
-        return Scorer(CpuEngine(Layout(candidate.model), state, threads=1), False, self.trainer.graph.undirected())
+        return Spaces(self.job, split.training if split else self.job.graph.undirected())
 
     def run(
-        self, stage: str, models: Sequence[Model], hopeless: Hopeless = lambda model, found: False
+        self, stage: str, models: Sequence[Model], is_hopeless: IsHopeless = lambda model, tried: False
     ) -> list[Candidate]:
         """Try models of one family in order. Some are fitted ahead of their turn, side by side, which changes no result."""
-        trainer, points = self.trainer, models[0].symmetric
-        ranks = trainer.ranks if self.spread or points else None
-        threads = ranks.threads(trainer.threads) if ranks else trainer.threads or cores()
-        side_by_side = points and trainer.device == "cpu"
-        each = memory.fits_at_once(memory.Size.of(trainer.graph), threads) if side_by_side else 1
-        at_once = (ranks.count if ranks else 1) * each
-        if points:
+        are_points = models[0].symmetric
+        ranks = self.job.ranks if self.spread or are_points else None
+        if are_points:
             self.position = self.spaces.position(max(model.dim for model in models))
-        found: list[Candidate] = []
-        ahead: dict[Model, Candidate] = {}
+        at_once = self._at_once(are_points, ranks)
+        tried: list[Candidate] = []
+        fitted: dict[Model, Candidate] = {}
         for done, model in enumerate(models):
-            trainer.progress(Update(stage, done, len(models), 0))
-            dropped = hopeless(model, found)
-            if not dropped and model not in ahead:
-                wave = [later for later in models[done:] if later not in ahead and not hopeless(later, found)][:at_once]
-                alone = replace(self, trainer=replace(trainer, progress=silent, ranks=None)) if ranks else self
-                ahead |= dict(zip(wave, ranks.map(_on_rank, wave, alone) if ranks else self._fit(wave)))
-            found.append(Candidate(model, dropped=True) if dropped else ahead[model])
-        trainer.progress(Update(stage, len(models), len(models), 0))
+            self.job.progress(Update(stage, done, len(models), 0))
+            if is_hopeless(model, tried):
+                tried.append(Candidate(model, dropped=True))
+                continue
+            if model not in fitted:
+                waiting = [later for later in models[done:] if later not in fitted and not is_hopeless(later, tried)]
+                fitted |= zip(waiting, self._fit_on(ranks, waiting[:at_once]))
+            tried.append(fitted[model])
+        self.job.progress(Update(stage, len(models), len(models), 0))
         spill.give_back()
-        return found
+        return tried
+
+    def _at_once(self, are_points: bool, ranks: Ranks | None) -> int:
+        """Points take one thread each. Boxes take all the threads of a process."""
+        threads = ranks.threads(self.job.threads) if ranks else self.job.threads or cores()
+        side_by_side = are_points and self.job.device == "cpu"
+        each = memory.fits_at_once(memory.Size.of(self.job.graph), threads) if side_by_side else 1
+        return each * (ranks.count if ranks else 1)
+
+    def _fit_on(self, ranks: Ranks | None, models: Sequence[Model]) -> list[Candidate]:
+        if not ranks:
+            return self._fit(models)
+        return ranks.map(_fit_on_rank, models, replace(self, job=replace(self.job, progress=silent, ranks=None)))
 
     def _fit(self, models: Sequence[Model]) -> list[Candidate]:
-        if self.position is None or not any(model.symmetric for model in models):
-            return [self._boxes(model) for model in models]
-        from gdbembed.selection.spaces import one_thread_each, state_of
-
-        def points(model: Model, spaces: "Spaces" = self.spaces, position: np.ndarray = self.position) -> Candidate:
-            candidate = spaces.fit(model, position, self.information)
-            return self._graded(candidate, self.scorer(candidate, state_of(candidate, candidate.fit)))
+        if not any(model.symmetric for model in models):
+            return [self._fit_boxes(model) for model in models]
+        from gdbembed.selection.spaces import one_thread_each
 
         with one_thread_each():
-            return parallel(points, models, self.trainer.threads)
+            return parallel(partial(self._fit_points, self.spaces), models, self.job.threads)
 
-    def _boxes(self, model: Model) -> Candidate:
-        """After a short run."""
-        trainer, settings = self.trainer, self.trainer.settings
-        graph = self.split.training if self.split else trainer.graph
-        run = trainer.beginning(model, hyperparameters.choose(model, graph, settings), graph)(None)
-        epochs = int(np.clip(round(PILOT_EDGES * graph.num_nodes / len(graph.indices)), *PILOT_EPOCHS))
-        for _ in range(epochs := min(settings.epochs or epochs, epochs)):
-            run.epoch(epochs)
-        code = boxes.parameter_code(model, run.layout.unpack(run.engine.host_state()))
-        code |= boxes.edge_code(run.scorer(graph), settings.seed)
+    def _fit_points(self, spaces: "Spaces", model: Model) -> Candidate:
+        assert self.position is not None
+        candidate = spaces.fit(model, self.position, self.information)
+        return self._validated(candidate, spaces.scorer(candidate))
+
+    def _fit_boxes(self, model: Model) -> Candidate:
+        settings = self.job.settings
+        graph = self.split.training if self.split else self.job.graph
+        epochs = int(np.clip(round(TRIAL_EDGES * graph.num_nodes / len(graph.indices)), *TRIAL_EPOCHS))
+        loop = TrainLoop(replace(self.job, progress=silent), model, hyperparameters.choose(model, graph, settings))
+        state = loop.run("Trying", graph, min(settings.epochs or epochs, epochs))
+
+        code = boxes.parameter_code(model, state.layout.unpack(state.engine.host_state()))
+        code |= boxes.edge_code(state.scorer(graph), settings.seed)
         candidate = Candidate(model, **code)  # type: ignore[arg-type]
         if self.information:
-            numbers = graph.num_nodes * model.params_per_node
-            candidate.aic, candidate.bic = information_criteria(code["nll"], numbers, graph.num_pairs)
-        return self._graded(candidate, run.scorer(graph))
+            parameters = graph.num_nodes * model.params_per_node
+            candidate.aic, candidate.bic = information_criteria(code["nll"], parameters, graph.num_pairs)
+        return self._validated(candidate, state.scorer(graph))
 
-    def _graded(self, candidate: Candidate, scorer: Scorer) -> Candidate:
+    def _validated(self, candidate: Candidate, scorer: Scorer) -> Candidate:
         """Families compete on the same edges, in the graph's own direction."""
-        if split := self.split if self.mixed or not candidate.model.symmetric else self.undirected_split:
-            seed = self.trainer.settings.seed
-            candidate.scores["auc"] = Monitor(split, seed).wins(scorer)
-            evaluator = Evaluator(split.graph, split.validation, seed)
-            candidate.scores["mrr"] = 1 / evaluator.model_ranks(replace(scorer, graph=split.graph))
-            candidate.auc, candidate.mrr = (float(candidate.scores[score].mean()) for score in ("auc", "mrr"))
+        split = self.undirected_split if candidate.model.symmetric and not self.mixed else self.split
+        if split:
+            seed = self.job.settings.seed
+            ranks = Evaluator(split.graph, split.validation, seed).model_ranks(replace(scorer, graph=split.graph))
+            candidate.scores = {"auc": Validator(split, seed).wins(scorer), "mrr": 1 / ranks}
+            candidate.auc = float(candidate.scores["auc"].mean())
+            candidate.mrr = float(candidate.scores["mrr"].mean())
         return candidate
 
 
-def _on_rank(ranks: Ranks, models: Sequence[Model], trials: Trials) -> list[Candidate]:
-    own = replace(
-        trials.trainer, device=ranks.device(trials.trainer.device), threads=ranks.threads(trials.trainer.threads)
-    )
-    return replace(trials, trainer=own)._fit(models)
+def _fit_on_rank(ranks: Ranks, models: Sequence[Model], trials: Trials) -> list[Candidate]:
+    job = replace(trials.job, device=ranks.device(trials.job.device), threads=ranks.threads(trials.job.threads))
+    return replace(trials, job=job)._fit(models)

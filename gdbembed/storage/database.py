@@ -18,6 +18,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Final, Literal, Self
 
 from gdbembed.runtime.errors import DamagedError, InputError, LockedError, listing, not_found
 from gdbembed.storage.live_queries import Live
+from gdbembed.storage.migration import FORMAT, upgrade_manifest, upgrade_nodes
 from gdbembed.storage.queries import REVISION
 from gdbembed.storage.stored_queries import NAME, Manifest
 
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
     from gdbembed.graph.graph import Graph
 
 
-FORMAT = 1  # of what is stored; see docs/storage.md
 KEPT_SUMMARIES = 20
 Source = dict[str, Any]
 
@@ -70,7 +70,11 @@ def parse_manifest(text: str, name: str) -> Manifest:
             f"The embedding {name!r} is stored in format {manifest['format']}, and this gdbembed reads up to format "
             f"{FORMAT}. Upgrade gdbembed."
         )
-    return manifest
+    return upgrade_manifest(manifest, name)
+
+
+def parse_version(text: str, nodes: "pa.Table", name: str) -> Version:
+    return Version(parse_manifest(text, name), upgrade_nodes(nodes, json.loads(text)["format"]))
 
 
 def is_outdated(manifest: Manifest) -> bool:

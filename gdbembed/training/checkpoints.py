@@ -11,21 +11,28 @@ from typing import Any
 import numpy as np
 
 from gdbembed.engines.layout import Layout, State
+from gdbembed.models.core.base import Model
 from gdbembed.runtime.files import folder, replacing
 from gdbembed.runtime.progress import log
 from gdbembed.runtime.spill import aligned
+from gdbembed.training.job import Job
 
-ABANDONED_AFTER = 7 * 86_400
+ABANDONED_AFTER = 7 * 86_400  # seconds
+MOST_OVERHEAD = 0.05  # the share of the time that saving may take
 
 
 class Checkpoints:
     """Those of one job. Each stage's is NumPy arrays and a JSON note, with no pickle and no key of any node."""
 
-    def __init__(self, job: object, layout: Layout, mapped: bool = False) -> None:
-        """With `mapped`, a table is loaded into a file."""
-        self.folder, self.layout, self.mapped = folder("checkpoints"), layout, mapped
+    def __init__(self, job: Job, model: Model, *more: object) -> None:
+        """`more` is whatever else the result depends on."""
+        self.job = _digest((job.graph.fingerprint, job.settings, job.splitter, job.device, model, more))
+        self.folder = folder("checkpoints")
+        self.layout = Layout(model)
+        self.mapped = job.ranks is not None  # rank 0 keeps the whole table in a file
         self.every = float(os.environ.get("GDBEMBED_CHECKPOINT_SECONDS", 30))
-        self.job, self.began, self.due = _digest(job), time.monotonic(), time.monotonic() + self.every
+        self.began = time.monotonic()
+        self.due = self.began + self.every
 
     def _path(self, stage: object) -> Path:
         return self.folder / f"gdbembed-{self.job}-{_digest(stage)}.npz"
@@ -55,7 +62,7 @@ class Checkpoints:
                 np.savez(file, allow_pickle=False, note=json.dumps(note), **arrays)
         except OSError as error:
             log.warning(f"No checkpoint could be saved ({error}); training goes on")
-        self.due = time.monotonic() + (self.every and max(self.every, 20 * (time.monotonic() - began)))
+        self.due = time.monotonic() + (self.every and max(self.every, (time.monotonic() - began) / MOST_OVERHEAD))
 
     def clear(self) -> None:
         """Remove this job's files, and any that another abandoned."""

@@ -1,55 +1,83 @@
 """How a model is trained on a graph: what the user set, and the rest chosen from the graph's statistics."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.statistics import is_closed, reciprocity
+from gdbembed.graph.statistics import RECIPROCITY_SAMPLE, is_closed, reciprocity
 from gdbembed.models.core.base import Model
+from gdbembed.record import Hyperparameters
 from gdbembed.settings import Settings
 
 MOST_REVERSE_WEIGHT = 4.0
+SOME_RECIPROCITY = 0.06  # at this share of reciprocal edges, the weight of a reverse edge has fallen to 1/e
+USERS_OWN = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight")  # `Settings` may fix these
+
+# With no validation edges: the epochs of a usual early stop; or, to fit a small graph closely, this many edges in all.
+USUAL_EPOCHS, MOST_EPOCHS = 30, 500
+EDGES_TO_TRAIN_ON = {"predict": 0, "reconstruct": 10**7, "reach": 2 * 10**7}
 
 
-@dataclass(frozen=True)
-class Recipe:
-    goal: str  # predict unseen edges, reconstruct the given ones, or reach
-    flipped: bool  # the target of an edge is the container
-    learning_rate: float
-    negative_weight: float
-    hub_discount: float
-    reverse_weight: float
-    saturation: float  # the loss on a negative is −log(1 + saturation − e^(−E))
-    nearby: int
-    memory: float  # the share of Adagrad's accumulator that outlives an epoch
-    closed: bool = False  # boxes start nested, each around all that its node reaches
-
-
-def choose(model: Model, graph: Graph, settings: Settings) -> Recipe:
-    flipped, rate = _flipped(graph, settings.orientation), model.learning_rate
+def choose(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
     if settings.target == "reach":
-        recipe = Recipe("reach", flipped, 3.5 * rate, 8.0, 0.2, 0.3, 0.01, 2, 0.9)
+        preset = _to_reach(model)
     elif settings.holdout:
-        recipe = Recipe("predict", flipped, rate, 16.0, 0.5, _reverse_weight(graph), 0.01, 0, 1.0)
+        preset = _to_predict(model, graph)
     else:
-        recipe = Recipe(
-            "reconstruct", flipped, rate, 4.0, 0.0, 0.5 * graph.directed, 0.01 if model.symmetric else 0.1, 2, 0.9
-        )
-    recipe = replace(recipe, closed=settings.target == "reach" or is_closed(graph))
-    given = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight")
-    return replace(recipe, **{name: value for name in given if (value := getattr(settings, name)) is not None})
+        preset = _to_reconstruct(model, graph)
+    given = {name: value for name in USERS_OWN if (value := getattr(settings, name)) is not None}
+    closed = settings.target == "reach" or is_closed(graph)
+    return replace(preset, flipped=_is_flipped(graph, settings.orientation), closed=closed, **given)
 
 
-def unmonitored_epochs(graph: Graph, recipe: Recipe) -> int:
-    """How long to train where no held-out edges can tell."""
-    return (
-        30
-        if recipe.goal == "predict"
-        else min(max({"reconstruct": 10**7, "reach": 2 * 10**7}[recipe.goal] // len(graph.indices), 30), 500)
+def _to_predict(model: Model, graph: Graph) -> Hyperparameters:
+    """Some negatives are missing edges, so none is chased too hard."""
+    return Hyperparameters(
+        goal="predict",
+        learning_rate=model.learning_rate,
+        negative_weight=16.0,  # non-edges far outnumber edges, and the top of a ranking is decided among them
+        hub_discount=0.5,  # keeps energies comparable between hubs and leaves
+        reverse_weight=_reverse_weight(graph),
+        saturation=0.01,
+        nearby=0,  # nearby nodes are the likeliest missing edges
+        decay=1.0,  # plain Adagrad: steps that shrink hold overfitting back
     )
 
 
-def _flipped(graph: Graph, orientation: str) -> bool:
+def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
+    """Every non-edge is truly none, and one threshold must part them all from the edges."""
+    return Hyperparameters(
+        goal="reconstruct",
+        learning_rate=model.learning_rate,
+        negative_weight=4.0,  # F1 counts a missed edge as much as a false one
+        hub_discount=0.0,
+        reverse_weight=0.5 if graph.directed else 0.0,
+        saturation=0.01 if model.symmetric else 0.1,  # a box that cannot avoid a stranger gives up on it sooner
+        nearby=2,  # the hard non-edges are close by, where uniform draws seldom land
+        decay=0.9,  # over hundreds of epochs, steps would otherwise die out
+    )
+
+
+def _to_reach(model: Model) -> Hyperparameters:
+    """As for reconstruction, but each epoch sees only a sample of the pairs."""
+    return Hyperparameters(
+        goal="reach",
+        learning_rate=3.5 * model.learning_rate,  # nested boxes have far to move
+        negative_weight=8.0,
+        hub_discount=0.2,
+        reverse_weight=0.3,
+        saturation=0.01,
+        nearby=2,
+        decay=0.9,
+    )
+
+
+def epochs_without_validation(graph: Graph, hyperparameters: Hyperparameters) -> int:
+    wanted = EDGES_TO_TRAIN_ON[hyperparameters.goal] // len(graph.indices)
+    return min(max(wanted, USUAL_EPOCHS), MOST_EPOCHS)
+
+
+def _is_flipped(graph: Graph, orientation: str) -> bool:
     """A container has many members and a member few containers, so the end with the hubs is the container."""
     if orientation != "auto":
         return orientation == "target" and graph.directed
@@ -57,6 +85,6 @@ def _flipped(graph: Graph, orientation: str) -> bool:
 
 
 def _reverse_weight(graph: Graph) -> float:
-    """Where edges are seldom returned, a reverse is surely no edge. Elsewhere it is among the likeliest missing ones."""
-    weight = MOST_REVERSE_WEIGHT * math.exp(-((reciprocity(graph, 20_000) / 0.06) ** 2))
-    return round(weight, 3) if weight > 0.05 else 0.0
+    """Where few edges are reciprocal, a reverse is surely no edge. Elsewhere it is among the likeliest missing ones."""
+    weight = MOST_REVERSE_WEIGHT * math.exp(-((reciprocity(graph, RECIPROCITY_SAMPLE) / SOME_RECIPROCITY) ** 2))
+    return round(weight, 3) if weight > 0.05 else 0.0  # a lighter one is not worth its time

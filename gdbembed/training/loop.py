@@ -1,81 +1,103 @@
-"""Running a model's epochs: early stopping, progress and checkpoints."""
+"""The training loop, with early stopping, progress and checkpoints. Every model that is trained goes through it."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-
-import numpy as np
+from functools import partial
 
 from gdbembed.engines.layout import State
-from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.metrics import pair_wins
-from gdbembed.runtime.progress import Progress, Update, log
-from gdbembed.sampling.non_edges import uniform_negatives
+from gdbembed.evaluation.validator import Validator
+from gdbembed.graph.graph import Graph
+from gdbembed.models.core.base import Model
+from gdbembed.record import Curve, Hyperparameters
+from gdbembed.runtime.progress import Update, log
 from gdbembed.sampling.split import Split
 from gdbembed.training.checkpoints import Checkpoints
-from gdbembed.training.state import COOL_SHARE, Run
+from gdbembed.training.job import Job
+from gdbembed.training.state import COOL_SHARE, TrainState
 
-Curve = list[dict[str, float]]
+FEWEST_STEADY = 10  # epochs before the cool-down; the first ones often make a good init worse before it gains
+MOST_STEADY = 60
+PATIENCE, LEAST_GAIN = 3, 0.015  # stop once this many epochs have cut the validation error by less than this share
+OVERFIT = 0.1  # a rise of the validation error that is worth going back for
+CURVE_POINTS = 100  # about as many are recorded at most
 
-FEWEST_STEADY, MOST_STEADY = 10, 60
-PATIENCE, LEAST_GAIN = 3, 0.015  # stop once this many epochs have cut the held-out error by less than this share
-CURVE_POINTS = 100
+
+@dataclass(frozen=True)
+class TrainLoop:
+    job: Job
+    model: Model
+    hyperparameters: Hyperparameters
+    checkpoints: Checkpoints | None = None
+    init: Callable[[], State] | None = None  # in place of the model's own; each run gets a state of its own from it
+
+    def fit(self, split: Split) -> TrainState:
+        """Train until the validation error stops falling. If it was clearly lower early on, train again, briefly."""
+        epochs = self.job.settings.epochs
+        validator = Validator(split, self.job.settings.seed)
+        state = self.run("Training", split.training, epochs, validator)
+        best = min(state.curve, key=lambda point: point["error"])
+        if epochs or state.curve[-1]["error"] < best["error"] + OVERFIT:
+            return state
+        del state
+        return self.run("Training again", split.training, _with_cooling(int(best["epoch"])), validator)
+
+    def run(
+        self,
+        stage: str,
+        graph: Graph,
+        epochs: int | None,
+        validator: Validator | None = None,
+        training_edges: Graph | None = None,
+    ) -> TrainState:
+        """Train for `epochs` or, given None, until the validator stops improving and then cool down."""
+        checkpoint = stage, epochs
+        state, epochs = self._begin(stage, graph, epochs, training_edges)
+        work = 0
+        while True:
+            self._report(stage, state, epochs, work)
+            if state.epochs_done == epochs:
+                return state
+            loss = state.epoch(epochs)
+            done = state.epochs_done
+            work += state.edges_per_epoch
+            if epochs is None or done == epochs or done % (1 + epochs // CURVE_POINTS) == 0:
+                figures = validator(state.scorer(validator.graph)) if validator else {}
+                state.curve.append({"epoch": done, "loss": loss, **figures})
+            if epochs is None and _has_converged(state.curve):
+                epochs = _with_cooling(done)
+            if self.checkpoints and self.checkpoints.wanted(finished=done == epochs):
+                note = {"done": done, "constructed": state.constructed, "epochs": epochs, "curve": state.curve}
+                self.checkpoints.save(checkpoint, state.engine.host_state(), note)
+
+    def _begin(
+        self, stage: str, graph: Graph, epochs: int | None, training_edges: Graph | None
+    ) -> tuple[TrainState, int | None]:
+        """A new state, or that of a checkpoint; and the number of epochs, if it is settled."""
+        begin = partial(TrainState, self.job, self.model, self.hyperparameters, graph, training_edges=training_edges)
+        saved = self.checkpoints.load((stage, epochs)) if self.checkpoints else None
+        if not saved:
+            return begin(state=self.init() if self.init else None), epochs
+        arrays, note = saved
+        state = begin(state=arrays)
+        state.epochs_done = note["done"]
+        state.constructed = note["constructed"]
+        state.curve = note["curve"]
+        log.info(f"{stage}: going on from epoch {state.epochs_done} of a checkpoint")
+        return state, note["epochs"]
+
+    def _report(self, stage: str, state: TrainState, epochs: int | None, work: int) -> None:
+        total = epochs or _with_cooling(max(state.epochs_done + PATIENCE, FEWEST_STEADY))
+        auc = state.curve[-1].get("auc") if state.curve else None
+        note = "" if auc is None else f"validation AUC {auc:.4f}"
+        self.job.progress(Update(stage, state.epochs_done, total, work, note))
 
 
-def with_cooling(steady: int) -> int:
+def _with_cooling(steady: int) -> int:
     return round(steady / (1 - COOL_SHARE))
 
 
-class Monitor:
-    """The error on the edges held out for choosing."""
-
-    def __init__(self, split: Split, seed: int) -> None:
-        self.graph, self.edges = split.graph, split.validation
-        self.negatives = uniform_negatives(split.graph, 20_000, np.random.default_rng([seed, 4]))
-
-    def wins(self, scorer: Scorer) -> np.ndarray:
-        return pair_wins(scorer(self.edges), scorer(self.negatives))
-
-    def __call__(self, run: Run) -> dict[str, float]:
-        """AUC, and an error that heeds the top of a ranking too: the log false-positive rate, of all edges and of each."""
-        wins = self.wins(run.scorer(self.graph))
-        lost = 1 - wins + 0.5 / self.negatives.shape[1]
-        return {"auc": float(wins.mean()), "error": float(np.log(lost.mean()) + np.log(lost).mean()) / 2}
-
-
-@dataclass
-class Fitter:
-    progress: Progress
-    checkpoints: Checkpoints
-
-    def __call__(
-        self, stage: str, begin: Callable[[State | None], Run], epochs: int | None, monitor: Monitor | None = None
-    ) -> tuple[Run, Curve]:
-        """Train for `epochs` or, given None, until the monitor stops improving and then cool down."""
-        name, curve = (stage, epochs), []
-        if saved := self.checkpoints.load(name):
-            run, note = begin(saved[0]), saved[1]
-            run.done, run.settled, epochs, curve = note["done"], note["settled"], note["epochs"], note["curve"]
-            log.info(f"{stage}: going on from epoch {run.done} of a checkpoint")
-        else:
-            run = begin(None)
-        work = 0
-        while True:
-            total = epochs or with_cooling(max(run.done + PATIENCE, FEWEST_STEADY))
-            self.progress(
-                Update(
-                    stage, run.done, total, work, f"held-out AUC {curve[-1]['auc']:.4f}" if monitor and curve else ""
-                )
-            )
-            if run.done == epochs:
-                return run, curve
-            point = {"epoch": run.done + 1, "loss": run.epoch(epochs)}
-            work += run.edges
-            if epochs is None or run.done == epochs or run.done % (1 + epochs // CURVE_POINTS) == 0:
-                curve.append(point | (monitor(run) if monitor else {}))
-            if epochs is None and run.done >= FEWEST_STEADY:
-                errors = [point["error"] for point in curve]
-                if min(errors[:-PATIENCE]) - min(errors[-PATIENCE:]) < LEAST_GAIN or run.done == MOST_STEADY:
-                    epochs = with_cooling(run.done)
-            if self.checkpoints.wanted(finished=run.done == epochs):
-                note = {"done": run.done, "settled": run.settled, "epochs": epochs, "curve": curve}
-                self.checkpoints.save(name, run.engine.host_state(), note)
+def _has_converged(curve: Curve) -> bool:
+    errors = [point["error"] for point in curve]
+    if len(errors) < FEWEST_STEADY:
+        return False
+    return len(errors) == MOST_STEADY or min(errors[:-PATIENCE]) - min(errors[-PATIENCE:]) < LEAST_GAIN

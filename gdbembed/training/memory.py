@@ -19,9 +19,9 @@ from gdbembed.runtime.jit import cores
 from gdbembed.runtime.ranks import Ranks
 from gdbembed.settings import Settings
 
-PROGRAM, TORCH = 410 * 2**20, 450 * 2**20
+PROGRAM, TORCH = 410 * 2**20, 450 * 2**20  # what the libraries take once imported
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
-MOST_NODES, MOST_EDGES = 100_000, 3_000_000
+MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
 
 
@@ -56,33 +56,48 @@ def _fit_bytes(size: Size) -> int:
 
 def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool = False, ranks: int = 1) -> int:
     """The peak of a whole `train` command, write-back included; with several ranks, that of rank 0."""
-    nodes, given = size.nodes, size.edges * (1 if size.directed else 2)
+    nodes = size.nodes
+    given = size.edges * (1 if size.directed else 2)  # entries of the graph's sparse rows
     seen = 2 * size.edges if model.symmetric else given
-    row, width = 4 * Layout(model).row, 4 * model.width
-    table, whole, kept = row * nodes / ranks, nodes * (ranks == 1 and not spilled), not spilled
-    vectors, buffered = width * len(model.fields()), min(nodes, ROW_GROUP * (cores() + 1))
+    kept = 0 if spilled else 1  # multiplies whatever is as long as the edges
+    whole = nodes if ranks == 1 and not spilled else 0  # rows of the arrays that are otherwise in files
+    vector = 4 * model.width
+    table = 4 * Layout(model).row * nodes / ranks
+    buffered = min(nodes, ROW_GROUP * (cores() + 1))
     graphs = 3 * (4 * seen * kept + 16 * nodes)  # as given, less the held-out edges, and reversed
     stages = {
         "read": 190 * nodes + 10 * given * kept,
-        "start": graphs + max(24 * size.edges * kept, 8 * size.edges * kept + 2 * width * whole),
-        "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, width * whole, 50 * nodes),
-        "suggest": (graphs + table + 12 * seen + (60 + 16 * settings.suggestions) * nodes) * bool(settings.suggestions),
-        "reach": (table + 38 * given + 150 * nodes) * settings.reach,
-        "write": 4 * given * kept + table + vectors * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
+        "init": graphs + max(24 * size.edges * kept, 8 * size.edges * kept + 2 * vector * whole),
+        "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, vector * whole, 50 * nodes),
+        "write": 4 * given * kept + table + vector * len(model.fields()) * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
     }
-    if choosing := settings.model == "auto" and model.symmetric:
+    if settings.suggestions:
+        stages["suggest"] = graphs + table + 12 * seen + (60 + 16 * settings.suggestions) * nodes
+    if settings.reach:
+        stages["reach"] = table + 38 * given + 150 * nodes
+    if settings.model == "auto" and model.symmetric:
         stages["select"] = graphs + fits_at_once(size, cores()) * _fit_bytes(size)
-    return int(PROGRAM + TORCH * (ranks > 1 or choosing) + size.key_bytes * nodes + max(stages.values()))
+    program = PROGRAM + (TORCH if ranks > 1 or "select" in stages else 0)
+    return int(program + size.key_bytes * nodes + max(stages.values()))
 
 
-def must_spill(size: Size, model: Model, settings: Settings, ranks: Ranks | None = None, sharded: bool = True) -> bool:
-    """Whether the job fits only with its edges in files. If it cannot fit even so, the error says what would."""
-    have, count = spill.room() // (ranks.local_count if ranks else 1), ranks.count if ranks and sharded else 1
-    if (needed := training_bytes(size, model, settings, True, count)) <= have:
-        return training_bytes(size, model, settings, False, count) > have
+def must_spill(
+    size: Size, model: Model, settings: Settings, ranks: Ranks | None = None, sharded: bool = True, held: int = 0
+) -> bool:
+    """Whether the job fits only with its edges in files. If it cannot fit even so, the error says what would.
+
+    `held` is the bytes of edges that stay in memory after a spill, since the caller has them.
+    """
+    have = spill.room() // (ranks.local_count if ranks else 1)
+    shards = ranks.count if ranks and sharded else 1
+    if training_bytes(size, model, settings, spilled=False, ranks=shards) <= have:
+        return False
+    needed = held + training_bytes(size, model, settings, spilled=True, ranks=shards)
+    if needed <= have:
+        return True
     raise InputError(
         f"This job needs about {amount(needed)} of memory even with its edges on disk, and {amount(have)} is free. "
-        f"{_remedy(size, model, settings, have, count)}."
+        f"{_remedy(size, model, settings, have - held, shards)}."
     )
 
 
@@ -108,9 +123,9 @@ def _remedy(size: Size, model: Model, settings: Settings, have: int, ranks: int)
         elif found := next((one for one in smaller if fits(one, named)), None):
             yield " ".join([f"--model {model.name} --dim {found.dim}", *flags])
         if not fits(model, less) and (count := next((n for n in range(ranks + 1, 65) if fits(model, named, n)), None)):
-            yield " ".join([f"torchrun on {count} such machines", *["and"] * bool(flags), *flags])
+            yield f"torchrun on {count} such machines" + (f" and {' '.join(flags)}" if flags else "")
 
-    flags = ["--no-suggestions"] * bool(settings.suggestions) + ["--no-reach"] * settings.reach
+    flags = [flag for flag, on in (("--no-suggestions", settings.suggestions), ("--no-reach", settings.reach)) if on]
     ways = list(remedies(settings, []))
     if flags:
         ways += remedies(replace(settings, reach=False, suggestions=0), flags)

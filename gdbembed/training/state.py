@@ -15,16 +15,16 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import KnownPairs
 from gdbembed.models.core.base import Model, Parameter
 from gdbembed.models.core.init import InitContext
+from gdbembed.record import Curve, Hyperparameters
 from gdbembed.runtime.errors import DivergedError, InputError
 from gdbembed.runtime.random import scramble
-from gdbembed.runtime.ranks import Ranks
 from gdbembed.sampling.negatives import Negatives, hub_discounts
-from gdbembed.settings import Settings
-from gdbembed.training.hyperparameters import MOST_REVERSE_WEIGHT, Recipe
+from gdbembed.training.hyperparameters import MOST_REVERSE_WEIGHT
+from gdbembed.training.job import Job
 
-COOL_SHARE = 0.35  # of the epochs
-SETTLED_RATE = 0.01  # of the learning rate, after a start that was built
-HARDENING = 20  # how fast codes are pushed away from ½ while cooling
+COOL_SHARE = 0.35  # of the epochs; with fewer, the boxes have no time to adapt to hard codes
+CONSTRUCTED_RATE = 0.01  # of the learning rate: a constructed init holds the graph already, and is only touched up
+HARDENING = 20  # how fast codes are pushed away from ½: enough that freezing them changes few energies
 FROZEN_AFTER = 0.5  # the share of the cool-down after which codes are bits, and only the boxes move
 
 
@@ -32,55 +32,93 @@ def cool_epochs(total: int) -> int:
     return min(total, max(2, round(COOL_SHARE * total)))
 
 
-class Run:
+class TrainState:
+    """A model's parameters on their device, with the edges to train on and how far training has come."""
+
     def __init__(
         self,
+        job: Job,
         model: Model,
-        recipe: Recipe,
-        settings: Settings,
+        hyperparameters: Hyperparameters,
         graph: Graph,
-        device: str,
-        threads: int | None,
         state: State | None = None,
         training_edges: Graph | None = None,
-        ranks: Ranks | None = None,
     ) -> None:
-        """With no `state`, the model starts cold from the graph. A `training_edges` is the part of it to train on."""
-        self.model, self.recipe, self.settings, self.layout, self.done = model, recipe, settings, Layout(model), 0
-        self.settled = False  # the start holds the graph already: its codes stay, and its boxes move little
-        self.graph = graph.reversed() if recipe.flipped else graph
-        if not ranks:
-            check_fit(self.layout, graph.num_nodes, len(graph.indices), device)
-        state = state or self._cold(threads, mapped=ranks is not None)
-        if ranks:
-            from gdbembed.engines.sharded import ShardedEngine  # which imports torch
+        """With no `state`, the model is initialised from the graph. `training_edges` may limit training to a part of it."""
+        self.job = job
+        self.model = model
+        self.hyperparameters = hyperparameters
+        self.layout = Layout(model)
+        self.graph = self._oriented(graph)
+        self.epochs_done = 0
+        self.curve: Curve = []
+        self.constructed = False  # whether the init was; see CONSTRUCTED_RATE
+        if not job.ranks:
+            check_fit(self.layout, graph.num_nodes, len(graph.indices), job.device)
+        if state is None:
+            context = self._init_context()
+            state = self.layout.init(context, mapped=job.ranks is not None)
+            self.constructed = model.init_is_constructed(context)
+            del context  # it holds arrays as large as the table
+        self.engine = _engine(job, self.layout, state)
 
-            self.engine: Engine = ShardedEngine(self.layout, state, device, threads, ranks)
-        else:
-            self.engine = engine_for(self.layout, state, device, threads)
-        training_edges = (
-            self.graph if training_edges is None else training_edges.reversed() if recipe.flipped else training_edges
+        edges = self.graph if training_edges is None else self._oriented(training_edges)
+        self.edges_per_epoch = len(edges.indices)
+        self.engine.attach(
+            edges, job.settings.seed, hub_discounts(self.graph, hyperparameters.hub_discount), self.graph
         )
-        self.edges = len(training_edges.indices)  # in an epoch
-        self.engine.attach(training_edges, settings.seed, hub_discounts(self.graph, recipe.hub_discount), self.graph)
         self.engine.each(_fix_codes)
-        self.engine.each(_set, {"adversarial": settings.adversarial, "saturation": recipe.saturation})
+        self.engine.each(_set, {"adversarial": job.settings.adversarial, "saturation": hyperparameters.saturation})
 
-    def _cold(self, threads: int | None, mapped: bool) -> State:
-        one_way = self.recipe.reverse_weight / MOST_REVERSE_WEIGHT
-        context = InitContext(
+    def _oriented(self, graph: Graph) -> Graph:
+        """With edges that run from container to contained."""
+        return graph.reversed() if self.hyperparameters.flipped else graph
+
+    def _init_context(self) -> InitContext:
+        return InitContext(
             self.graph,
             self.model.width,
-            self.recipe.goal,
-            self.settings.seed,
-            threads,
-            one_way,
-            self.recipe.closed,
-            mapped or self.graph.mapped,
+            goal=self.hyperparameters.goal,
+            seed=self.job.settings.seed,
+            threads=self.job.threads,
+            one_way=self.hyperparameters.reverse_weight / MOST_REVERSE_WEIGHT,
+            closed=self.hyperparameters.closed,
+            mapped=self.job.ranks is not None or self.graph.mapped,
         )
-        state = self.layout.init(context, mapped)
-        self.settled = self.model.init_is_constructed(context)
-        return state
+
+    def epoch(self, total: int | None = None) -> float:
+        """Train the next of `total` epochs, or a steady one if the total is not known yet. Return an edge's mean loss."""
+        if self.hyperparameters.goal == "reach":
+            self._sample_paths()
+        loss = self.engine.run(self._prepare_epoch(total))
+        self.epochs_done += 1
+        is_last = self.epochs_done == total
+        if is_last:
+            self.engine.each(_set, self.model.constants())
+        if not math.isfinite(loss) or (is_last and not all(self.engine.each(_is_finite))):
+            raise DivergedError(
+                f"Training diverged in epoch {self.epochs_done}, and nothing was written. Lower the learning rate."
+            )
+        return loss
+
+    def _prepare_epoch(self, total: int | None) -> Epoch:
+        """The schedule: do to the state what is due between epochs, and give the next one's settings."""
+        hyper, settings = self.hyperparameters, self.job.settings
+        cool = cool_epochs(total or 1)
+        cooled = max(0.0, (self.epochs_done + 1 - total + cool) / cool) if total else 0.0
+        frozen_codes = self.constructed or (cooled > FROZEN_AFTER and not settings.soft_codes)
+        if cooled and not settings.soft_codes:
+            self.engine.each(_harden, None if frozen_codes else 1 + HARDENING / cool)
+        if not self.constructed and hyper.decay < 1:
+            self.engine.each(_decay, hyper.decay)
+        self.engine.each(_set, self.model.training_constants(cooled))
+
+        rate = hyper.learning_rate * (CONSTRUCTED_RATE if self.constructed else 1) * (1 - cooled * cool / (cool + 1))
+        rules = self.layout.rules(rate, settings.code_penalty, frozen_codes, hyper.frozen)
+        negatives = Negatives(
+            settings.negatives, float(hyper.negative_weight), float(hyper.reverse_weight), hyper.nearby
+        )
+        return Epoch(self.epochs_done, *rules, negatives)
 
     @cached_property
     def _paths(self) -> tuple[Graph, KnownPairs]:
@@ -92,40 +130,21 @@ class Run:
 
     def _sample_paths(self) -> None:
         assert isinstance(self.engine, CpuEngine)
-        pairs = reach.sample_paths(self._paths[0], int(scramble(self.settings.seed, self.done)))
-        self.engine.switch(pairs, self._paths[1])
-        self.edges = pairs.num_edges
-
-    def epoch(self, total: int | None = None) -> float:
-        """Train the next of `total` epochs, or a steady one if the total is not known yet. Return an edge's mean loss."""
-        recipe, settings, engine = self.recipe, self.settings, self.engine
-        cool = cool_epochs(total or 1)
-        cooled = max(0.0, (self.done + 1 - total + cool) / cool) if total else 0.0
-        frozen = self.settled or (cooled > FROZEN_AFTER and not settings.soft_codes)
-        if cooled and not settings.soft_codes:
-            engine.each(_harden, None if frozen else 1 + HARDENING / cool)
-        if not self.settled and recipe.memory < 1:
-            engine.each(_forget, recipe.memory)
-        engine.each(_set, self.model.training_constants(cooled))
-        if recipe.goal == "reach":
-            self._sample_paths()
-        rate = recipe.learning_rate * (SETTLED_RATE if self.settled else 1) * (1 - cooled * cool / (cool + 1))
-        rules = self.layout.rules(rate, settings.code_penalty, frozen)
-        negatives = Negatives(
-            settings.negatives, float(recipe.negative_weight), float(recipe.reverse_weight), recipe.nearby
-        )
-        loss = engine.run(Epoch(self.done, *rules, negatives))
-        self.done += 1
-        if self.done == total:
-            engine.each(_set, self.model.constants())
-        if not math.isfinite(loss) or (self.done == total and not all(engine.each(_is_finite))):
-            raise DivergedError(
-                f"Training diverged in epoch {self.done}, and nothing was written. Lower the learning rate."
-            )
-        return loss
+        upward, joined_by_a_path = self._paths
+        pairs = reach.sample_paths(upward, int(scramble(self.job.settings.seed, self.epochs_done)))
+        self.engine.switch(pairs, joined_by_a_path)
+        self.edges_per_epoch = pairs.num_edges
 
     def scorer(self, graph: Graph) -> Scorer:
-        return Scorer(self.engine, self.recipe.flipped, graph)
+        return Scorer(self.engine, self.hyperparameters.flipped, graph)
+
+
+def _engine(job: Job, layout: Layout, state: State) -> Engine:
+    if not job.ranks:
+        return engine_for(layout, state, job.device, job.threads)
+    from gdbembed.engines.sharded import ShardedEngine  # which imports torch
+
+    return ShardedEngine(layout, state, job.device, job.threads, job.ranks)
 
 
 # What is done to the state between epochs, on any device and any share of it.
@@ -149,7 +168,7 @@ def _harden(layout: Layout, state: State, factor: float | None) -> None:
         entries[:] = entries > 0.5 if factor is None else ((entries - 0.5) * factor + 0.5).clip(0, 1)
 
 
-def _forget(layout: Layout, state: State, kept: float) -> None:
+def _decay(layout: Layout, state: State, kept: float) -> None:
     state.accumulator *= kept
 
 

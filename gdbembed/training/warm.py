@@ -1,140 +1,99 @@
-"""A changed graph's embedding from the last one. Only the nodes that the change touches are trained; the rest stay."""
+"""Training a changed graph from its last embedding. Only the nodes that the change touches move; the rest stay."""
 
 from dataclasses import replace
-from typing import Any
+from functools import partial
 
 import numpy as np
 
 from gdbembed.embedding import Embedding
 from gdbembed.engines.layout import Layout, State
-from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.metrics import pair_wins, standard_error
 from gdbembed.graph.change import Change
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs, are_absent, edges_where, sample_edges
+from gdbembed.graph.pairs import Pairs, are_absent, edges_where
 from gdbembed.models.core.init import InitContext
-from gdbembed.sampling.non_edges import uniform_negatives
-from gdbembed.sampling.split import MOST_HELD_OUT, Split, are_spare
-from gdbembed.suggestions.ranker import Ranker
-from gdbembed.training.hyperparameters import Recipe
-from gdbembed.training.state import Run
-from gdbembed.training.trainer import Findings, Trainer
+from gdbembed.sampling.split import MOST_HELD_OUT, GivenSplitter, Split
+from gdbembed.training.checkpoints import Checkpoints
+from gdbembed.training.job import Job
+from gdbembed.training.loop import TrainLoop
+from gdbembed.training.state import TrainState
 
-EPOCHS, RATE = 8, 0.5
-REPLAYED = 12  # about how many of a touched node's old edges it trains on, beside its new ones
-FEWEST_TO_MEASURE = 100
+EPOCHS, RATE = 8, 0.5  # a short run at this share of the learning rate, so that old answers mostly stay
+REPLAYED = 12  # about how many of a touched node's old edges it trains on beside its new ones, so as not to forget them
+FEWEST_TO_MEASURE = 100  # new edges; with fewer, the last figures are carried forward
+MOST_HOPS = 20  # a new node that is further from every old one is initialised from scratch
 STILL = 1e30  # an Adagrad accumulator that leaves no step
 
 
-class Warm:
-    def __init__(self, trainer: Trainer, last: Embedding, change: Change) -> None:
-        self.trainer, self.last, self.model = trainer, last, last.model
-        self.graph, self.random = trainer.seen_by(last.model), np.random.default_rng([last.settings.seed, 11])
+class WarmStart:
+    def __init__(self, job: Job, last: Embedding, change: Change) -> None:
+        self.job = job
+        self.last = last
+        self.graph = job.seen_by(last.model)
         # A symmetric model sees a directed graph without direction, and so another change.
         self.change = change if self.graph is change.new else Change(last.scorer.graph, self.graph)
-        self.recipe = Recipe(
-            **{key: value for key, value in last.record["recipe"].items() if key not in ("epochs", "built")}
-        )
+        self.random = np.random.default_rng([last.settings.seed, 11])
 
-    def _start(self, graph: Graph) -> State:
-        """KnownPairs nodes as they were. A new one starts at the mean of its placed neighbours, or cold if it has none."""
-        layout, last, before = Layout(self.model), self.last, self.change.before
-        state = layout.pack(
-            {name: value[before] if name in layout.fields else value for name, value in last.values.items()},
-            graph.num_nodes,
-        )
-        state.accumulator[:] = np.where(before >= 0, last.columns["history"].to_numpy()[before], 0)
-        state.shared_accumulator[:] = STILL
-        placed = before >= 0
-        if not placed.all():
-            around = graph.undirected().adjacency(np.float32)
-            for _ in range(20):
-                rows = np.flatnonzero(~placed)
-                weights = around[rows].multiply((placed / np.sqrt(np.diff(around.indptr))).astype(np.float32)).tocsr()
-                reached = weights.sum(axis=1) > 0
-                state.table[rows[reached]] = (weights @ state.table)[reached] / weights.sum(axis=1)[reached, None]
-                placed[rows[reached]] = True
-            if not placed.all():
-                oriented = graph.reversed() if self.recipe.flipped else graph
-                cold = layout.init(InitContext(oriented, self.model.width, seed=last.settings.seed))
-                state.table[~placed] = cold.table[~placed]
+    def split(self) -> Split | None:
+        """Half of the new edges as a test, since the old model has seen all the others."""
+        added = self.change.added
+        if not self.graph.directed:
+            added = added[:, added[0] < added[1]]
+        count = min(added.shape[1] // 2, MOST_HELD_OUT)
+        test = added[:, self.random.permutation(added.shape[1])[:count]]
+        split = GivenSplitter(validation=test[:, :0], test=test).split(self.graph)
+        return split if split and split.test.shape[1] >= FEWEST_TO_MEASURE else None
+
+    def train(self, stage: str, graph: Graph) -> TrainState:
+        """`graph` is the new one, whole or less some of its new edges."""
+        added = self.change.added[:, ~are_absent(graph, self.change.added)]
+        touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed]))
+        src, dst = np.hstack([added, self._replayed(graph, touched)])
+        edges = Graph.from_numbers(graph.nodes, src, dst, graph.directed)
+
+        hyperparameters = self.last.record.hyperparameters
+        hyperparameters = replace(hyperparameters, learning_rate=RATE * hyperparameters.learning_rate)
+        checkpoints = Checkpoints(self.job, self.last.model, self.last.graph.fingerprint)
+        loop = TrainLoop(self.job, self.last.model, hyperparameters, checkpoints, partial(self._init, graph, touched))
+        state = loop.run(stage, graph, EPOCHS, training_edges=edges if edges.num_edges else graph)
+        checkpoints.clear()
+
+        still = np.flatnonzero(~touched)
+        state.engine.state.accumulator[still] = state.engine.from_host(self._last_accumulator()[still])
         return state
 
-    def _train(self, stage: str, graph: Graph, added: Pairs) -> Run:
-        touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed]))
+    def _replayed(self, graph: Graph, touched: np.ndarray) -> Pairs:
         chance = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree), 0).astype(np.float32)
-        replayed = edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
-        src, dst = np.hstack([added, replayed])
-        training_edges = Graph.from_numbers(graph.nodes, src, dst, graph.directed)
-        state = self._start(graph)
-        kept, state.accumulator[~touched] = state.accumulator[~touched], STILL
-        trainer, recipe = self.trainer, replace(self.recipe, learning_rate=RATE * self.recipe.learning_rate)
+        return edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
 
-        def begin(saved: State | None) -> Run:
-            return Run(
-                self.model,
-                recipe,
-                trainer.settings,
-                graph,
-                trainer.device,
-                trainer.threads,
-                saved or state,
-                training_edges if training_edges.num_edges else graph,
-            )
-
-        fit = trainer.fitter(self.model, self.last.graph.fingerprint)
-        run = fit(stage, begin, EPOCHS)[0]
-        fit.checkpoints.clear()
-        accumulator = run.engine.state.accumulator
-        accumulator[np.flatnonzero(~touched)] = run.engine.from_host(kept)
-        return run
-
-    def _split(self) -> Split | None:
-        """Half of the new edges, since the old model has seen all the others."""
-        added = self.change.added
-        added = added if self.graph.directed else added[:, added[0] < added[1]]
-        held = added[:, self.random.permutation(added.shape[1])[: min(added.shape[1] // 2, MOST_HELD_OUT)]]
-        held = held[:, are_spare(self.graph, held)]
-        return (
-            Split(self.graph, self.graph.without(*held), held[:, :0], held)
-            if held.shape[1] >= FEWEST_TO_MEASURE
-            else None
-        )
-
-    def _loss_against_last(self, scorer: Scorer, edges: Pairs) -> float:
-        """By how much AUC the new model is surely worse than the last, on those of these edges that both can score."""
+    def _last_accumulator(self) -> np.ndarray:
         before = self.change.before
-        edges, negatives = (
-            p[:, (before[p] >= 0).all(axis=0)] for p in (edges, uniform_negatives(self.graph, 20_000, self.random))
-        )
-        if not edges.size or not negatives.size:
-            return 0.0
-        gap = pair_wins(self.last.scorer(before[edges]), self.last.scorer(before[negatives])) - pair_wins(
-            scorer(edges), scorer(negatives)
-        )
-        return float(gap.mean() - 3 * standard_error(gap))
+        return np.where(before >= 0, self.last.columns["accumulator"].to_numpy()[before], np.float32(0))
 
-    def run(self) -> tuple[Embedding, float]:
-        """The new embedding, and its sure loss of AUC against the last one."""
-        trainer, last, added, losses = self.trainer, self.last, self.change.added, []
-        ranker = last.record.get("ranker")
-        findings = Findings(
-            last.metrics | {"carried_forward": True} if last.metrics else {},
-            last.calibration,
-            ranker and Ranker.from_json(ranker),
-        )
-        if split := self._split():
-            with trainer.seconds("train"):
-                scorer = self._train("Measuring", split.training, added[:, ~are_absent(split.training, added)]).scorer(
-                    self.graph
-                )
-            findings = trainer.examine(scorer, split, findings)
-            losses.append(self._loss_against_last(scorer, split.test))
-            del scorer, split
-        with trainer.seconds("train"):
-            run = self._train("Training", self.graph, added)
-        losses.append(self._loss_against_last(run.scorer(self.graph), sample_edges(self.graph, 20_000, self.random)))
-        record: dict[str, Any] = {
-            key: last.record[key] for key in ("recipe", "curve", "selection") if key in last.record
-        }
-        return trainer.finish(self.model, run.engine.host_state(), last.flipped, findings, record), max(losses)
+    def _init(self, graph: Graph, touched: np.ndarray) -> State:
+        layout, before = Layout(self.last.model), self.change.before
+        values = {name: value[before] if name in layout.fields else value for name, value in self.last.values.items()}
+        state = layout.pack(values, graph.num_nodes)
+        state.accumulator[:] = np.where(touched, self._last_accumulator(), STILL)
+        state.shared_accumulator[:] = STILL
+        placed = _place_beside_neighbours(state.table, graph, placed=before >= 0)
+        if not placed.all():
+            oriented = graph.reversed() if self.last.flipped else graph
+            cold = layout.init(InitContext(oriented, layout.width, seed=self.last.settings.seed))
+            state.table[~placed] = cold.table[~placed]
+        return state
+
+
+def _place_beside_neighbours(table: np.ndarray, graph: Graph, placed: np.ndarray) -> np.ndarray:
+    """Give each other node the mean of its placed neighbours, in which hubs count less. Return which are placed then."""
+    if placed.all():
+        return placed
+    around = graph.undirected().adjacency(np.float32)
+    say = 1 / np.sqrt(np.diff(around.indptr))
+    for _ in range(MOST_HOPS):
+        rows = np.flatnonzero(~placed)
+        weights = around[rows].multiply((placed * say).astype(np.float32)).tocsr()
+        totals = weights.sum(axis=1)
+        reached = totals > 0
+        table[rows[reached]] = (weights @ table)[reached] / totals[reached, None]
+        placed[rows[reached]] = True
+    return placed

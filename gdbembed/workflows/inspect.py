@@ -2,30 +2,30 @@
 
 from typing import Any
 
-import numpy as np
-
 from gdbembed.embedding import Embedding
 from gdbembed.graph import cycles
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.statistics import cyclicity, reciprocity, transitivity
 from gdbembed.runtime import spill
 from gdbembed.runtime.lists import unpack_pairs
+from gdbembed.selection.search_space import largest_model
 from gdbembed.settings import Settings
 from gdbembed.training.memory import Size, training_bytes
-from gdbembed.training.trainer import model_for
 
 
 def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
     """A graph's statistics, and the bytes of memory that training it with these settings needs."""
-
-    size, model = Size.of(graph), model_for(chosen := Settings.of(**settings), graph.directed)
-    (cyclic_edges, cyclic_nodes), (closed, exact) = cyclicity(graph), transitivity(graph)
+    chosen = Settings.of(**settings)
+    size, model = Size.of(graph), largest_model(chosen, graph.directed)
+    cyclic_edges, cyclic_nodes = cyclicity(graph)
+    closed, exact = transitivity(graph)
     return {
         "nodes": graph.num_nodes,
         "edges": graph.num_edges,
         "directed": graph.directed,
-        "types": dict(zip(graph.nodes.types, np.diff(graph.nodes.starts).tolist())),
-        "isolated": int(graph.num_nodes - graph.has_edges.sum()),
+        "types": dict(zip(graph.nodes.types, graph.nodes.sizes.tolist())),
+        "edge_sets": _edge_sets(graph),
+        "isolated": graph.num_nodes - size.nodes,
         **graph.ignored,
         "cyclicity": cyclic_edges,
         "cyclic_nodes": cyclic_nodes,
@@ -36,6 +36,11 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
         "memory_bytes_free": spill.room(),
         "memory_bytes_spilled": training_bytes(size, model, chosen, spilled=True),
     }
+
+
+def _edge_sets(graph: Graph) -> list[dict[str, Any]]:
+    """A row for each (source type, relation, target type), with its number of edges."""
+    return [{**edge_type._asdict(), "edges": count} for edge_type, count in graph.edge_counts.items()]
 
 
 def cyclic_components(embedding: Embedding, most: int = 10) -> dict[str, Any]:

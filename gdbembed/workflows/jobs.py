@@ -40,23 +40,27 @@ def train(
 ) -> dict[str, Any]:
     """Read, train from a cold start, and publish. Stored settings fill in those not given, unless `reset`."""
     from gdbembed.engines import devices
+    from gdbembed.selection.search_space import largest_model
     from gdbembed.training import memory
-    from gdbembed.training import trainer as training
+    from gdbembed.training.job import Job
+    from gdbembed.workflows.train import run
 
     began, seconds = time.perf_counter(), Stopwatch()
     chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
-    training.model_for(chosen), devices.resolve(device)  # refuse these before the read
+    largest_model(chosen, directed=True)  # these two refuse wrong options before the read
+    devices.resolve(device)
 
     def check(nodes: int, edges: int, directed: bool) -> None:
-        memory.must_spill(memory.Size(nodes, edges, directed), training.model_for(chosen, directed), chosen, ranks)
+        memory.must_spill(memory.Size(nodes, edges, directed), largest_model(chosen, directed), chosen, ranks)
 
     with db.lock(name):
         with seconds("read"):
             graph = read_for_writing(db, name, source or {}, check)
-        result = Unpublished(db, graph, ("train", chosen), name)
-        result.publish(
-            result.load() or training.Trainer(graph, chosen, device, threads, progress, seconds, ranks).run()
-        )
+        job = Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress, seconds=seconds)
+        del graph
+        job = job.with_room_for(largest_model(chosen, job.graph.directed), frees_edges=True)
+        result = Unpublished(db, job.graph, ("train", chosen), name)
+        result.publish(result.load() or run(job))
     return outcome("published", name, db.published(name), began)
 
 
@@ -64,7 +68,7 @@ def select(
     db: Database, name: str = NAME, source: Source | None = None, *, dry_run: bool = False, **options: Any
 ) -> dict[str, Any]:
     """Read, compare candidates and, unless `dry_run`, publish the winner. `options` are those of `gdbembed.select`."""
-    from gdbembed.selection.selector import select
+    from gdbembed.workflows.select import select
 
     began = time.perf_counter()
     if dry_run:
@@ -75,10 +79,9 @@ def select(
         result = Unpublished(db, graph, ("select", asked), name)
         if not (embedding := result.load()):
             selection = select(graph, **options)
-            summary, embedding = selection.summary(), selection.best
-            embedding.record["selection"] = summary
+            embedding = selection.best.with_record(selection=selection.summary())
         result.publish(embedding)
-    return dict(embedding.record["selection"]) | outcome("published", name, db.published(name), began)
+    return (embedding.record.selection or {}) | outcome("published", name, db.published(name), began)
 
 
 def read_for_writing(
@@ -118,7 +121,7 @@ def _with_stored(given: dict[str, Any], manifest: Manifest | None) -> Settings:
 def outcome(what: str, name: str, manifest: Manifest, began: float) -> dict[str, Any]:
     facts = {key: manifest[key] for key in ("version", "model", "directed", "graph", "metrics", "measured")}
     facts |= {key: manifest[key] for key in ("change", "advice") if manifest.get(key) and what == "published"}
-    facts |= {"choice": manifest["selection"]["reason"]} if "selection" in manifest else {}
+    facts |= {"choice": manifest["selection"]["reason"]} if manifest.get("selection") else {}
     return {
         "outcome": what,
         "name": name,

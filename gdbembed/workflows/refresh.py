@@ -1,10 +1,12 @@
 """Re-embedding with the stored settings, and the gate that keeps a bad version out."""
 
-import math
 import time
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
+import msgspec
+
+from gdbembed.record import TrainingRecord
 from gdbembed.runtime.errors import DamagedError, MissingError
 from gdbembed.runtime.progress import Progress, Stopwatch, silent
 from gdbembed.settings import Settings
@@ -14,13 +16,10 @@ from gdbembed.workflows import jobs
 from gdbembed.workflows.unpublished import Unpublished
 
 if TYPE_CHECKING:
-    from gdbembed.embedding import Embedding
     from gdbembed.graph.graph import Graph
-    from gdbembed.training.trainer import Trainer
+    from gdbembed.workflows.renew import Renewal
 
 COLLAPSED = 0.7  # a graph with less than this share of its edges or nodes looks like a half-finished load
-CLEARLY_WORSE = 0.02  # of AUC, beyond three standard errors
-FAR = 0.35  # the share of edges changed since the last cold start that calls for another
 
 
 def refresh(
@@ -51,13 +50,18 @@ def refresh(
         objection = _collapse(manifest, {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())})
         result = Unpublished(db, graph, ("refresh", force), name)
         if force or not objection:
-            kept, how = result.load(), (device, threads, progress, seconds)
-            embedding, objection = (kept, None) if kept else _train(db, name, manifest, graph, *how)
+            embedding, objection = result.load(), None
+            if not embedding:
+                renewal = _train(
+                    db, name, manifest, graph, device=device, threads=threads, progress=progress, seconds=seconds
+                )
+                embedding, objection = renewal.embedding, renewal.objection
         if objection and not force:
             if is_outdated(manifest):
                 db.rewrite(name)
             reason = f"{objection}. Give --force to publish it anyway."
             return jobs.outcome("rejected", name, manifest, began) | {"reason": reason}
+        assert embedding
         result.publish(embedding)
     return jobs.outcome("published", name, db.published(name), began)
 
@@ -74,20 +78,21 @@ def _keep(db: Database, name: str, manifest: Manifest, graph: "Graph", began: fl
     return jobs.outcome("repaired" if damage else "unchanged", name, manifest, began) | found
 
 
-def _train(db: Database, name: str, manifest: Manifest, graph: "Graph", *how: Any) -> tuple["Embedding", str | None]:
-    """`how` is the rest of a `Trainer`'s arguments."""
+def _train(db: Database, name: str, manifest: Manifest, graph: "Graph", **resources: Any) -> "Renewal":
+    """`resources` are keywords of `Job.create`."""
     from gdbembed import models
     from gdbembed.training import memory
-    from gdbembed.training.trainer import Trainer
+    from gdbembed.training.job import Job
+    from gdbembed.workflows.renew import Renewal, renew, train_like
 
     model, settings = models.create(**manifest["model"]), Settings(**manifest["settings"])
     memory.check_refresh(memory.Size.of(graph), model, settings)
-    trainer = Trainer(graph, settings, *how)
+    job = Job.create(graph, settings, **resources)
     try:
         last = db.load(name)
     except DamagedError:
-        return trainer.cold(model), None
-    return renew(trainer, last)
+        return Renewal(train_like(job, model, msgspec.convert(manifest, TrainingRecord, strict=False)))
+    return renew(job, last)
 
 
 def _collapse(manifest: Manifest, counts: dict[str, int]) -> str | None:
@@ -95,57 +100,3 @@ def _collapse(manifest: Manifest, counts: dict[str, int]) -> str | None:
     return next(
         (f"The graph has {counts[what]:,} {what}, and had {manifest['graph'][what]:,}" for what in shrunk), None
     )
-
-
-def renew(trainer: "Trainer", last: "Embedding") -> tuple["Embedding", str | None]:
-    """The next embedding, of the same model, and any objection to it."""
-    from gdbembed.graph.change import Change
-    from gdbembed.training.warm import Warm
-
-    change = Change(last.graph, trainer.graph)
-    drift, advice = last.record.get("change", {}).get("drift", 0) + change.share, last.record.get("advice")
-    warm = (
-        change.share > 0
-        and drift < FAR
-        and last.record["recipe"]["goal"] == "predict"
-        and not last.record["recipe"]["built"]
-    )
-    if warm:
-        embedding, loss = Warm(trainer, last, change).run()
-    else:
-        embedding, advice = _cold(trainer, last, choose_again=drift >= FAR)
-        old, new = last.metrics, embedding.metrics
-        measured = "auc" in old and "auc" in new
-        loss = old["auc"] - new["auc"] - 3 * math.hypot(old["auc_error"], new["auc_error"]) if measured else 0.0
-    embedding.record |= {
-        "change": change.summary() | {"start": "warm" if warm else "cold", "drift": drift * warm},
-        "advice": advice,
-    }
-    return embedding, f"The new version's AUC is lower by at least {loss:.3f}" if loss > CLEARLY_WORSE else None
-
-
-def _cold(trainer: "Trainer", last: "Embedding", choose_again: bool) -> tuple["Embedding", str | None]:
-    """After a far drift, the dimension is chosen again, unless the user fixed it; and other models are looked at."""
-    from gdbembed.selection.candidates import ties
-    from gdbembed.selection.selector import BOXES, SPACES, Selector
-
-    settings, model = last.settings, last.model
-    if not (
-        choose_again
-        and settings.target == "edges"
-        and settings.holdout
-        and model.name in SPACES + BOXES
-        and not settings.options
-    ):
-        return trainer.cold(model), last.record.get("advice")
-    selection = Selector(trainer, SPACES if model.symmetric else BOXES).choose()
-    best = selection.chosen
-    own = Selector(trainer, [model.name]).choose() if best.model.name != model.name else None
-    chosen, score = own.chosen if own else best, "auc" if model.symmetric else "mrr"
-    better = own and best.scores and not ties(chosen, best, score)
-    advice = (
-        f"{best.model.name} would now predict better: run `gdbembed train --model {best.model.name}`"
-        if better
-        else None
-    )
-    return own.best if own else selection.best, advice

@@ -322,7 +322,7 @@ def test_work_that_a_reader_kept_from_being_written_is_published_by_the_next_run
     assert f"(PID {reader.pid})" in error and "is kept" in error
     (kept,) = (tmp_path / "checkpoints").iterdir()
     assert b"key40" not in kept.read_bytes()
-    monkeypatch.delattr("gdbembed.training.state.Run.epoch")
+    monkeypatch.delattr("gdbembed.training.state.TrainState.epoch")
     assert cli(command[0], store.address, *command[1:])["version"] == 2 and not kept.exists()
     assert db.reaches("key3", "key40") and db.suggest("key3") and not db.changed()
 

@@ -67,7 +67,7 @@ def test_shortcuts_are_the_absent_ends_of_two_step_paths(store, db):
 def test_suggestions_are_ranked_absent_and_live_and_cycles_mark_them(store, db):
     edges = community_edges(300)
     embedding = embed(db, store.load(edges), holdout=0.2)
-    assert embedding.record["ranker"] and embedding.metrics["suggestions"]["hits_at_10"] > 0.6
+    assert embedding.record.ranker and embedding.metrics["suggestions"]["hits_at_10"] > 0.6
     everything, own = client(store, db, "suggestions"), db.suggest(20)
     assert len(everything) == 3000 and not {(row["src"], row["dst"]) for row in everything} & set(edges)
     assert [row["rank"] for row in own] == list(range(1, 11)) and own == sorted(own, key=lambda row: -row["confidence"])

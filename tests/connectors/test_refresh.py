@@ -55,7 +55,7 @@ def test_enough_new_edges_give_a_figure_from_those_alone(store, db):
         and "carried_forward" not in result["metrics"]
         and result["metrics"]["auc"] > 0.9
     )
-    held = {(src, dst) for src, targets in enumerate(db.load().columns["measuring"].to_pylist()) for dst in targets}
+    held = {(src, dst) for src, targets in enumerate(db.load().columns["test"].to_pylist()) for dst in targets}
     assert len(held) == result["metrics"]["held_out_edges"] and held <= set(fresh)
     assert gdbembed.evaluate(db.load())["baselines"]["walk"]["auc"] > 0.7
 

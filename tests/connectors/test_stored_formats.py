@@ -1,22 +1,71 @@
-"""What earlier releases stored: two versions of vbc-box in each database.
-
-`format_1.duckdb.gz` is from commit e01ed17 under DuckDB 1.5. `format_1.neo4j.json.gz` has the nodes that commit ad605e1
-left on the graph `community_edges(30, 4)`.
-"""
+"""What earlier releases stored, in format 1. Each fixture is named after the commit that wrote it."""
 
 import gzip
-import json
+import re
 from pathlib import Path
 
 import pytest
 
 import gdbembed
+from tests.support import stored_fixtures
 from tests.support.databases import restored
-from tests.support.graphs import community_edges
+from tests.support.stored_fixtures import FOLDER, LATE
+
+
+def restore_e01ed17(store):
+    """Two versions of vbc-box, under DuckDB 1.5."""
+    Path(store.address).write_bytes(gzip.decompress((FOLDER / "e01ed17.duckdb.gz").read_bytes()))
+
+
+def assert_same(found, expected):
+    if isinstance(expected, dict | list):
+        assert len(found) == len(expected)
+        for key in expected if isinstance(expected, dict) else range(len(expected)):
+            assert_same(found[key], expected[key])
+    else:
+        assert found == pytest.approx(expected, rel=1e-5)
+
+
+@pytest.mark.cypher
+@pytest.mark.parametrize("first", ["rollback", "refresh"])
+def test_what_the_release_stored_loads_answers_rolls_back_refreshes_and_drops(store, db, cli, first):
+    expected = stored_fixtures.restore(store, "ad605e1")
+    texts = db.queries(stored_fixtures.SAVED)
+
+    def saved():
+        return [
+            store.run(text, src=3, dst=5, node=4, k=2, src_type=None, dst_type=None, node_type=None)
+            for text in texts.values()
+        ]
+
+    before = saved()
+    assert all(before) and "earlier release" in cli("status", store.address)["repair"]
+    for name, init in zip(stored_fixtures.NAMES, ("smooth", "dnml")):
+        assert_same(stored_fixtures.answers(db, name), expected["2"][name])
+        assert db.load(name).record.init == init and db.load(name).record.ranker
+        if first == "refresh":
+            assert gdbembed.refresh(db, name).items() >= {"outcome": "unchanged", "version": 2}.items()
+            assert_same(stored_fixtures.answers(db, name), expected["2"][name])
+            assert saved() == before
+        assert db.rollback(name) == 1
+        assert_same(stored_fixtures.answers(db, name), expected["1"][name])
+        assert gdbembed.refresh(db, name)["change"].items() >= {"start": "warm", "edges_added": len(LATE)}.items()
+        assert cli("status", store.address, "--name", name).items() >= {"format": 2, "repair": None}.items()
+    assert all(saved())
+    for name in stored_fixtures.NAMES:
+        db.drop(name)
+    assert not re.search("(?i)embed|points", repr(store.everything()))
+
+
+def test_a_new_version_over_one_in_format_1_keeps_that_one_whole(store, db):
+    expected = stored_fixtures.restore(store, "ad605e1")
+    assert gdbembed.refresh(db, force=True)["version"] == 3
+    assert db.rollback() == 2
+    assert_same(stored_fixtures.answers(db, "embedding"), expected["2"]["embedding"])
 
 
 def test_a_duckdb_file_in_format_1_answers_refreshes_and_rolls_back(duckdb_store):
-    Path(duckdb_store.address).write_bytes(gzip.decompress((Path(__file__).parent / "format_1.duckdb.gz").read_bytes()))
+    restore_e01ed17(duckdb_store)
     with gdbembed.connect(duckdb_store.address) as db:
 
         def energies():
@@ -34,7 +83,7 @@ def test_a_duckdb_file_in_format_1_answers_refreshes_and_rolls_back(duckdb_store
 @pytest.mark.parametrize("command", ["refresh", "rejected refresh", "train"])
 def test_the_next_run_rewrites_the_macros_of_an_earlier_release(duckdb_store, cli, tmp_path, command):
     at = duckdb_store.address
-    Path(at).write_bytes(gzip.decompress((Path(__file__).parent / "format_1.duckdb.gz").read_bytes()))
+    restore_e01ed17(duckdb_store)
     assert "repair due" in cli("status", at, "--no-check", text=True)
     before = cli("suggest", at, "n3"), cli("score", at, "n3", "n5")
     if command == "refresh":
@@ -50,28 +99,3 @@ def test_the_next_run_rewrites_the_macros_of_an_earlier_release(duckdb_store, cl
     assert cli("rollback", copy.address)["version"] == (2 if command == "train" else 1)
     cli("drop", copy.address, "--yes")
     assert [len(part) for part in copy.everything()] == [1, 0, 1]
-
-
-@pytest.mark.cypher
-def test_neo4j_in_format_1_is_rewritten_and_its_saved_queries_go_on_working(neo4j_store, cli):
-    store, at = neo4j_store, neo4j_store.address
-    for node in json.loads(gzip.decompress((Path(__file__).parent / "format_1.neo4j.json.gz").read_bytes())):
-        properties = {
-            name: bytes.fromhex(v["hex"]) if isinstance(v, dict) else v for name, v in node["properties"].items()
-        }
-        store.run(f"CREATE (n:{node['label']}) SET n = $properties", properties=properties)
-    store.add_edges(community_edges(30, 4))
-    given = {"src": 3, "dst": 5, "node": 3, "k": 2}
-    saved = {query: cli("queries", at, query, text=True) for query in ("energy", "closes_cycle", "suggestions_for")}
-
-    def answers():
-        return [store.run(text, **given) for text in saved.values()], cli("suggest", at, 3), cli("score", at, 3, 5)
-
-    before = answers()
-    assert all(before[0]) and "earlier release" in cli("status", at)["repair"]
-    assert cli("refresh", at).items() >= {"outcome": "unchanged", "version": 2}.items()
-    assert answers() == before and cli("status", at)["repair"] is None
-    assert "print it again" in cli("queries", at, "closes_cycle", text=True)
-    assert cli("rollback", at)["version"] == 1
-    cli("drop", at, "--yes")
-    assert store.run("MATCH (n) UNWIND keys(n) AS key RETURN DISTINCT key") == [{"key": "id"}]

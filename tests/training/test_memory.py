@@ -23,11 +23,13 @@ def test_edges_spill_only_when_they_must_and_the_result_is_the_same(monkeypatch,
     monkeypatch.setattr(spill, "room", lambda: needs["memory_bytes"])
     plain = gdbembed.train(graph, "vbc-box", **given)
     assert not plain.graph.mapped
-    monkeypatch.setattr(spill, "room", lambda: needs["memory_bytes_spilled"])
+    monkeypatch.setattr(
+        spill, "room", lambda: needs["memory_bytes_spilled"] + graph.indices.nbytes
+    )  # which the caller keeps
     spilled = gdbembed.train(graph, "vbc-box", **given)
     assert np.array_equal(spilled.values["lo"], plain.values["lo"])
     assert spilled.graph.mapped and not graph.mapped and not list((tmp_path / "spill").iterdir())
-    monkeypatch.setattr(spill, "room", lambda: needs["memory_bytes_spilled"] - 1)
+    monkeypatch.setattr(spill, "room", lambda: needs["memory_bytes_spilled"] + graph.indices.nbytes - 1)
     with pytest.raises(InputError, match="even with its edges on disk"):
         gdbembed.train(graph, "vbc-box", **given)
 

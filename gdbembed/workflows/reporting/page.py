@@ -53,8 +53,8 @@ def _figures(embedding: Embedding) -> list[tuple[str, str, str]]:
         methods = {"embedding": metrics, **{key: metrics[key] for key in ("suggestions",) if key in metrics}}
         note = f"On {metrics['held_out_edges']:,} edges that the measured model never saw."
         found.append(("Quality", note, picture(plots.quality, methods | evaluate(embedding)["baselines"])))
-    if record["curve"]:
-        found.append(("Training", "From the last cold start.", picture(plots.curve, record["curve"])))
+    if record.curve:
+        found.append(("Training", "From the last cold start.", picture(plots.curve, record.curve)))
     if metrics.get("reliability"):
         found.append(
             (
@@ -63,7 +63,7 @@ def _figures(embedding: Embedding) -> list[tuple[str, str, str]]:
                 picture(plots.reliability, metrics["reliability"]),
             )
         )
-    if selection := record.get("selection"):
+    if selection := record.selection:
         found.append(("Code length (DNML)", selection["reason"], picture(plots.code_lengths, selection["candidates"])))
     if codes := [embedding.values[p.name] for p in (*model.fields(), *model.shared()) if p.binary]:
         found.append(

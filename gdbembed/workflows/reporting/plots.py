@@ -68,15 +68,17 @@ def reliability(axes: Axes, bins: list[dict[str, float]]) -> None:
 
 
 def code_lengths(axes: Axes, candidates: list[dict[str, Any]]) -> None:
-    fitted = sorted((row for row in candidates if not row["dropped"]), key=lambda row: row["numbers"])
+    fitted = sorted((row for row in candidates if not row["dropped"]), key=lambda row: row["params_per_node"])
     for space in sorted({row["space"] for row in fitted}):
         axes.plot(
-            *zip(*((row["numbers"], row["code_length"] / 1000) for row in fitted if row["space"] == space)),
+            *zip(*((row["params_per_node"], row["code_length"] / 1000) for row in fitted if row["space"] == space)),
             "o-",
             label=space,
         )
-    axes.plot(candidates[0]["numbers"], candidates[0]["code_length"] / 1000, "k*", markersize=13, label="chosen")
-    axes.set(xlabel="numbers a node", ylabel="code length, thousands of nats")
+    axes.plot(
+        candidates[0]["params_per_node"], candidates[0]["code_length"] / 1000, "k*", markersize=13, label="chosen"
+    )
+    axes.set(xlabel="parameters per node", ylabel="code length, thousands of nats")
     axes.legend()
 
 

@@ -1,0 +1,47 @@
+"""What an embedding holds about each node beside its parameters. docs/storage.md says what each column means."""
+
+from collections.abc import Mapping
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gdbembed.runtime.lists import pack, unpack
+
+NODE_LISTS = ("validation", "test", "back", "suggested")  # lists of nodes, by number
+HUB_LISTS = ("hubs_out", "hubs_in")  # hubs are known by their rank, which no renumbering of the nodes touches
+
+
+def take(columns: Mapping[str, pa.Array], origin: np.ndarray) -> dict[str, pa.Array]:
+    """The columns of other nodes: `origin` has each one's number here, or −1 for one that is new and has no edge."""
+    is_new = origin < 0
+    taken = {}
+    for name, column in columns.items():
+        rows = np.where(is_new, len(column) + np.cumsum(is_new) - 1, origin)
+        taken[name] = pa.concat_arrays([column, _of_new_nodes(name, columns, int(is_new.sum()))]).take(rows)
+
+    numbers = np.full(len(columns["accumulator"]), -1, np.int32)
+    numbers[origin[~is_new]] = np.flatnonzero(~is_new)
+    for name in taken.keys() & NODE_LISTS:
+        starts, targets = unpack(taken[name])
+        stays = numbers[targets] >= 0
+        starts = np.append(0, np.cumsum(stays))[starts]
+        taken[name] = pack(starts, numbers[targets[stays]])
+        if name == "suggested":
+            taken["confidence"] = pack(starts, unpack(taken["confidence"])[1][stays])
+    return taken
+
+
+def _of_new_nodes(name: str, columns: Mapping[str, pa.Array], count: int) -> pa.Array:
+    """Each is a component and a hub of its own, so that it reaches only itself. Its other lists are empty."""
+    column = columns[name]
+    if name == "accumulator":
+        values = pa.array(np.zeros(count))
+    elif name == "component":
+        values = pa.array(pc.max(column).as_py() + 1 + np.arange(count))
+    elif name in HUB_LISTS:
+        last = max(pc.max(columns[hubs].flatten()).as_py() for hubs in HUB_LISTS)
+        values = pack(np.arange(count + 1), last + 1 + np.arange(count))
+    else:
+        values = pack(np.zeros(count + 1, np.int64), np.empty(0, np.int64))
+    return values.cast(column.type)

@@ -1,0 +1,43 @@
+"""What training did, which is kept with its result."""
+
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+Goal = Literal["predict", "reconstruct", "reach"]  # unseen edges, the given ones, or every pair that a path joins
+Init = Literal[
+    "smooth", "constructed", "dnml"
+]  # averaged over neighbours, written down, or the points that DNML scored
+Curve = list[dict[str, float]]  # `epoch` and `loss`; with validation edges, `auc` and `error` too
+
+
+@dataclass(frozen=True, kw_only=True)
+class Hyperparameters:
+    """`Settings` with nothing left open. `training.hyperparameters` chooses them."""
+
+    goal: Goal
+    learning_rate: float
+    negative_weight: float
+    hub_discount: float
+    reverse_weight: float
+    saturation: float  # the loss on a negative is −log(1 + saturation − e^(−E))
+    nearby: int  # further negatives for each edge, from a few steps away in the graph
+    decay: float  # the share of Adagrad's accumulator that outlives an epoch
+    flipped: bool = False  # the target of an edge is the container
+    closed: bool = False  # boxes begin nested, each around all that its node reaches
+    frozen: tuple[str, ...] = ()  # parameters that keep their initial value
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainingRecord:
+    """After a warm refresh, `hyperparameters`, `init`, `epochs`, `curve` and `selection` are the last cold start's."""
+
+    hyperparameters: Hyperparameters
+    init: Init
+    epochs: int
+    curve: Curve
+    metrics: dict[str, Any] = field(default_factory=dict)
+    ranker: dict[str, Any] | None = None  # the weights of the network that ranks suggestions
+    seconds: dict[str, float] = field(default_factory=dict)  # by stage
+    selection: dict[str, Any] | None = None  # the candidates, if a model was chosen
+    change: dict[str, Any] | None = None  # what a refresh found
+    advice: str | None = None

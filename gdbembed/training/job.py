@@ -1,0 +1,75 @@
+"""What one `train`, `select` or `refresh` was asked for, and what it may use."""
+
+from dataclasses import dataclass, replace
+
+from gdbembed.engines import devices
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.nodes import Nodes
+from gdbembed.models.core.base import Model
+from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
+from gdbembed.runtime.ranks import Ranks
+from gdbembed.sampling.split import RandomSplitter, Splitter
+from gdbembed.settings import Settings
+from gdbembed.training import memory
+
+
+@dataclass(frozen=True)
+class Job:
+    graph: Graph  # the nodes that have an edge, which are all that training sees
+    all_nodes: Nodes  # as they were given
+    settings: Settings
+    splitter: Splitter
+    device: str
+    threads: int | None
+    ranks: Ranks | None
+    progress: Progress
+    seconds: Stopwatch
+
+    @staticmethod
+    def create(
+        graph: Graph,
+        settings: Settings,
+        *,
+        device: str = "auto",
+        threads: int | None = None,
+        ranks: Ranks | None = None,
+        progress: Progress = silent,
+        seconds: Stopwatch | None = None,
+    ) -> "Job":
+        if not graph.num_edges:
+            ignored = sum(graph.ignored.values())
+            cause = f", once {ignored:,} loops and broken rows are left out" if ignored else ""
+            raise InputError(f"The graph has no edges{cause}.")
+        if threads is not None and threads < 1:
+            raise InputError(f"threads must be at least 1, not {threads}.")
+        if settings.target == "reach" and (device not in ("auto", "cpu") or not graph.directed):
+            raise InputError("--target reach needs a directed graph, and trains on the CPU.")
+        if settings.target == "reach" and ranks:
+            raise InputError("--target reach trains in one process. Run it without torchrun.")
+        return Job(
+            graph=graph.compact(),
+            all_nodes=graph.nodes,
+            settings=settings,
+            splitter=RandomSplitter(settings.holdout if settings.target == "edges" else 0, settings.seed),
+            device="cpu" if settings.target == "reach" else devices.resolve(device),
+            threads=threads,
+            ranks=ranks,
+            progress=progress,
+            seconds=Stopwatch() if seconds is None else seconds,
+        )
+
+    def seen_by(self, model: Model) -> Graph:
+        return self.graph.undirected() if model.symmetric else self.graph
+
+    def with_room_for(self, model: Model, frees_edges: bool = False) -> "Job":
+        """The job, with its edges in files if it needs that. One that cannot fit even so is refused.
+
+        `frees_edges` says that nobody keeps the copy of the edges that is in memory.
+        """
+        held = 0 if frees_edges or self.graph.mapped else self.graph.indices.nbytes
+        must_spill = memory.must_spill(memory.Size.of(self.graph), model, self.settings, self.ranks, held=held)
+        if self.graph.mapped or not must_spill:
+            return self
+        log.info("The edges do not fit in memory beside the model, so they go to memory-mapped files")
+        return replace(self, graph=self.graph.spilled())

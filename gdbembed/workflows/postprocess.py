@@ -1,0 +1,70 @@
+"""From trained parameters to an `Embedding`, with what the database's queries need beside the vectors."""
+
+from dataclasses import replace
+from typing import Any
+
+import pyarrow as pa
+
+from gdbembed.embedding import Embedding
+from gdbembed.engines.layout import Layout, State
+from gdbembed.graph import reach
+from gdbembed.graph.feedback_arc_set import back_edges
+from gdbembed.graph.graph import Graph
+from gdbembed.models.core.base import Model
+from gdbembed.record import TrainingRecord
+from gdbembed.runtime.lists import pack_pairs
+from gdbembed.runtime.progress import Update, log
+from gdbembed.training.job import Job
+from gdbembed.workflows.measure import EvalResult, suggester_for
+
+
+def build_embedding(job: Job, model: Model, state: State, record: TrainingRecord, result: EvalResult) -> Embedding:
+    values = Layout(model).unpack(state)
+    flipped = record.hyperparameters.flipped
+    columns = {"accumulator": pa.array(state.accumulator)}
+    columns |= {name: pack_pairs(job.graph.num_nodes, pairs) for name, pairs in result.held_out.items()}
+    if job.settings.suggestions and job.settings.target == "edges":
+        with job.seconds("suggest"):
+            columns |= _suggestions(job, model, state, flipped, result)
+    if job.settings.reach:
+        with job.seconds("reach"):
+            columns |= _reachability(job.graph)
+            if job.graph.directed:
+                columns["back"] = _back_edges(job, model, values, flipped)
+    if job.ranks:
+        job.ranks.roll_call()
+    ranker = result.ranker.to_json() if result.ranker else None
+    return Embedding(
+        model=model,
+        graph=job.graph,
+        values=values,
+        calibration=result.calibration,
+        settings=job.settings,
+        record=replace(record, metrics=result.metrics, ranker=ranker, seconds=dict(job.seconds)),
+        columns=columns,
+        all_nodes=job.all_nodes,
+        device=job.device,
+    )
+
+
+def _suggestions(job: Job, model: Model, state: State, flipped: bool, result: EvalResult) -> dict[str, pa.Array]:
+    job.progress(Update("Suggesting", 0, 1, 0))
+    suggester = suggester_for(job, Layout(model), state, flipped, job.seen_by(model))
+    columns = suggester.columns(job.settings.suggestions, result.rule)
+    job.progress(Update("Suggesting", 1, 1, 0))
+    return columns
+
+
+def _reachability(graph: Graph) -> dict[str, pa.Array]:
+    if labels := reach.label(graph):
+        return labels.columns()
+    log.warning(f"Reachability labels would pass {reach.MOST_HUBS} hubs a node or the memory, so `reaches` is left out")
+    return {}
+
+
+def _back_edges(job: Job, model: Model, values: dict[str, Any], flipped: bool) -> pa.Array:
+    """The model's order of the nodes, if it has one, is a hint at which way edges should run."""
+    order = model.generality(values)
+    if order is not None and not flipped:
+        order = -order
+    return pack_pairs(job.graph.num_nodes, back_edges(job.graph, order, job.threads))

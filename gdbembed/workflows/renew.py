@@ -1,0 +1,113 @@
+"""The next embedding of a changed graph, by a warm start or a cold one, and whether it is worse than the last."""
+
+import math
+from typing import NamedTuple
+
+from gdbembed.embedding import Embedding
+from gdbembed.engines.scorer import Scorer
+from gdbembed.evaluation.metrics import pair_wins, standard_error
+from gdbembed.graph.change import Change
+from gdbembed.graph.pairs import Pairs, sample_edges
+from gdbembed.models.core.base import Model
+from gdbembed.record import TrainingRecord
+from gdbembed.sampling.non_edges import uniform_negatives
+from gdbembed.selection.candidates import ties
+from gdbembed.selection.search_space import BOXES, SPACES
+from gdbembed.selection.selector import Search
+from gdbembed.suggestions.ranker import Ranker
+from gdbembed.training.job import Job
+from gdbembed.training.warm import WarmStart
+from gdbembed.workflows.measure import EvalResult, evaluate_held_out
+from gdbembed.workflows.pipeline import train_model
+from gdbembed.workflows.postprocess import build_embedding
+from gdbembed.workflows.select import Selection
+
+CLEARLY_WORSE = 0.02  # of AUC, beyond three standard errors
+FAR = 0.35  # the share of edges changed since the last cold start that calls for another
+COMPARED = 20_000  # edges, and non-edges, on which a warm start is compared with the last version
+
+
+class Renewal(NamedTuple):
+    embedding: Embedding
+    auc_lost: float = 0.0  # surely, against the last version
+
+    @property
+    def objection(self) -> str | None:
+        if self.auc_lost > CLEARLY_WORSE:
+            return f"The new version's AUC is lower by at least {self.auc_lost:.3f}"
+        return None
+
+
+def renew(job: Job, last: Embedding) -> Renewal:
+    """The model stays the same."""
+    change, record = Change(last.graph, job.graph), last.record
+    drift = change.share + (record.change["drift"] if record.change else 0)
+    can_warm = record.hyperparameters.goal == "predict" and record.init != "constructed"
+    if can_warm and change.share > 0 and drift < FAR:
+        embedding, auc_lost = _warm(job, last, change)
+        how = {"start": "warm", "drift": drift}
+    else:
+        embedding, auc_lost = _cold(job, last, choose_again=drift >= FAR)
+        how = {"start": "cold", "drift": 0.0}
+    return Renewal(embedding.with_record(change=change.summary() | how), auc_lost)
+
+
+def _warm(job: Job, last: Embedding, change: Change) -> Renewal:
+    warm, losses = WarmStart(job, last, change), []
+    ranker = Ranker.from_json(last.record.ranker) if last.record.ranker else None
+    result = EvalResult(last.metrics | {"carried_forward": True} if last.metrics else {}, last.calibration, ranker)
+    if split := warm.split():
+        with job.seconds("train"):
+            scorer = warm.train("Training", split.training).scorer(warm.graph)
+        result = evaluate_held_out(job, scorer, split, earlier=result)
+        losses.append(_auc_lost(warm, scorer, split.test))
+        del scorer, split  # the refit needs their memory
+    with job.seconds("train"):
+        state = warm.train("Refitting" if losses else "Training", warm.graph)
+    losses.append(_auc_lost(warm, state.scorer(warm.graph), sample_edges(warm.graph, COMPARED, warm.random)))
+    return Renewal(build_embedding(job, last.model, state.engine.host_state(), last.record, result), max(losses))
+
+
+def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> float:
+    """By how much the new model is surely worse than the last, on those of these edges that both can score."""
+    before = warm.change.before
+    non_edges = uniform_negatives(warm.graph, COMPARED, warm.random)
+    edges, non_edges = (pairs[:, (before[pairs] >= 0).all(axis=0)] for pairs in (edges, non_edges))
+    if not edges.size or not non_edges.size:
+        return 0.0
+    old_wins = pair_wins(warm.last.scorer(before[edges]), warm.last.scorer(before[non_edges]))
+    gap = old_wins - pair_wins(scorer(edges), scorer(non_edges))
+    return float(gap.mean() - 3 * standard_error(gap))
+
+
+def _cold(job: Job, last: Embedding, choose_again: bool) -> Renewal:
+    settings = last.settings
+    can_choose = settings.target == "edges" and settings.holdout and not settings.options
+    if choose_again and can_choose and last.model.name in SPACES + BOXES:
+        embedding = _chosen_again(job, last.model)
+    else:
+        embedding = train_like(job, last.model, last.record).with_record(advice=last.record.advice)
+    old, new = last.metrics, embedding.metrics
+    if "auc" not in old or "auc" not in new:
+        return Renewal(embedding)
+    return Renewal(embedding, old["auc"] - new["auc"] - 3 * math.hypot(old["auc_error"], new["auc_error"]))
+
+
+def train_like(job: Job, model: Model, record: TrainingRecord) -> Embedding:
+    """From scratch, and from the same kind of init as the version that has this record."""
+    if record.init == "dnml":
+        return Selection.of(job, Search([model.name], [model.dim])).best
+    return train_model(job, model)
+
+
+def _chosen_again(job: Job, model: Model) -> Embedding:
+    """The size is chosen again, unless the user fixed it. If another model would do better, that is only advice."""
+    overall = Selection.of(job, Search(SPACES if model.symmetric else BOXES))
+    rival = overall.chosen
+    if rival.model.name == model.name:
+        return overall.best
+    own = Selection.of(job, Search([model.name]))
+    if not rival.scores or ties(own.chosen, rival, "auc" if model.symmetric else "mrr"):
+        return own.best
+    name = rival.model.name
+    return own.best.with_record(advice=f"{name} would now predict better: run `gdbembed train --model {name}`")

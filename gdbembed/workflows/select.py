@@ -1,0 +1,82 @@
+"""`select`: compare candidates, and train the winner."""
+
+from collections.abc import Sequence
+from functools import cached_property, partial
+from typing import Any
+
+from gdbembed.embedding import Embedding
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime.errors import InputError, listing
+from gdbembed.runtime.progress import Progress, silent
+from gdbembed.runtime.ranks import Ranks
+from gdbembed.selection.gaussian import SIGMA
+from gdbembed.selection.selector import Choice, Search, Selector
+from gdbembed.settings import Settings
+from gdbembed.training.job import Job
+from gdbembed.workflows.pipeline import FittedInit, train_model
+
+
+def select(
+    graph: Graph,
+    *,
+    spaces: Sequence[str] | None = None,
+    dims: Sequence[int] | None = None,
+    criterion: str = "default",
+    information: bool = False,
+    drop: bool = True,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Progress = silent,
+    ranks: Ranks | None = None,
+    **settings: Any,
+) -> "Selection":
+    """Compare candidates by code length and on held-out edges. `.best` is the winner, trained on every edge.
+
+    `spaces` may name box models too. `information` adds AIC and BIC, and with `drop` off every candidate is fitted.
+    """
+    chosen = Settings.of(**settings)
+    if unknown := [*chosen.options, *(["model"] if chosen.model != "auto" else [])]:
+        raise InputError(f"select has no option {listing(unknown)}. A model and its own options are for `train`.")
+    if chosen.target != "edges":
+        raise InputError("select compares predictions of edges. The target reach is for `train`.")
+    job = Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress)
+    return Selection.of(job, Search(spaces, dims, criterion, information, drop, spread=True))
+
+
+class Selection(Choice):
+    """A choice, and what is computed from it on request."""
+
+    @staticmethod
+    def of(job: Job, search: Search) -> "Selection":
+        return Selection(**vars(Selector(job, search).choose()))
+
+    @cached_property
+    def curvature_interval(self) -> dict[str, float] | None:
+        """The posterior of K at the chosen dimension: `low`, `median` and `high`. None for boxes."""
+        return self.trials.spaces.curvature_interval(self.chosen) if self.chosen.model.symmetric else None
+
+    @cached_property
+    def best(self) -> Embedding:
+        fitted = self._fitted_init()
+        self.trials.split = None  # which is as large as the graph
+        embedding = train_model(self.job, self.chosen.model, fitted)
+        summary = self.summary(interval="curvature_interval" in vars(self))
+        return embedding.with_record(selection=summary)
+
+    def _fitted_init(self) -> FittedInit | None:
+        """Points go on from their fit, unless that was of a sample, or the aim is to reconstruct with no prior."""
+        if not self.chosen.model.symmetric or self.trials.job is not self.job or not self.job.settings.holdout:
+            return None
+        from gdbembed.selection.spaces import state_of  # which imports torch
+
+        return FittedInit(partial(state_of, self.chosen, self.trials.spaces.graph), self.trials.undirected_split)
+
+    def summary(self, interval: bool = True) -> dict[str, Any]:
+        return {
+            "chosen": self.chosen.row() | ({"curvature_interval": self.curvature_interval} if interval else {}),
+            "candidates": [candidate.row() for candidate in self.candidates],
+            "criterion": self.criterion,
+            "overruled": self.overruled,
+            "reason": self.reason,
+            "sigma_min": SIGMA[0],
+        }

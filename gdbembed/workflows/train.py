@@ -1,0 +1,35 @@
+"""`train`: embed a graph with the model that the settings name, or with the one that selection chooses."""
+
+from typing import Any
+
+from gdbembed.embedding import Embedding
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime.progress import Progress, silent
+from gdbembed.runtime.ranks import Ranks
+from gdbembed.selection.search_space import named_model
+from gdbembed.selection.selector import Search
+from gdbembed.settings import Settings
+from gdbembed.training.job import Job
+from gdbembed.workflows.pipeline import train_model
+from gdbembed.workflows.select import Selection
+
+
+def train(
+    graph: Graph,
+    model: str = "auto",
+    *,
+    device: str = "auto",
+    threads: int | None = None,
+    progress: Progress = silent,
+    ranks: Ranks | None = None,
+    **settings: Any,
+) -> Embedding:
+    """Embed a graph. The other keywords are those of `Settings`, and the model's own options, such as d_bin and k."""
+    chosen = Settings.of(model=model, **settings)
+    return run(Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress))
+
+
+def run(job: Job) -> Embedding:
+    if model := named_model(job.settings):
+        return train_model(job, model)
+    return Selection.of(job, Search()).best
