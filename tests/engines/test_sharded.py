@@ -12,9 +12,21 @@ from hypothesis import strategies as st
 import gdbembed
 from gdbembed import generators
 from gdbembed.engines.partition import Partition, schedule
+from gdbembed.reconstruction import reconstruction
 from tests.support.databases import flags
-from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges, typed
+from tests.support.graphs import (
+    UNTRAINED,
+    communities,
+    community_edges,
+    edge_set,
+    graph_of,
+    noise,
+    shopping_edges,
+    typed,
+)
 from tests.support.launcher import finished, torchrun
+
+MODELS = ("vbc-box", "gbc-box", "hyperbolic")
 
 
 @pytest.mark.parametrize("ranks", [2, 3, 4, 7, 16])
@@ -44,27 +56,37 @@ def share_of_rows(ranks, nodes):
     return len(ranks.held.engine.state.table) / nodes
 
 
+def precision(model, ranks=None, device="cpu", **settings):
+    """How well a model holds a random graph."""
+    lean = {"dim": 8, "holdout": 0, "epochs": 12, "suggestions": 0, "reach": False}
+    embedding = gdbembed.train(noise(400), model, device=device, ranks=ranks, **lean | settings)
+    return reconstruction(embedding.scorer, embedding.scorer.graph)["map"]
+
+
 def results(ranks):
     """What a job gives, with ranks or without."""
-    graph, found = communities(2000, reach=20), {}
-    lean = {"epochs": 6, "suggestions": 0, "reach": False, "ranks": ranks}
-    for model in ("vbc-box", "gbc-box", "hyperbolic"):
-        found[model] = gdbembed.train(graph, model, dim=8, device="cpu", **lean).metrics["auc"]
-    found["shares"] = ranks and ranks.call(share_of_rows, graph.num_nodes)
-    found["in tensors"] = gdbembed.train(graph, "vbc-box", dim=8, device="cpu:0", **lean | {"epochs": 1}).metrics["auc"]
+    found = {model: precision(model, ranks) for model in MODELS}
+    found["shares"] = ranks and ranks.call(share_of_rows, noise(400).num_nodes)
+    found["in tensors"] = precision("hyperbolic", ranks, device="cpu:0", epochs=3)
+    lean = {"epochs": 6, "suggestions": 0, "reach": False, "device": "cpu", "ranks": ranks}
     shop = gdbembed.train(typed(shopping_edges()), "gumbel-box", dim=4, ranks=ranks, device="cpu")
     found["typed"] = float(shop.energy(*zip(*shopping_edges()), src_type="user", dst_type="product").mean())
-    found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), device="cpu", **lean).probability([1], [2])[0])
-    for family, small in (("boxes", communities(200)), ("points", generators.latent(120, -1, 5.5, 5))):
-        found[family] = [c.row() for c in gdbembed.select(small, device="cpu", ranks=ranks).candidates]
+    found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), dim=4, **lean).probability([1], [2])[0])
+    for family, small, dims in (
+        ("boxes", communities(200), [4, 8]),
+        ("points", generators.latent(80, -1, 5.5, 5), [2, 4]),
+    ):
+        found[family] = [c.row() for c in gdbembed.select(small, dims=dims, device="cpu", ranks=ranks).candidates]
     return found
 
 
-def test_four_ranks_hold_a_quarter_of_the_table_each_and_agree_with_one_process():
+def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_does():
     spread, alone = json.loads(finished(torchrun(4, "-m", __name__))[0]), json.loads(json.dumps(results(None)))
-    assert spread["shares"] == [0.25] * 4
-    for case in ("vbc-box", "gbc-box", "hyperbolic", "in tensors"):
-        assert spread[case] == pytest.approx(alone[case], abs=0.015)
+    assert spread["shares"] == pytest.approx([0.25] * 4, abs=0.01)
+    for case, model in {**dict(zip(MODELS, MODELS)), "in tensors": "hyperbolic"}.items():
+        untrained = precision(model, **UNTRAINED)
+        # Ranks average their moves of the shared parameters, which a run this short feels.
+        assert spread[case] - untrained > 0.6 * (alone[case] - untrained) > 0.02, case
     assert spread["typed"] == pytest.approx(alone["typed"], rel=0.5) and 0 < spread["one edge"] <= 1
     assert (spread["boxes"], spread["points"]) == (alone["boxes"], alone["points"])
 

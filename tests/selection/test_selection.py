@@ -84,15 +84,13 @@ def test_the_sampled_likelihood_is_within_its_standard_error_of_the_exact_one():
 
 
 @pytest.mark.parametrize("space", points.SIGNS)
-def test_a_fit_is_the_same_points_as_its_model(space):
+def test_a_fit_is_the_same_points_as_its_model_and_training_keeps_its_curvature(space):
     graph = communities(100).undirected()
     selection = gdbembed.select(graph, spaces=[space], dims=[3], device="cpu")
-    fit, pairs = (
-        selection.selector.trials.spaces.on_every_edge(selection.chosen, graph),
-        np.stack([graph.sources, graph.indices]),
-    )
+    fit, pairs = selection.chosen.fit, np.stack([graph.sources, graph.indices])
     distance = pair_distances(fit.tangent, fit.curvature, torch.tensor(pairs).long()).numpy()
-    assert selection.best.scorer(pairs) == pytest.approx(np.logaddexp(distance - fit.gamma, 0), rel=1e-3, abs=1e-3)
+    energy = selection.trials.spaces.scorer(selection.chosen)(pairs)
+    assert energy == pytest.approx(np.logaddexp(distance - fit.gamma, 0), rel=1e-3, abs=1e-3)
     assert selection.best.model.curvature(selection.best.values) == pytest.approx(selection.chosen.curvature, abs=1e-5)
 
 
@@ -101,7 +99,7 @@ def test_a_hyperbolic_graph_is_recognised_and_the_interval_covers_its_curvature(
     selection = gdbembed.select(graph, dims=[2, 8], device="cpu")
     assert selection.chosen.model.name == "hyperbolic"
     true_dim = next(c for c in selection.candidates if c.model == models.create("hyperbolic", 8))
-    interval = selection.selector.trials.spaces.curvature_interval(true_dim)
+    interval = selection.trials.spaces.curvature_interval(true_dim)
     assert interval["low"] < -1 < min(interval["high"], true_dim.curvature)
 
 
@@ -131,7 +129,7 @@ def test_auto_picks_the_family_from_the_graph_and_says_why():
     graph = communities(200)
     directed, undirected = gdbembed.train(graph), gdbembed.train(graph.undirected())
     assert "box" in directed.model.name and undirected.model.symmetric
-    assert directed.record["selection"]["reason"].startswith(f"Chose {directed.model.name}")
+    assert directed.record.selection["reason"].startswith(f"Chose {directed.model.name}")
     assert {c.model.symmetric for c in gdbembed.select(graph, family="any", dims=[4]).candidates} == {True, False}
     with pytest.raises(InputError, match="within a family"):
         gdbembed.select(graph, family="any", criterion="dnml")
@@ -157,7 +155,46 @@ def test_points_on_a_large_graph_are_compared_on_a_sample_and_trained_on_all_of_
     monkeypatch.setattr(memory, "MOST_NODES", 500)
     graph = graph_of(community_edges(600), directed=False)
     selection = gdbembed.select(graph, dims=[4], spaces=["euclidean", "hyperbolic"])
-    sample = selection.selector.trials.trainer.graph
+    sample = selection.trials.job.graph
     keys = sample.keys.to_pylist()
     assert {(keys[a], keys[b]) for a, b in edge_set(sample)} == {e for e in edge_set(graph) if set(e) <= set(keys)}
     assert sample.num_nodes == 100 and selection.best.graph is graph and selection.best.metrics["auc"] > 0.9
+
+
+@pytest.mark.parametrize(
+    "option", [{"learning_rate": 0.05}, {"negatives": 4}, {"epochs": 3}, {"adversarial": 0.0}], ids=str
+)
+def test_auto_trains_points_with_the_options_given_and_records_what_ran(option, usual_points):
+    updates = []
+    embedding = gdbembed.train(usual_points.graph, dim=2, suggestions=0, progress=updates.append, **option)
+    record = embedding.record
+    assert embedding.model == usual_points.model and record.init == "dnml"
+    assert not np.array_equal(embedding.values["point"], usual_points.values["point"])
+    assert record.hyperparameters.learning_rate == option.get("learning_rate", embedding.model.learning_rate)
+    assert [update.done for update in updates if update.stage == "Refitting"][-1] == record.epochs
+    assert record.epochs == option.get("epochs", len(record.curve))
+
+
+@pytest.fixture(scope="module")
+def usual_points():
+    return gdbembed.train(communities(80).undirected(), dim=2, suggestions=0)
+
+
+@pytest.mark.parametrize("directed", [True, False])
+def test_the_points_that_training_begins_from_have_met_no_test_edge(directed):
+    selection = gdbembed.select(graph_of(community_edges(100), directed=directed), spaces=["euclidean"], dims=[2])
+    assert edge_set(selection.best.split.training) == edge_set(selection.trials.spaces.graph)
+
+
+def test_larger_points_are_dropped_once_two_have_gained_nothing_and_the_winner_is_the_same():
+    graph = communities(80).undirected()
+    quick, full = (
+        gdbembed.select(graph, spaces=["euclidean"], dims=[4, 5, 6, 7, 8], drop=drop) for drop in (True, False)
+    )
+    assert [c.model.dim for c in quick.candidates if c.dropped] == [7, 8] and quick.chosen.model == full.chosen.model
+    assert not any(c.dropped for c in full.candidates) and quick.summary(False)["candidates"][-1]["code_length"] is None
+
+
+def test_smaller_boxes_are_dropped_after_one_that_predicts_worse():
+    candidates = gdbembed.select(communities(1500, reach=12), spaces=["gumbel-box"], dims=[1, 2, 3, 32]).candidates
+    assert [(c.model.dim, c.dropped) for c in candidates] == [(32, False), (3, False), (2, True), (1, True)]

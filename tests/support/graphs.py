@@ -50,3 +50,11 @@ def typed(edges):
 def in_small_blocks(patch, size=7):
     spans = spill.spans
     patch.setattr(spill, "spans", lambda count, most=None: spans(count, size))
+
+
+def noise(nodes, degree=4):
+    """Random edges, which no init can guess: a model that holds them has learned them."""
+    return Graph.from_edges(*np.random.default_rng(0).integers(nodes, size=(2, degree * nodes)))
+
+
+UNTRAINED = {"epochs": 1, "learning_rate": 1e-9}  # settings that leave a model at its init

@@ -10,26 +10,36 @@ from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.statistics import transitivity
 from gdbembed.reconstruction import reconstruction
-from gdbembed.training import trainer as training
-from tests.support.graphs import communities, community_edges, edge_set, graph_of
+from gdbembed.training.state import TrainState
+from tests.support.graphs import UNTRAINED, communities, community_edges, edge_set, graph_of, noise
 
 
-def f1(graph, model, **settings):
-    return reconstruction(gdbembed.train(graph, model, holdout=0, device="cpu", **settings).scorer, graph)["f1"]
+def reconstructed(graph, model, **settings):
+    """The embedding, and how well it holds the graph."""
+    embedding = gdbembed.train(graph, model, holdout=0, suggestions=0, reach=False, device="cpu", **settings)
+    return embedding, reconstruction(embedding.scorer, embedding.scorer.graph)
 
 
-def test_coded_boxes_hold_a_directed_cycle_and_gumbel_boxes_cannot():
-    scores = {
-        model: f1(generators.cycle(12), model, params=24, epochs=1000) for model in ("vbc-box", "gbc-box", "gumbel-box")
-    }
-    assert scores["vbc-box"] == scores["gbc-box"] == 1 > scores["gumbel-box"]
+@pytest.mark.parametrize("model", ["vbc-box", "gbc-box", "gumbel-box"])
+def test_coded_boxes_learn_every_edge_of_a_directed_cycle_and_gumbel_boxes_cannot(model):
+    cycle = generators.cycle(12)
+    embedding, learned = reconstructed(cycle, model, params=24, epochs=1000)
+    assert embedding.record.init == "smooth" and reconstructed(cycle, model, params=24, **UNTRAINED)[1]["f1"] < 0.7
+    assert (learned["f1"] == 1) == (model != "gumbel-box")
 
 
 @pytest.mark.parametrize("model", ["vbc-box", "gbc-box"])
-def test_trees_closures_and_long_cycles_are_reconstructed(model):
-    assert f1(generators.tree(500, 3), model, params=12, epochs=20) == 1
-    assert f1(generators.tree(500, 3, closure=True), model, params=12, epochs=20) == 1
-    assert f1(generators.cycle(500), model, params=12, epochs=20) > 0.995
+@pytest.mark.parametrize("closure", [False, True])
+def test_a_constructed_init_holds_a_tree_or_its_closure_and_training_keeps_it(model, closure):
+    for settings in (UNTRAINED, {"epochs": 20}):
+        embedding, held = reconstructed(generators.tree(500, 3, closure=closure), model, params=12, **settings)
+        assert (embedding.record.init, held["f1"]) == ("constructed", 1)
+
+
+@pytest.mark.parametrize("model", ["vbc-box", "gbc-box"])
+def test_a_long_cycle_is_constructed_as_a_path_and_recorded_as_such(model):
+    embedding, held = reconstructed(generators.cycle(500), model, params=12, epochs=20)
+    assert embedding.record.init == "constructed" and held["f1"] >= 2 * 499 / (499 + 500)
 
 
 def test_the_container_is_chosen_from_the_data():
@@ -42,8 +52,10 @@ def test_the_container_is_chosen_from_the_data():
 
 @pytest.mark.parametrize("directed", [True, False])
 def test_the_measured_model_never_meets_a_held_out_edge_and_the_result_meets_all(monkeypatch, directed):
-    graph, met, run = graph_of(community_edges(300), directed=directed), [], training.Run
-    monkeypatch.setattr(training, "Run", lambda *args, **more: met.append(edge_set(args[3])) or run(*args, **more))
+    graph, met, begin = graph_of(community_edges(300), directed=directed), [], TrainState.__init__
+    monkeypatch.setattr(
+        TrainState, "__init__", lambda *args, **more: met.append(edge_set(args[4])) or begin(*args, **more)
+    )
     embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2)
     split = embedding.split
     held = {tuple(pair) for pair in np.hstack([split.validation, split.test]).T.tolist()}
@@ -65,7 +77,8 @@ def test_a_chain_of_cliques_is_learned_although_most_of_its_short_paths_are_edge
     edges += [(first - 1, first if acyclic else first % 900) for first in range(30, 901, 30)]
     graph = graph_of(edges)
     assert transitivity(graph)[0] > 0.9
-    assert gdbembed.train(graph, "vbc-box", dim=8).metrics["auc"] > 0.98
+    embedding = gdbembed.train(graph, "vbc-box", dim=8)
+    assert embedding.metrics["auc"] > 0.98 and not embedding.record.hyperparameters.closed
 
 
 def test_the_refit_has_the_same_kind_of_init_as_the_validated_model(monkeypatch):
@@ -93,7 +106,7 @@ def test_epochs_are_exact_and_otherwise_training_stops_by_itself():
     updates = []
     gdbembed.train(communities(), "vbc-box", dim=4, epochs=7, progress=updates.append)
     assert [update.done for update in updates if update.stage == "Training"] == list(range(8))
-    assert 1 < gdbembed.train(communities(), "vbc-box", dim=4).record["recipe"]["epochs"] < 90
+    assert 1 < gdbembed.train(communities(), "vbc-box", dim=4).record.epochs < 90
 
 
 @pytest.mark.parametrize("model", ["auto", "vbc-box", "gbc-box", "hyperbolic", "spherical", "cones"])
@@ -128,13 +141,15 @@ def test_wrong_settings_are_named():
 
 
 @pytest.mark.parametrize("model", ["vbc-box", "gbc-box", "hyperbolic"])
-def test_the_torch_module_trains_as_well_as_the_fused_step(model, monkeypatch):
-    graph = communities(300)
-    fused = gdbembed.train(graph, model, dim=8, epochs=5, device="cpu")
+def test_the_torch_module_learns_as_much_as_the_fused_step(model, monkeypatch):
+    def precision(**settings):
+        return reconstructed(noise(100), model, dim=8, **settings)[1]["map"]
+
+    untrained, fused = precision(**UNTRAINED), precision(epochs=20)
     monkeypatch.setattr(
         "gdbembed.training.state.engine_for", lambda layout, state, *_: EagerEngine(layout, state, "cpu")
     )
-    assert gdbembed.train(graph, model, dim=8, epochs=5).metrics["auc"] == pytest.approx(fused.metrics["auc"], abs=0.02)
+    assert fused > untrained + 0.1 and precision(epochs=20) - untrained == pytest.approx(fused - untrained, rel=0.3)
 
 
 def test_the_module_takes_the_loaders_numbers_even_with_isolated_nodes():

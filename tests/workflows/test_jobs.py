@@ -1,0 +1,54 @@
+"""Stored settings, and what `refresh` does after a far drift."""
+
+from dataclasses import replace
+
+import numpy as np
+
+import gdbembed
+from gdbembed import generators, models
+from gdbembed.sampling.split import TimeSplitter
+from gdbembed.settings import Settings
+from gdbembed.training.job import Job
+from gdbembed.workflows.pipeline import train_model
+from tests.support.databases import EDGES, flags
+from tests.support.graphs import community_edges, graph_of
+
+
+def test_stored_settings_fill_in_those_not_given_until_a_reset(duckdb_store, cli):
+    at = duckdb_store.address
+
+    def settings_after(*options):
+        cli("train", at, *options)
+        return {key: cli("status", at)["settings"][key] for key in ("model", "dim", "epochs", "negatives")}
+
+    cli("train", at, *flags(duckdb_store.load(EDGES)), "--model", "vector", "--dim", 3, "--epochs", 2, "--negatives", 8)
+    assert settings_after("--epochs", 3) == {"model": "vector", "dim": 3, "epochs": 3, "negatives": 8}
+    assert settings_after("--model", "box") == {"model": "box", "dim": None, "epochs": 3, "negatives": 8}
+    assert settings_after("--reset", "--model", "box") == {"model": "box", "dim": None, "epochs": None, "negatives": 32}
+
+
+def test_after_a_far_drift_a_better_model_is_advised_until_the_next_train(duckdb_store, cli):
+    at, options = duckdb_store.address, duckdb_store.load(community_edges(100))
+    cli("train", at, *flags(options), "--undirected", "--model", "spherical", "--dim", 2, "--no-suggestions")
+    tree_like = generators.latent(300, -1, 5.5, 7, dim=2)
+    duckdb_store.load(list(zip(tree_like.sources.tolist(), tree_like.indices.tolist())))
+    result = cli("refresh", at, "--force")
+    assert (result["model"]["name"], result["change"]["start"]) == ("spherical", "cold")
+    assert result["advice"] == "hyperbolic would now predict better: run `gdbembed train --model hyperbolic`"
+    assert cli("refresh", at, "--force")["advice"] in cli("status", at, text=True)
+    assert cli("status", at)["init"] == "dnml"
+    assert "advice" not in cli("train", at, "--model", "hyperbolic", "--dim", 2)
+
+
+def test_a_job_measures_on_the_split_of_its_splitter():
+    edges = community_edges(300)
+    time = np.random.default_rng(0).permutation(len(edges))
+    job = Job.create(graph_of(edges, time=time), Settings(epochs=2))
+    embedding = train_model(replace(job, splitter=TimeSplitter(0.2)), models.create("vbc-box", 4))
+    latest = {edge for edge, at in zip(edges, time) if at >= 0.9 * (len(edges) - 1)}
+    assert set(map(tuple, embedding.split.test.T.tolist())) == latest and embedding.metrics["auc"] > 0.8
+
+
+def test_inspect_counts_the_edges_of_each_relation():
+    graph = gdbembed.Graph.from_edges([1, 1, 1, 2], [2, 2, 2, 3], rel=list("aaba"), time=[1, 2, 2, 2])
+    assert [(row["rel"], row["edges"]) for row in gdbembed.inspect(graph)["edge_sets"]] == [("a", 2), ("b", 1)]
