@@ -1,39 +1,29 @@
-"""A trained embedding: what it answers in Python, and the form in which it is stored."""
+"""A trained embedding, and what it answers in Python."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-import msgspec
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from gdbembed import models, node_columns
+from gdbembed import node_columns
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.nodes import Nodes, key_array
+from gdbembed.graph.nodes import Nodes
 from gdbembed.models.core.base import Model
 from gdbembed.models.core.probability import probability
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime import spill
-from gdbembed.runtime.errors import InputError
-from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_pairs, unpack_rows
+from gdbembed.runtime.errors import InputError, listing
+from gdbembed.runtime.lists import pack_rows, unpack_pairs
 from gdbembed.settings import Settings
-from gdbembed.storage.database import Version
-from gdbembed.storage.stored_queries import Row
 
 if TYPE_CHECKING:
     from gdbembed.engines.scorer import Scorer
     from gdbembed.models.core.module import EnergyModule
     from gdbembed.sampling.split import Split
-
-
-def graph_columns(graph: Graph) -> dict[str, pa.Array]:
-    """A graph as the columns of a stored version."""
-    types = graph.nodes.type_names(np.arange(graph.num_nodes))
-    return {"node": graph.keys, "type": types, "targets": pack(graph.indptr, graph.indices)}
 
 
 @dataclass(eq=False, repr=False)
@@ -70,6 +60,10 @@ class Embedding:
 
         The rest have no edge. `values` has their parameters by name, a row for each in order; without it they are NaN.
         """
+        if nodes.types != self.graph.nodes.types:
+            raise InputError(
+                f"The embedding's node types are {listing(self.graph.nodes.types)}, not {listing(nodes.types)}."
+            )
         origin = self.graph.nodes.numbers_of(nodes)
         moved = dict(self.values)
         for name in Layout(self.model).fields:
@@ -86,7 +80,7 @@ class Embedding:
         if "test" not in self.columns:
             return None
         validation, test = (unpack_pairs(self.columns[name]) for name in ("validation", "test"))
-        return Split(self._present, self._present.without(*np.hstack([validation, test])), validation, test)
+        return Split(self.present, self.present.without(*np.hstack([validation, test])), validation, test)
 
     @property
     def directed(self) -> bool:
@@ -100,10 +94,10 @@ class Embedding:
 
         layout = Layout(self.model)
         engine = engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
-        return Scorer(engine, self.flipped, self._present)
+        return Scorer(engine, self.flipped, self.present)
 
     @cached_property
-    def _present(self) -> Graph:
+    def present(self) -> Graph:
         """The edges that count as present, and the types that pairs may join."""
         graph = self.graph if self.directed else self.graph.undirected()
         return graph.joining_all() if self.settings.target == "reach" else graph
@@ -131,18 +125,18 @@ class Embedding:
     ) -> np.ndarray:
         """The chance that each pair is an edge: 0 between types that no edge joins, NaN for a node that had no edge."""
         pairs, energy = self._pairs(src, dst, src_type, dst_type)
-        possible = self._present.joined[tuple(self.graph.nodes.type_ids[pairs])]
+        possible = self.present.joined[tuple(self.graph.nodes.type_ids[pairs])]
         return probability(self.calibration, energy) * possible
 
-    def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[Row]:
+    def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[dict[str, Any]]:
         """The k likeliest absent edges from a node, best first."""
         return self._top(self.scorer, node, k, node_type)
 
-    def predecessors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[Row]:
+    def predecessors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[dict[str, Any]]:
         """The k likeliest absent edges into a node, best first."""
         return self._top(self._incoming_scorer, node, k, node_type)
 
-    def _top(self, scorer: "Scorer", node: Any, k: int, node_type: str | None) -> list[Row]:
+    def _top(self, scorer: "Scorer", node: Any, k: int, node_type: str | None) -> list[dict[str, Any]]:
         (number,) = self.graph.nodes.find([node], node_type)
         if number < 0 or k < 1:
             raise InputError(f"No node {node!r} in the embedding." if number < 0 else f"k must be at least 1, not {k}.")
@@ -162,7 +156,8 @@ class Embedding:
         whole = self.with_nodes(self.all_nodes) if self.all_nodes and self.all_nodes is not self.graph.nodes else self
         return EnergyModule(self.model, whole.values, self.flipped)
 
-    def _arrays(self) -> dict[str, pa.Array]:
+    def vector_columns(self) -> dict[str, pa.Array]:
+        """The parameters of each node, with hard codes as bytes."""
         hard = [f.name for f in self.model.fields() if f.binary and not self.settings.soft_codes]
         vectors = {f.name: self.values[f.name] for f in self.model.fields()}
         mapped = self.graph.mapped or any(map(spill.is_mapped, vectors.values()))
@@ -174,59 +169,4 @@ class Embedding:
         """A row for each node: `node`, `type` if the graph has types, and the model's vectors."""
         shape = self.graph.num_nodes, self.model.width
         fillers = {name: pack_rows(np.full(shape, value), np.uint8) for name, value in self.model.fillers().items()}
-        return pa.table(self._identity(np.arange(self.graph.num_nodes)) | self._arrays() | fillers)
-
-    def to_version(self) -> Version:
-        graph, types = self.graph, self.graph.nodes.types
-        learned = {
-            p.name: np.asarray(self.values[p.name]).tolist() for p in (*self.model.shared(), *self.model.scalars())
-        }
-        constants = {name: float(np.float32(value)) for name, value in self.model.constants().items()}
-        manifest = {
-            "source": graph.source,
-            "settings": asdict(self.settings),
-            "model": self.model.describe(),
-            "params_per_node": self.model.params_per_node,
-            "curvature": self.model.curvature(self.values),
-            "flipped": self.flipped,
-            "directed": self.directed,
-            "constants": constants | learned | self.calibration,
-            "types": list(types),
-            "ambiguous": bool(types) and len(pc.unique(graph.keys)) < graph.num_nodes,
-            "columns": sorted(self.columns),
-            "joined": [[types[a], types[b]] for a, b in np.argwhere(self._present.joined)] if types else [],
-            "graph": {
-                "nodes": graph.num_nodes,
-                "edges": graph.num_edges,
-                "fingerprint": graph.fingerprint,
-                **graph.ignored,
-            },
-            **asdict(self.record),
-        }
-        return Version(manifest, pa.table(graph_columns(graph) | self._arrays() | self.columns))
-
-    @staticmethod
-    def from_version(version: Version) -> "Embedding":
-        manifest, table = version.manifest, version.nodes
-        model, constants, types = models.create(**manifest["model"]), manifest["constants"], tuple(manifest["types"])
-        columns = {name: table[name].combine_chunks() for name in table.column_names}
-        type_of = columns.pop("type")
-        sizes = [len(table)] if not types else np.bincount(pc.index_in(type_of, pa.array(types)), minlength=len(types))
-        nodes = Nodes(key_array(columns.pop("node")), np.append(0, np.cumsum(sizes)), types)
-        ignored = {
-            name: count for name, count in manifest["graph"].items() if name not in ("nodes", "edges", "fingerprint")
-        }
-        graph = Graph(
-            nodes,
-            *unpack(columns.pop("targets")),
-            not manifest["source"].get("undirected"),
-            ignored,
-            manifest["source"],
-        )
-        values = {f.name: unpack_rows(columns.pop(f.name)).astype(np.float32, copy=False) for f in model.fields()}
-        values |= {p.name: constants[p.name] for p in (*model.shared(), *model.scalars())}
-        fitted = {
-            name: value for name, value in constants.items() if name not in values and name not in model.constants()
-        }
-        record = msgspec.convert(manifest, TrainingRecord, strict=False)
-        return Embedding(model, graph, values, fitted, Settings(**manifest["settings"]), record, columns)
+        return pa.table(self._identity(np.arange(self.graph.num_nodes)) | self.vector_columns() | fillers)

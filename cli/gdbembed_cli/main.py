@@ -10,7 +10,7 @@ from typer import Argument, Option
 import gdbembed
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.ranks import launched
-from gdbembed.storage.stored_queries import NAME
+from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
 from gdbembed_cli import display, options, progress
 from gdbembed_cli.app import command, start
@@ -22,7 +22,7 @@ Output = Annotated[Path, Option("-o", "--output", help="The file to write.", dir
 
 
 def answer(place: Place, **document: Any) -> Document:
-    return {"directed": place.db.published(place.name)["directed"], **document}
+    return {"directed": place.db.current(place.name).directed, **document}
 
 
 @command(display.demo)
@@ -67,7 +67,7 @@ def import_(
     table = read_edges(file, src, dst, header=header, delimiter=delimiter, encoding=encoding)
     with options.place(db, NAME, database, wait).db as opened:
         types: Options = {"src_type": src_type, "dst_type": dst_type, "same_type": same_type}
-        if opened.language == "sql" and any(types.values()):
+        if opened.connector.language == "sql" and any(types.values()):
             raise InputError("A DuckDB table holds no types. Give --src-type and --dst-type, or --same-type, to train.")
         source = opened.import_edges(table, edges, append=append, replace=replace, **types)
     null_ends = len(table) - len(table.drop_null())
@@ -200,7 +200,7 @@ def suggest(
 ) -> Document:
     """List the stored best guesses at missing edges, of one node or of the whole graph."""
     found = answer(place, results=place.db.suggest(node, k, place.name, node_type=node_type))
-    stored = place.db.published(place.name)["settings"]["suggestions"]
+    stored = place.db.current(place.name).settings.suggestions
     if node is not None and k > stored:
         found["note"] = (
             f"Only {stored} are stored for each node. `predict` lists more, or train with --suggestions-per-node."
@@ -220,7 +220,7 @@ def reaches(place: Place, src: Src, dst: Dst, src_type: SrcType = None, dst_type
     types = {"src_type": src_type, "dst_type": dst_type}
     found = {
         "reaches": place.db.reaches(src, dst, place.name, **types),
-        "published": place.db.published(place.name)["published"],
+        "published": place.db.current(place.name).published,
     }
     return found | {"path": place.db.live_path(src, dst, place.name, **types)}
 
@@ -268,7 +268,7 @@ def queries(
 ) -> Document:
     """Print the SQL or Cypher behind each question, ready to paste."""
     return {
-        "language": place.db.language,
+        "language": place.db.connector.language,
         "queries": place.db.queries([query] if query else [], place.name, subquery=subquery),
     }
 
@@ -317,7 +317,7 @@ def report(place: Place, output: Output) -> Document:
 def drop(place: Place, yes: Annotated[bool, Option("--yes", "-y", help="Do not ask.")] = False) -> Document:
     """Remove one embedding and its versions. The graph and other embeddings stay."""
     if not yes:
-        place.db.published(place.name)
+        place.db.current(place.name)
         if not sys.stdin.isatty():
             raise InputError(f"Give --yes to remove {place.name!r} with nobody there to confirm.")
         typer.confirm(f"Remove {place.name!r} and its versions?", abort=True, err=True)

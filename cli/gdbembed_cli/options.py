@@ -6,7 +6,7 @@ from typer import Argument, Option
 
 from gdbembed.models import NAMES
 from gdbembed.storage.database import Database, connect
-from gdbembed.storage.stored_queries import NAME
+from gdbembed.storage.queries import NAME
 
 Text = str | None
 

@@ -1,4 +1,4 @@
-"""A DuckDB file as a `Database`. The file is open only for the length of each call."""
+"""A DuckDB file as a `Connector`. The file is open only for the length of each call."""
 
 import os
 from collections.abc import Iterator, Mapping
@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING, Any
 import duckdb
 from duckdb import DuckDBPyConnection
 
+from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import GdbembedError, InputError, MissingError, listing
-from gdbembed.storage.database import Database, Previous, Source, Version
-from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS
-from gdbembed.storage.stored_queries import Manifest, Row
+from gdbembed.storage.connector import Connector, ImportMode, Previous
+from gdbembed.storage.manifest import Manifest, Version
+from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS, Row
 from gdbembed.storage.wrapping import wrap
 from gdbembed_duckdb import keys, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
@@ -24,6 +25,7 @@ from gdbembed_duckdb.catalog import (
     literal,
 )
 from gdbembed_duckdb.opening import file_path, open_file
+from gdbembed_duckdb.source import DuckDBSource
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -33,13 +35,12 @@ if TYPE_CHECKING:
 USER_ERRORS = (duckdb.BinderException, duckdb.CatalogException, duckdb.ConversionException, duckdb.ParserException)
 
 
-class DuckDB(Database):
+class DuckDB(Connector[DuckDBSource]):
     language = "sql"
-    graph_options = ("edges", "src", "dst", "query", "nodes", "key", "label", "src_type", "dst_type", "same_type")
+    source_type = DuckDBSource
 
     def __init__(self, target: Any, *, database: str | None = None, wait: float = 15) -> None:
         """`wait` is how many seconds to wait for another process to release the file."""
-        super().__init__()
         if database is not None:
             raise InputError("--database is for Neo4j. A DuckDB file is one database.")
         self._given = target if isinstance(target, DuckDBPyConnection) else None
@@ -77,56 +78,54 @@ class DuckDB(Database):
             if connection and not self._given:
                 connection.close()
 
-    def _resolve(self, options: Source, stored: Source | None) -> Source:
+    def resolve(self, options: GraphOptions, stored: DuckDBSource | None) -> DuckDBSource:
         with self._open() as connection:
             source = resolving.resolve(connection, options)
             if not (self._given and _is_read_only(connection)):  # from which nothing will be published
                 resolving.check_lasting(connection, source)
-            resolving.check_types(connection, source, stored)
+            resolving.check_types(connection, source, is_stored=stored is not None)
             return source
 
-    def _scanning(self, source: Source) -> AbstractContextManager[DuckDBPyConnection]:
+    def _scanning(self, source: DuckDBSource) -> AbstractContextManager[DuckDBPyConnection]:
         """A connection for passes over the edges. A plain table needs little memory, so DuckDB is kept from caching it."""
         with self._open() as connection:
-            plain = (
-                "edges" in source and "nodes" not in source and find_table(connection, source["edges"]).kind == "TABLE"
-            )
+            plain = source.edges and not source.nodes and find_table(connection, source.edges).kind == "TABLE"
             (threads,) = connection.execute("SELECT current_setting('threads')").fetchall()[0]
         return self._open(config={"memory_limit": f"{128 + 64 * threads}MiB"} if plain else None)
 
-    def _read(self, source: Source) -> "Graph":
+    def read(self, source: DuckDBSource) -> "Graph":
         with self._scanning(source) as connection:
             return reading.read(connection, source)
 
-    def size(self, source: Source) -> tuple[int, int]:
+    def size(self, source: DuckDBSource) -> tuple[int, int]:
         with self._scanning(source) as connection:
             return reading.size(connection, source)
 
-    def _surely_same(self, source: Source) -> bool:
+    def is_surely_unchanged(self, source: DuckDBSource) -> bool:
         with self._open() as connection:
-            return bool(reading.checksum(connection, source) == source["checksum"])
+            return bool(reading.checksum(connection, source) == source.checksum)
 
-    def _manifests(self) -> dict[str, str]:
+    def manifests(self) -> dict[str, str]:
         with self._open() as connection:
             names = [
                 str(entry.owner) for entry in entries(connection) if entry.here and entry.name == f"{entry.owner}_meta"
             ]
             return {name: text for name in names if (text := storing.manifest_text(connection, name))}
 
-    def _load(self, name: str, previous: bool) -> Version | None:
+    def load(self, name: str, previous: bool) -> Version[DuckDBSource] | None:
         with self._open() as connection:
             return storing.load(connection, name, "previous" if previous else "current")
 
-    def _damage(self, name: str, manifest: Manifest) -> str | None:
+    def damage(self, name: str, manifest: Manifest[DuckDBSource]) -> str | None:
         with self._open() as connection:
             present = {entry.name for entry in storing.owned(connection, name, macros=True)}
             wanted = [check_name(name), *(f"{name}_{suffix}" for suffix in ("store", "nodes", "edges", *QUERIES))]
             if missing := [found for found in wanted if found not in present]:
                 return f"{listing(missing)} went missing"
             (rows,) = connection.execute(f"SELECT count(*) FROM {name}_store WHERE id >= 0").fetchall()[0]
-        return None if rows == manifest["graph"]["nodes"] else f"rows of {name}_store went missing"
+        return None if rows == manifest.graph.nodes else f"rows of {name}_store went missing"
 
-    def _check_writable(self, name: str, source: Source) -> None:
+    def check_writable(self, name: str, source: DuckDBSource) -> None:
         with self._open() as connection:
             storing.check_names(connection, name)
             if _is_read_only(connection) if self._given else not os.access(self._path, os.W_OK):
@@ -140,11 +139,13 @@ class DuckDB(Database):
                 ) from error
             resolving.check_lasting(connection, source)
 
-    def _write(self, name: str, version: Version, replaces: Manifest | None, previous: Previous) -> None:
+    def write(
+        self, name: str, version: Version[DuckDBSource], replaces: Manifest[DuckDBSource] | None, previous: Previous
+    ) -> None:
         with self._open(write=True) as connection:
             storing.write(connection, name, version, replaces, previous)
 
-    def _drop(self, name: str) -> bool:
+    def drop(self, name: str) -> bool:
         with self._open(write=True) as connection:
             storing.remove(connection, ours := storing.owned(connection, name, macros=True))
         return bool(ours)
@@ -160,47 +161,47 @@ class DuckDB(Database):
             result = connection.execute(query)
             return [dict(zip((column[0] for column in result.description), row)) for row in result.fetchall()]
 
-    def _ask(self, name: str, manifest: Manifest, query: str, arguments: Mapping[str, Any]) -> list[Row]:
+    def ask(self, name: str, manifest: Manifest[DuckDBSource], query: str, arguments: Mapping[str, Any]) -> list[Row]:
         return self._rows(self._call(name, query, {argument: literal(value) for argument, value in arguments.items()}))
 
-    def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str:
+    def query_text(self, name: str, manifest: Manifest[DuckDBSource], query: str, subquery: bool) -> str:
         arguments = list(QUERIES[query].arguments)
-        arguments += [TYPE_ARGUMENTS[end] for end in arguments if end in TYPE_ARGUMENTS and manifest["types"]]
+        arguments += [TYPE_ARGUMENTS[end] for end in arguments if end in TYPE_ARGUMENTS and manifest.types]
         call = self._call(name, query, {argument: f"${argument}" for argument in arguments})
         return wrap(f"({call})" if subquery else f"{call};")
 
-    def _types_of(self, name: str, manifest: Manifest, key: Any) -> list[str | None]:
-        wanted = keys.from_argument(literal(key), manifest["source"])
+    def types_of(self, name: str, manifest: Manifest[DuckDBSource], key: Any) -> list[str | None]:
+        wanted = keys.from_argument(literal(key), manifest.source)
         found = self._rows(f"SELECT type FROM {name}_store WHERE node = {wanted} ORDER BY id ASC")
         return [row["type"] for row in found]
 
-    def _keys_near(self, name: str, manifest: Manifest, key: Any) -> list[Any]:
+    def keys_near(self, name: str, manifest: Manifest[DuckDBSource], key: Any) -> list[Any]:
         likeness = f"jaro_winkler_similarity(lower(node::VARCHAR), lower({literal(str(key))}))"
-        there = f"SELECT unnest([src, dst]) FROM ({reading.live_edges(manifest['source'])})"
+        there = f"SELECT unnest([src, dst]) FROM ({reading.live_edges(manifest.source)})"
         near = f"SELECT node::VARCHAR AS key FROM {name}_store WHERE node IN ({there}) ORDER BY {likeness} DESC, id ASC LIMIT 5"
         with suppress(InputError):  # the edges are gone
             return [row["key"] for row in self._rows(near)]
         return []
 
-    def _as_read(self, source: Source, key: Any) -> Any:
+    def key_as_read(self, source: DuckDBSource, key: Any) -> Any:
         wanted = keys.from_argument(literal(key), source)
         spelt = (
             f"(SELECT spelt FROM ({reading.spellings(source)}) WHERE key = {wanted})"
-            if source.get("collation")
+            if source.collation
             else f"({wanted})"
         )
         return self._rows(f"SELECT {keys.carried(spelt, source)} AS key")[0]["key"]
 
-    def _own_keys(self, keys: "pa.ChunkedArray", manifest: Manifest) -> "pa.ChunkedArray":
+    def keys_as_stored(self, source: DuckDBSource, keys: "pa.ChunkedArray") -> "pa.ChunkedArray":
         import pyarrow as pa
 
-        kind = manifest["source"]["key_type"]
+        kind = source.key_type
         if "HUGEINT" in kind:
             return keys  # Parquet has no type that holds them all
         with duckdb.connect(config={"arrow_lossless_conversion": kind == "UUID"}) as connection:
             return connection.from_arrow(pa.table({"k": keys})).project(f"CAST(k AS {kind})").to_arrow_table()[0]
 
-    def _import(self, edges: "pa.Table", into: str | None, mode: str, types: Source) -> Source:
+    def import_edges(self, edges: "pa.Table", into: str | None, mode: ImportMode, types: GraphOptions) -> GraphOptions:
         from gdbembed_duckdb.importing import load_edges
 
         with self._open(write=True, create=True) as connection:

@@ -10,10 +10,11 @@ whether it can, each time that it is bound.
 
 from collections.abc import Iterator, Mapping, Sequence
 
+from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS
-from gdbembed.storage.stored_queries import Manifest
 from gdbembed_duckdb import reading
 from gdbembed_duckdb.catalog import MARK, TABLES, check_name, failure, literal, quote
+from gdbembed_duckdb.source import DuckDBSource
 
 
 def failing(error: str, columns: Mapping[str, str]) -> str:
@@ -22,10 +23,12 @@ def failing(error: str, columns: Mapping[str, str]) -> str:
 
 
 class Frame:
-    def __init__(self, name: str, manifest: Manifest, tables: Sequence[str]) -> None:
+    def __init__(self, name: str, manifest: Manifest[DuckDBSource], tables: Sequence[str]) -> None:
         """`tables` are the names of the user's objects that the graph reads."""
-        self.name, self.source, self.tables = name, manifest["source"], tables
-        self.check = f"{quote(check_name(name))}({literal(manifest['id'])})"
+        self.name = name
+        self.source = manifest.source
+        self.tables = tables
+        self.check = f"{quote(check_name(name))}({literal(manifest.id)})"
 
     def statements(self, bodies: Mapping[str, str]) -> Iterator[str]:
         """Those that create the views and macros. A body reads the graph as `gdbembed_edges` and `gdbembed_listed`."""
@@ -53,10 +56,10 @@ class Frame:
 
     def _live(self) -> dict[str, tuple[str, dict[str, str]]]:
         """The views of the user's graph: each one's query, and the types of its columns."""
-        key = self.source["key_type"]
+        key = self.source.key_type
         columns = {"src": key, "dst": key, "src_type": "VARCHAR", "dst_type": "VARCHAR"}
         live = {"edges": (reading.live_edges(self.source), columns)}
-        if "nodes" in self.source:
+        if self.source.nodes:
             live["listed"] = reading.node_select(self.source), {"key": key, "type": "VARCHAR"}
         return live
 
@@ -69,7 +72,7 @@ class Frame:
         def is_missing(query: str) -> str:
             return f"starts_with(json_serialize_plan({literal(f'DESCRIBE {query}')}), '{{\"error\":true')"
 
-        what = repr(self.source["edges"]) if "edges" in self.source else "its query"
+        what = repr(self.source.edges) if self.source.edges else "its query"
         gone = failure(
             f"The graph of {self.name!r} cannot be read from {what}. If that was renamed or altered, run `gdbembed train` "
             "with its new graph options. If the embedding is in an attached database, USE that first."

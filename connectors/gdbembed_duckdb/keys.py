@@ -6,8 +6,8 @@ import uuid
 from duckdb import DuckDBPyConnection
 
 from gdbembed.runtime.errors import InputError, listing
-from gdbembed.storage.database import Source
 from gdbembed_duckdb.catalog import INTEGERS, failure, literal, quote
+from gdbembed_duckdb.source import DuckDBSource
 
 WIDE_INTEGERS = {"HUGEINT", "UHUGEINT", "UBIGINT"}
 FLOATS = {"FLOAT", "DOUBLE"}
@@ -42,21 +42,21 @@ def common_collation(connection: DuckDBPyConnection, selects: list[str]) -> str 
     return found.pop() if found else None
 
 
-def compared(value: str, source: Source) -> str:
+def compared(value: str, source: DuckDBSource) -> str:
     """A key with its collation spelt out, so that the setting `default_collation` does not decide."""
-    if source["key_type"] != "VARCHAR":
+    if source.key_type != "VARCHAR":
         return value
-    return f"({value}) COLLATE {'.'.join(map(quote, (source.get('collation') or 'binary').split('.')))}"
+    return f"({value}) COLLATE {'.'.join(map(quote, (source.collation or 'binary').split('.')))}"
 
 
-def plain(value: str, source: Source) -> str:
+def plain(value: str, source: DuckDBSource) -> str:
     """A key for a result, which the user can compare with a column of any collation if the keys have none."""
-    return f"decode(encode({value}))" if source["key_type"] == "VARCHAR" and not source.get("collation") else value
+    return f"decode(encode({value}))" if source.key_type == "VARCHAR" and not source.collation else value
 
 
-def from_column(column: str, source: Source) -> str:
+def from_column(column: str, source: DuckDBSource) -> str:
     """A column's values as keys. One that the keys' type cannot hold is an error, and NaN is no key."""
-    kind, value = source["key_type"], quote(column)
+    kind, value = source.key_type, quote(column)
     key = f"CAST({value} AS {kind})"
     if kind == "VARCHAR":
         return compared(key, source)
@@ -70,9 +70,9 @@ def from_column(column: str, source: Source) -> str:
     return f"nullif({key}, 'nan') + 0" if kind in FLOATS else key  # adding zero turns −0 into 0
 
 
-def from_argument(argument: str, source: Source) -> str:
+def from_argument(argument: str, source: DuckDBSource) -> str:
     """An argument as a key, or NULL if it can be none. 7.5 is not rounded to a key, nor 2^53 + 1 to 2^53."""
-    kind = source["key_type"]
+    kind = source.key_type
     key, number = f"try_cast({argument} AS {kind})", f"try_cast({argument} AS DOUBLE)"
     if kind in FLOATS:
         exact = f"try_cast({argument} AS HUGEINT) IS NOT DISTINCT FROM try_cast({key} AS HUGEINT)"
@@ -84,10 +84,10 @@ def from_argument(argument: str, source: Source) -> str:
     )
 
 
-def carried(key: str, source: Source) -> str:
+def carried(key: str, source: DuckDBSource) -> str:
     """A key as it travels: int64 or text. Every key type converts to that and back without loss."""
-    if source["key_type"] == "TIMESTAMP WITH TIME ZONE":  # as text it would follow the session's time zone
+    if source.key_type == "TIMESTAMP WITH TIME ZONE":  # as text it would follow the session's time zone
         return f"make_timestamp(epoch_us({key}))::VARCHAR || '+00'"
-    if source.get("collation"):
+    if source.collation:
         return f"decode(encode({key}))"
-    return f"{key}::{'BIGINT' if source['key_type'] in INTEGERS else 'VARCHAR'}"
+    return f"{key}::{'BIGINT' if source.key_type in INTEGERS else 'VARCHAR'}"

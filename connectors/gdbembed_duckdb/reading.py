@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 
 from duckdb import DuckDBPyConnection
 
-from gdbembed.storage.database import Source
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import literal, quote
+from gdbembed_duckdb.source import DuckDBSource
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -22,44 +22,45 @@ def _as_type(value: str) -> str:
     return f'({value}::VARCHAR) COLLATE "binary"'
 
 
-def _edges_as_spelt(source: Source) -> str:
-    ends = [f"{keys.from_column(source[end], source)} AS {end}" for end in ("src", "dst")]
-    types = [f"{_as_type(literal(source.get(end)))} AS {end}" for end in ("src_type", "dst_type")]
-    return f"SELECT {', '.join(ends + types)} FROM {source['relation']}"
+def _edges_as_spelt(source: DuckDBSource) -> str:
+    src, dst = (keys.from_column(column, source) for column in (source.src, source.dst))
+    src_type, dst_type = (_as_type(literal(type)) for type in source.end_types())
+    return f"SELECT {src} AS src, {dst} AS dst, {src_type} AS src_type, {dst_type} AS dst_type FROM {source.edges_sql}"
 
 
-def _nodes_as_spelt(source: Source) -> str:
-    label = quote(source["label"]) if "label" in source else literal(source.get("src_type"))
-    return f"SELECT {keys.from_column(source['key'], source)} AS key, {_as_type(label)} AS type FROM {source['node_relation']}"
+def _nodes_as_spelt(source: DuckDBSource) -> str:
+    assert source.key
+    label = quote(source.label) if source.label else literal(source.src_type)
+    return f"SELECT {keys.from_column(source.key, source)} AS key, {_as_type(label)} AS type FROM {source.nodes_sql}"
 
 
-def spellings(source: Source) -> str:
+def spellings(source: DuckDBSource) -> str:
     """Each `key` that the collation tells apart, and the one way in which it is `spelt` from here on."""
-    listed = _nodes_as_spelt(source) if "nodes" in source else None
+    listed = _nodes_as_spelt(source) if source.nodes else None
     ends = " UNION ALL ".join(f"SELECT {end} AS key FROM ({_edges_as_spelt(source)})" for end in ("src", "dst"))
     return f"SELECT key, decode(min(encode(key))) AS spelt FROM ({listed or ends}) GROUP BY key"
 
 
-def _respelt(select: str, names: tuple[str, ...], source: Source) -> str:
-    if not source.get("collation"):
+def _respelt(select: str, names: tuple[str, ...], source: DuckDBSource) -> str:
+    if not source.collation:
         return select
     spelt = [f"{keys.compared(f'coalesce({name}_as.spelt, t.{name})', source)} AS {name}" for name in names]
     joins = [f"LEFT JOIN ({spellings(source)}) {name}_as ON {name}_as.key = t.{name}" for name in names]
     return f"SELECT t.* REPLACE ({', '.join(spelt)}) FROM ({select}) t {' '.join(joins)}"
 
 
-def edge_select(source: Source) -> str:
+def edge_select(source: DuckDBSource) -> str:
     """The user's edges, with their types where the options name those."""
     return _respelt(_edges_as_spelt(source), ("src", "dst"), source)
 
 
-def node_select(source: Source) -> str:
+def node_select(source: DuckDBSource) -> str:
     return _respelt(_nodes_as_spelt(source), ("key",), source)
 
 
-def live_edges(source: Source) -> str:
+def live_edges(source: DuckDBSource) -> str:
     """The edges as they are now, between known nodes, and with the types of their ends."""
-    if "nodes" not in source:
+    if not source.nodes:
         return f"SELECT * FROM ({edge_select(source)}) WHERE src IS NOT NULL AND dst IS NOT NULL"
     joins = (
         f"JOIN ({node_select(source)}) {end}_node ON {end}_node.key = e.{end} AND coalesce(e.{end}_type = {end}_node.type, true)"
@@ -68,29 +69,29 @@ def live_edges(source: Source) -> str:
     return f"SELECT e.src, e.dst, src_node.type AS src_type, dst_node.type AS dst_type FROM ({edge_select(source)}) e {' '.join(joins)}"
 
 
-def checksum(connection: DuckDBPyConnection, source: Source) -> str:
+def checksum(connection: DuckDBPyConnection, source: DuckDBSource) -> str:
     """Equal for the same rows under the same DuckDB, in any order. It is far quicker than reading them."""
     src, dst = (keys.carried(end, source) for end in ("src", "dst"))
     total = f"sum(hash(concat_ws(chr(0), {src}, src_type, {dst}, dst_type)))"
     return str(connection.execute(f"SELECT count(*), {total} FROM ({live_edges(source)})").fetchall()[0])
 
 
-def size(connection: DuckDBPyConnection, source: Source) -> tuple[int, int]:
+def size(connection: DuckDBPyConnection, source: DuckDBSource) -> tuple[int, int]:
     """Distinct nodes and edges are counted in one share of their hashes, which takes little memory."""
     from gdbembed.graph.numbering import check_size
 
-    edge = "hash(xor(s, d))" if source["undirected"] else "hash(xor(s, d >> 1))"
+    edge = "hash(xor(s, d))" if source.undirected else "hash(xor(s, d >> 1))"
     hashed = f"SELECT hash(src, src_type) AS s, hash(dst, dst_type) AS d FROM ({live_edges(source)})"
     shares = f"SELECT unnest([if(s % 16 = 0, s, NULL), if(d % 16 = 0, d, NULL)]) AS node, if({edge} % 256 = 0, {edge}, NULL) AS edge"
     counts = (
         f"SELECT count(DISTINCT node) * 16, count(DISTINCT edge) * 256, count(*) // 2 FROM ({shares} FROM ({hashed}))"
     )
     nodes, edges, rows = connection.execute(counts).fetchall()[0]
-    check_size(rows * (1 + source["undirected"]), "edges")
+    check_size(rows * (1 + source.undirected), "edges")
     return nodes, edges
 
 
-def read(connection: DuckDBPyConnection, source: Source) -> "Graph":
+def read(connection: DuckDBPyConnection, source: DuckDBSource) -> "Graph":
     from gdbembed.graph.graph import Graph
 
     def batches(query: str) -> Iterator["pa.RecordBatch"]:
@@ -98,10 +99,12 @@ def read(connection: DuckDBPyConnection, source: Source) -> "Graph":
 
     key, src, dst = (f"{keys.carried(column, source)} AS {column}" for column in ("key", "src", "dst"))
     nodes = None
-    if "nodes" in source:
-        type = ", type" if source.keys() & {"label", "src_type"} else ""
+    if source.nodes:
+        type = ", type" if source.label or source.src_type is not None else ""
         nodes = batches(f"SELECT {key}{type} FROM ({node_select(source)})")
-    types = ", src_type, dst_type" if "src_type" in source else ""
+    types = ", src_type, dst_type" if source.src_type is not None else ""
     edges = batches(f"SELECT {src}, {dst}{types} FROM ({edge_select(source)})")
     before = checksum(connection, source)
-    return replace(Graph.from_batches(edges, nodes, directed=not source["undirected"]), source={"checksum": before})
+    return replace(
+        Graph.from_batches(edges, nodes, directed=not source.undirected), source=replace(source, checksum=before)
+    )

@@ -7,55 +7,59 @@ from duckdb import DuckDBPyConnection
 
 from gdbembed.graph.io.columns import usual_ends
 from gdbembed.graph.io.ends import check_ends
+from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError, listing
 from gdbembed.runtime.progress import log
-from gdbembed.storage.database import Source
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import ORIGINALLY, Entry, columns, entries, find_column, find_table, literal, quote
 from gdbembed_duckdb.dependencies import body_of, renamed_columns, trace
+from gdbembed_duckdb.source import DuckDBSource
 
 
-def resolve(connection: DuckDBPyConnection, options: Source) -> Source:
-    source: Source = {option: _single(option, value) for option, value in options.items() if option != "same_type"}
-    source["same_type"] = bool(options.get("same_type"))
-    if "query" in source:
-        if "edges" in source:
+def resolve(connection: DuckDBPyConnection, options: GraphOptions) -> DuckDBSource:
+    found: GraphOptions = {option: _single(option, value) for option, value in options.items() if option != "same_type"}
+    found["same_type"] = bool(options.get("same_type"))
+    if "query" in found:
+        if "edges" in found:
             raise InputError("Give --edges or --query, not both.")
-        source["query"] = _with_absolute_paths(connection, _one_select(source["query"]))
-        table, relation, where = None, f"(\n{source['query']}\n)", "the query's result"
+        found["query"] = _with_absolute_paths(connection, _one_select(found["query"]))
+        table = None
+        edges_sql, where = f"(\n{found['query']}\n)", "the query's result"
     else:
-        table = find_table(connection, source["edges"]) if "edges" in source else _only_edge_table(connection, source)
-        relation, where, source["edges"] = table.sql, repr(table.label), table.label
-    present = columns(connection, relation)
-    source |= _ends(present, source, where)
+        table = find_table(connection, found["edges"]) if "edges" in found else _only_edge_table(connection, found)
+        found["edges"] = table.label
+        edges_sql, where = table.sql, repr(table.label)
+    present = columns(connection, edges_sql)
+    found |= _ends(present, found, where)
     if table and not {"edges", "src", "dst"} <= options.keys():
-        log.info(f"Reading edges from {where}: {source['src']} → {source['dst']}")
-    if ("src_type" in source) != ("dst_type" in source):
+        log.info(f"Reading edges from {where}: {found['src']} → {found['dst']}")
+    if ("src_type" in found) != ("dst_type" in found):
         raise InputError("Give both --src-type and --dst-type, or neither.")
-    if source["same_type"] and source.get("src_type") != source.get("dst_type"):
+    if found["same_type"] and found.get("src_type") != found.get("dst_type"):
         raise InputError("Give --same-type, or --src-type and --dst-type, not both.")
-    if table and not source["same_type"] and not source.keys() & {"src_type", "nodes"}:
-        source |= _types_from_foreign_keys(connection, table, source)
-    source["relation"] = relation
-    kinds = [present[source["src"]], present[source["dst"]]]
-    if "nodes" in source:
-        kinds.append(_resolve_nodes(connection, source))
-    elif source.keys() & {"key", "label"}:
+    if table and not found["same_type"] and not found.keys() & {"src_type", "nodes"}:
+        found |= _types_from_foreign_keys(connection, table, found)
+
+    key_columns = [(edges_sql, found["src"]), (edges_sql, found["dst"])]
+    kinds = [present[found["src"]], present[found["dst"]]]
+    if "nodes" in found:
+        found |= _node_table(connection, found)
+        key_columns.append((found["nodes_sql"], found["key"]))
+        kinds.append(columns(connection, found["nodes_sql"])[found["key"]])
+    elif found.keys() & {"key", "label"}:
         raise InputError("--key and --label name columns of a node table. Give it with --nodes.")
-    source["key_type"] = keys.common_type(connection, kinds)
-    if source["key_type"] == "VARCHAR":
-        homes = {"src": relation, "dst": relation, "key": source.get("node_relation")}
-        selects = [f"SELECT {quote(source[option])} FROM {home}" for option, home in homes.items() if home]
-        source["collation"] = keys.common_collation(connection, selects)
-    return source
+    key_type = keys.common_type(connection, kinds)
+    selects = [f"SELECT {quote(column)} FROM {home}" for home, column in key_columns]
+    collation = keys.common_collation(connection, selects) if key_type == "VARCHAR" else None
+    return DuckDBSource(**found, edges_sql=edges_sql, key_type=key_type, collation=collation)
 
 
-def read_by(source: Source) -> str:
+def read_by(source: DuckDBSource) -> str:
     """A query that reads all that the graph does."""
-    return "SELECT 1 FROM " + ", ".join(source[part] for part in ("relation", "node_relation") if part in source)
+    return "SELECT 1 FROM " + ", ".join(filter(None, [source.edges_sql, source.nodes_sql]))
 
 
-def check_lasting(connection: DuckDBPyConnection, source: Source) -> None:
+def check_lasting(connection: DuckDBPyConnection, source: DuckDBSource) -> None:
     """Refuse a graph that stored queries and a later `refresh` could not read, or that is made of our own results."""
     found = trace(connection, read_by(source))
     if ours := sorted(entry.name for entry in found.entries if entry.owner):
@@ -76,28 +80,33 @@ def check_lasting(connection: DuckDBPyConnection, source: Source) -> None:
         )
 
 
-def check_types(connection: DuckDBPyConnection, source: Source, stored: Source | None) -> None:
+def check_types(connection: DuckDBPyConnection, source: DuckDBSource, is_stored: bool) -> None:
     """Ask for types where the ends seem to be different things. A graph that passed is asked again only if its columns
     say so, and a key has since come to be in both.
     """
-    if stored and "same_type" not in stored:  # 0.2.0 merged the ends, and what it stored keeps that meaning
-        source["same_type"] = "src_type" not in source
-    if source["same_type"] or source.keys() & {"src_type", "nodes"}:
+    if source.same_type or source.src_type is not None or source.nodes:
         return
-    present, src, dst = columns(connection, source["relation"]), str(source["src"]), str(source["dst"])
-    names = _original_names(connection, source)
-    pairs = f"SELECT {keys.from_column(src, source)} AS src, {keys.from_column(dst, source)} AS dst FROM {source['relation']}"
+    src, dst = source.src, source.dst
+    present, names = columns(connection, source.edges_sql), _original_names(connection, source)
+    pairs = (
+        f"SELECT {keys.from_column(src, source)} AS src, {keys.from_column(dst, source)} AS dst FROM {source.edges_sql}"
+    )
     tables = [table.name for table in entries(connection)]
     check_ends(
-        connection, pairs, (names.get(src, src), names.get(dst, dst)), (present[src], present[dst]), tables, not stored
+        connection,
+        pairs,
+        (names.get(src, src), names.get(dst, dst)),
+        (present[src], present[dst]),
+        tables,
+        not is_stored,
     )
 
 
-def _original_names(connection: DuckDBPyConnection, source: Source) -> dict[str, str]:
+def _original_names(connection: DuckDBPyConnection, source: DuckDBSource) -> dict[str, str]:
     """What columns were called before a query or an import renamed them."""
-    if "query" in source:
-        return renamed_columns(connection, source["query"])
-    table = find_table(connection, source["edges"])
+    if source.edges is None:
+        return renamed_columns(connection, str(source.query))
+    table = find_table(connection, source.edges)
     if queries := body_of(table):
         return renamed_columns(connection, queries[0])
     comments = connection.execute(
@@ -130,9 +139,9 @@ def _one_select(query: str) -> str:
     return text[: min(ends, default=len(text))].decode().strip()
 
 
-def _only_edge_table(connection: DuckDBPyConnection, source: Source) -> Entry:
+def _only_edge_table(connection: DuckDBPyConnection, options: GraphOptions) -> Entry:
     tables, fitting = [table for table in entries(connection) if not table.owner], []
-    named = {source[end].lower() for end in ("src", "dst") if end in source}
+    named = {options[end].lower() for end in ("src", "dst") if end in options}
     for table in tables:
         try:
             present = columns(connection, table.sql)
@@ -148,9 +157,9 @@ def _only_edge_table(connection: DuckDBPyConnection, source: Source) -> Entry:
     return fitting[0]
 
 
-def _ends(present: dict[str, str], source: Source, where: str) -> Source:
+def _ends(present: dict[str, str], options: GraphOptions, where: str) -> GraphOptions:
     ends = dict(zip(("src", "dst"), usual_ends(present) or ()))
-    ends |= {end: source[end] for end in ("src", "dst") if end in source}
+    ends |= {end: options[end] for end in ("src", "dst") if end in options}
     ends = {end: find_column(present, column, where) for end, column in ends.items()}
     if len(set(ends.values())) < 2:
         raise InputError(
@@ -168,9 +177,9 @@ def _constraints(connection: DuckDBPyConnection, table: Entry, kind: str) -> lis
     ).fetchall()
 
 
-def _types_from_foreign_keys(connection: DuckDBPyConnection, table: Entry, source: Source) -> Source:
+def _types_from_foreign_keys(connection: DuckDBPyConnection, table: Entry, options: GraphOptions) -> GraphOptions:
     referred = dict(_constraints(connection, table, "FOREIGN KEY"))
-    src, dst = referred.get(source["src"]), referred.get(source["dst"])
+    src, dst = referred.get(options["src"]), referred.get(options["dst"])
     if not src or not dst:
         return {}
     if src.lower() == dst.lower():
@@ -179,17 +188,16 @@ def _types_from_foreign_keys(connection: DuckDBPyConnection, table: Entry, sourc
     return {"src_type": src, "dst_type": dst}
 
 
-def _resolve_nodes(connection: DuckDBPyConnection, source: Source) -> str:
-    """Complete the node table's options in `source`, and return its key's type."""
-    table = find_table(connection, source["nodes"])
+def _node_table(connection: DuckDBPyConnection, options: GraphOptions) -> GraphOptions:
+    """Its `key`, its `label` if it has one, and `nodes_sql`."""
+    table = find_table(connection, options["nodes"])
     present, where = columns(connection, table.sql), repr(table.label)
-    if "key" not in source:
+    named = {option: options[option] for option in ("key", "label") if option in options}
+    if "key" not in named:
         if not (primary := _constraints(connection, table, "PRIMARY KEY")):
             raise InputError(f"Name the key of {where} with --key. Available: {listing(present)}.")
-        source["key"] = primary[0][0]
-        log.info(f"Nodes are keyed by {source['key']}, the primary key of {where}")
-    if "label" not in source and source.get("src_type") != source.get("dst_type"):
+        named["key"] = primary[0][0]
+        log.info(f"Nodes are keyed by {named['key']}, the primary key of {where}")
+    if "label" not in named and options.get("src_type") != options.get("dst_type"):
         raise InputError(f"With two node types, --label must name the column of {where} that holds each node's type.")
-    source |= {option: find_column(present, source[option], where) for option in ("key", "label") if option in source}
-    source["node_relation"] = table.sql
-    return present[source["key"]]
+    return {option: find_column(present, column, where) for option, column in named.items()} | {"nodes_sql": table.sql}

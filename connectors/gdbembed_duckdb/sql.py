@@ -7,11 +7,12 @@ first selects its arguments on their own, under names that begin with `gdbembed_
 from collections.abc import Iterator, Sequence
 
 from gdbembed.models.core.formula import Expr
-from gdbembed.storage.printing import Printer, Stored
-from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.manifest import Manifest
+from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import failure, literal
 from gdbembed_duckdb.framing import Frame
+from gdbembed_duckdb.source import DuckDBSource
 
 
 def number(value: float) -> str:
@@ -40,12 +41,12 @@ printer = Printer(
 MARGIN = 32  # nodes scored exactly beyond k, to set the threshold that prunes the rest
 
 
-class Sql(Stored):
-    def __init__(self, name: str, manifest: Manifest, tables: Sequence[str]) -> None:
+class Sql(StoredFormulas[DuckDBSource]):
+    def __init__(self, name: str, manifest: Manifest[DuckDBSource], tables: Sequence[str]) -> None:
         super().__init__(manifest)
-        self.name, self.table, self.source = name, f"{name}_store", manifest["source"]
-        self.key_type: str = self.source["key_type"]
-        self.typed = bool(manifest["types"])
+        self.name = name
+        self.table = f"{name}_store"
+        self.key_type = self.source.key_type
         self.frame = Frame(name, manifest, tables)
 
     def bodies(self) -> dict[str, str]:
@@ -68,7 +69,7 @@ class Sql(Stored):
 
     def nodes(self) -> str:
         arrays = [f"s.{field}::FLOAT[] AS {field}" for field in self.fields]
-        if not self.manifest["settings"]["soft_codes"]:
+        if not self.manifest.settings.soft_codes:
             arrays = [a.replace("FLOAT", "UTINYINT") if f.binary else a for a, f in zip(arrays, self.model.fields())]
         arrays += [
             f"{[value] * self.model.width}::UTINYINT[] AS {name}" for name, value in self.model.fillers().items()
@@ -100,7 +101,7 @@ class Sql(Stored):
 
     def joined(self, src: str, dst: str) -> str:
         """Whether some edge joined these two types."""
-        pairs = [f"{src} = {literal(a)} AND {dst} = {literal(b)}" for a, b in self.manifest["joined"]]
+        pairs = [f"{src} = {literal(a)} AND {dst} = {literal(b)}" for a, b in self.manifest.joined]
         return f"({' OR '.join(pairs)})" if self.typed else "true"
 
     def text(self, expressions: Sequence[Expr], **names: str) -> list[str]:
@@ -150,7 +151,7 @@ class Sql(Stored):
 
     def live(self, incoming: bool = False, directed: bool | None = None) -> str:
         """Today's edges as (near, near_type, far, far_type), both ways round where direction means nothing."""
-        directed = self.manifest["directed"] if directed is None else directed
+        directed = self.manifest.directed if directed is None else directed
         ways = [("src", "dst"), ("dst", "src")][:: -1 if incoming else 1][: 1 if directed else 2]
         select = (
             "SELECT e.{0} AS near, e.{0}_type AS near_type, e.{1} AS far, e.{1}_type AS far_type FROM gdbembed_edges e"
@@ -182,7 +183,7 @@ class Sql(Stored):
             "LEFT JOIN gdbembed_taken t ON t.id = d.id WHERE t.id IS NULL"
         )
         taken = "SELECT a.id FROM gdbembed_anchor a UNION ALL SELECT g.id FROM gdbembed_gone g"
-        if self.manifest["settings"]["target"] != "reach":  # where direct neighbours are answers too
+        if self.manifest.settings.target != "reach":  # where direct neighbours are answers too
             taken += (
                 f" UNION ALL SELECT b.id FROM gdbembed_anchor a JOIN {self.live(incoming)} e ON {self.is_node('e.near', 'a')} "
                 f"JOIN {self.table} b ON {self.is_node('e.far', 'b')}"
@@ -199,13 +200,14 @@ class Sql(Stored):
             )
 
         if self.formula.bounds:
-            # No node whose bound is above the k-th lowest energy of some sample can be among the top k.
             steps["bound"] = scan
             steps["sample"] = exact(
                 f"SELECT l.id FROM gdbembed_bound l ORDER BY l.energy ASC, l.id ASC LIMIT k + {MARGIN}"
             )
             limit = "SELECT max(t.energy) FROM (SELECT s.energy FROM gdbembed_sample s ORDER BY s.energy ASC LIMIT k) t"
-            steps["scored"] = exact(f"SELECT l.id FROM gdbembed_bound l WHERE l.energy <= ({limit}) * 1.000001 + 1e-5")
+            steps["scored"] = exact(
+                f"SELECT l.id FROM gdbembed_bound l WHERE l.energy <= {pruning_limit(f'({limit})')}"
+            )
         else:
             steps["scored"] = scan
         steps["best"] = "SELECT s.* FROM gdbembed_scored s ORDER BY s.energy ASC, s.id ASC LIMIT k"

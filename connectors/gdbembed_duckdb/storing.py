@@ -1,27 +1,26 @@
 """An embedding's objects in the catalog: writing a version, reading it back, and removing it."""
 
-import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import duckdb
 from duckdb import DuckDBPyConnection
 
 from gdbembed.runtime.errors import InputError, LockedError, listing
-from gdbembed.storage.database import REPLACED, Previous, Version, is_outdated, parse_manifest, parse_version
-from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.connector import REPLACED, Previous
+from gdbembed.storage.manifest import Manifest, Version, parse_manifest, parse_version
 from gdbembed_duckdb import keys, resolving
 from gdbembed_duckdb.catalog import MARK, Entry, entries, literal, object_names, quote
 from gdbembed_duckdb.dependencies import trace
+from gdbembed_duckdb.long_lists import UNBOUNDED, head, overflow, whole_list
+from gdbembed_duckdb.source import DuckDBSource
 
 if TYPE_CHECKING:
     import pyarrow as pa
 
 TABLE_OF = {"current": "store", "previous": "previous"}
-# IMPORT DATABASE reads lines of up to 2 MB. Four lists this long, and all else that a row has, stay below that.
-LONGEST_LIST = 25_000
-UNBOUNDED = ("targets", "back", "hubs_out", "hubs_in")  # these lists are sorted, so their pieces need no order
 
 
 def owned(connection: DuckDBPyConnection, name: str, macros: bool = False) -> list[Entry]:
@@ -44,39 +43,35 @@ def manifest_text(connection: DuckDBPyConnection, name: str, slot: str = "curren
     return found[0][0] if found else None
 
 
-def load(connection: DuckDBPyConnection, name: str, slot: str) -> Version | None:
+def load(connection: DuckDBPyConnection, name: str, slot: str) -> Version[DuckDBSource] | None:
     ours, table = {entry.name for entry in owned(connection, name)}, f"{name}_{TABLE_OF[slot]}"
     if not {f"{name}_meta", table} <= ours or not (text := manifest_text(connection, name, slot)):
         return None
-    manifest = parse_manifest(text, name)
-    replaced = [f"{keys.carried('node', manifest['source'])} AS node"]
-    replaced += [f"{whole_list('s', column, table)} AS {column}" for column in manifest.get("cut", [])]
+    manifest = parse_manifest(text, name, DuckDBSource)
+    replaced = [f"{keys.carried('node', manifest.source)} AS node"]
+    replaced += [f"{whole_list('s', column, table)} AS {column}" for column in manifest.cut]
     rows = f"SELECT * EXCLUDE (id, ambiguous) REPLACE ({', '.join(replaced)}) FROM {table} s WHERE id >= 0"
-    return parse_version(text, connection.sql(f"{rows} ORDER BY id ASC").to_arrow_table(), name)
-
-
-def whole_list(row: str, column: str, table: str) -> str:
-    """A list that may have been cut into pieces."""
-    pieces = (
-        f"SELECT list_sort(flatten(list(c.{column})), 'ASC') FROM {table} c WHERE c.id < 0 AND -1 - c.id = {row}.id"
-    )
-    return f"CASE WHEN len({row}.{column}) = {LONGEST_LIST} THEN list_concat({row}.{column}, ({pieces})) ELSE {row}.{column} END"
+    return parse_version(text, connection.sql(f"{rows} ORDER BY id ASC").to_arrow_table(), name, DuckDBSource)
 
 
 def write(
-    connection: DuckDBPyConnection, name: str, version: Version, replaces: Manifest | None, previous: Previous
+    connection: DuckDBPyConnection,
+    name: str,
+    version: Version[DuckDBSource],
+    replaces: Manifest[DuckDBSource] | None,
+    previous: Previous,
 ) -> None:
-    from gdbembed_duckdb.questions import Questions
+    from gdbembed_duckdb.query_builder import QueryBuilder  # which imports SymPy
 
     ours, store = check_names(connection, name), f"{name}_store"
     names = {entry.name for entry in ours}
     current = manifest_text(connection, name) if f"{name}_meta" in names else None
-    if (current and parse_manifest(current, name)["id"]) != (replaces and replaces["id"]):
+    if (current and parse_manifest(current, name, DuckDBSource).id) != (replaces and replaces.id):
         raise LockedError(f"Another run published {name!r} first. Nothing was written.")
     if previous == REPLACED and not (replaces and store in names):
         previous = None
     elif (
-        previous == REPLACED and replaces and is_outdated(replaces)
+        previous == REPLACED and replaces and replaces.is_outdated
     ):  # its rows may be in another format, or too long for a backup
         previous = load(connection, name, "current")
     with _keeping_indexes(connection, name):
@@ -91,34 +86,36 @@ def write(
     # A default outlives EXPORT DATABASE, as a comment does not, and `duckdb_tables()` shows it for every database.
     connection.execute(
         f"CREATE TABLE {name}_meta (slot VARCHAR DEFAULT {literal(MARK + name)}, manifest VARCHAR, "
-        f"id VARCHAR DEFAULT {literal(manifest['id'])})"
+        f"id VARCHAR DEFAULT {literal(manifest.id)})"
     )
     for slot, stored in manifests.items():
-        connection.execute(f"INSERT INTO {name}_meta (slot, manifest) VALUES ('{slot}', {literal(json.dumps(stored))})")
-    tables = [entry.name for entry in trace(connection, resolving.read_by(manifest["source"])).entries]
-    for statement in Questions(name, manifest, tables).statements():
+        connection.execute(f"INSERT INTO {name}_meta (slot, manifest) VALUES ('{slot}', {literal(stored.to_json())})")
+    tables = [entry.name for entry in trace(connection, resolving.read_by(manifest.source)).entries]
+    for statement in QueryBuilder(name, manifest, tables).statements():
         connection.execute(statement)
     for entry in owned(connection, name, macros=True):
         connection.execute(f"COMMENT ON {entry.kind} {entry.sql} IS {literal(MARK + name)}")
 
 
-def _create_table(connection: DuckDBPyConnection, name: str, suffix: str, version: Version) -> Manifest:
+def _create_table(
+    connection: DuckDBPyConnection, name: str, suffix: str, version: Version[DuckDBSource]
+) -> Manifest[DuckDBSource]:
     """Store a version's rows. Return its manifest, with `cut` naming the columns that have a list in pieces."""
-    source, table = version.manifest["source"], f"{name}_{suffix}"
-    nodes = _numbered(version.nodes, typed=bool(version.manifest["types"]))
+    source, table = version.manifest.source, f"{name}_{suffix}"
+    nodes = _numbered(version.nodes, typed=bool(version.manifest.types))
     pieces = {
-        column: found for column in UNBOUNDED if column in nodes.column_names and len(found := _pieces(nodes, column))
+        column: found for column in UNBOUNDED if column in nodes.column_names and len(found := overflow(nodes, column))
     }
-    key = f"CAST(node AS {source['key_type']})"
-    replaced = [f"{keys.compared(key, source) if source.get('collation') else key} AS node"]
-    replaced += [f"{column}[:{LONGEST_LIST}] AS {column}" for column in pieces]
+    key = f"CAST(node AS {source.key_type})"
+    replaced = [f"{keys.compared(key, source) if source.collation else key} AS node"]
+    replaced += [f"{head(column)} AS {column}" for column in pieces]
     with registered(connection, nodes) as rows:
         connection.execute(f"CREATE TABLE {table} AS SELECT * REPLACE ({', '.join(replaced)}) FROM {rows}")
     for more in pieces.values():
         with registered(connection, more) as rows:
             connection.execute(f"INSERT INTO {table} BY NAME FROM {rows}")
     connection.execute(f"ALTER TABLE {table} ALTER type SET DEFAULT {literal(MARK + name)}")
-    return version.manifest | {"cut": list(pieces)}
+    return replace(version.manifest, cut=list(pieces))
 
 
 def _numbered(nodes: "pa.Table", typed: bool) -> "pa.Table":
@@ -129,21 +126,6 @@ def _numbered(nodes: "pa.Table", typed: bool) -> "pa.Table":
     key = nodes["node"].combine_chunks().dictionary_encode().indices.to_numpy() if typed else np.arange(len(nodes))
     nodes = nodes.append_column("ambiguous", pa.array(np.bincount(key)[key] > 1))
     return nodes.add_column(0, "id", pa.array(np.arange(len(nodes), dtype=np.int32)))
-
-
-def _pieces(nodes: "pa.Table", column: str) -> "pa.Table":
-    """What does not fit in a node's row, as further rows with the id −1 − its own."""
-    import numpy as np
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
-    ids, pieces = [], []
-    for row in np.flatnonzero(pc.list_value_length(nodes[column]).to_numpy() > LONGEST_LIST).tolist():
-        items = nodes[column][row].values.to_numpy()
-        for first in range(LONGEST_LIST, len(items), LONGEST_LIST):
-            ids.append(-1 - row)
-            pieces.append(items[first : first + LONGEST_LIST])
-    return pa.table({"id": ids, column: pieces})
 
 
 @contextmanager

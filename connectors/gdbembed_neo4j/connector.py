@@ -1,15 +1,15 @@
-"""A Neo4j database as a `Database`."""
+"""A Neo4j database as a `Connector`."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
+from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError
-from gdbembed.storage.database import Database, Previous, Source, Version
-from gdbembed.storage.queries import TYPE_ARGUMENTS
-from gdbembed.storage.stored_queries import NAME, Manifest, Row
+from gdbembed.storage.connector import Connector, ImportMode, Previous
+from gdbembed.storage.manifest import Manifest, Version, parse_manifest
+from gdbembed.storage.queries import TYPE_ARGUMENTS, Row
 from gdbembed_neo4j import metadata, resolving
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import (
@@ -28,6 +28,7 @@ from gdbembed_neo4j.names import (
     quote,
 )
 from gdbembed_neo4j.server import Server
+from gdbembed_neo4j.source import Neo4jSource
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -36,13 +37,12 @@ if TYPE_CHECKING:
     from gdbembed_neo4j.publishing import Publisher
 
 
-class Neo4j(Database):
+class Neo4j(Connector[Neo4jSource]):
     language = "cypher"
-    graph_options = ("rel", "label", "key", "query")
+    source_type = Neo4jSource
 
     def __init__(self, target: Any, *, database: str | None = None, wait: float | None = None) -> None:
         """`wait` is for DuckDB's file lock. Here a live writer is reported at once, and a dead one outwaited."""
-        super().__init__()
         self.server = Server(target, database)
         self._leases: dict[str, Lease] = {}
 
@@ -50,14 +50,14 @@ class Neo4j(Database):
         self.server.close()
 
     @contextmanager
-    def lock(self, name: str = NAME) -> Iterator[None]:
+    def lock(self, name: str) -> Iterator[None]:
         if name in self._leases:
             yield
             return
         with Lease(self.server, name) as self._leases[name]:
             try:
                 if (found := metadata.metadata(self.server, name)).get("busy") and "current" in found:
-                    self.manifest(name)  # refuses a newer format
+                    parse_manifest(found["current"][0], name, Neo4jSource)  # refuses a newer format
                     self._publisher(name).repair()
                 yield
             finally:
@@ -68,30 +68,30 @@ class Neo4j(Database):
 
         return Publisher(self._leases[name])
 
-    def _resolve(self, options: Source, stored: Source | None) -> Source:
+    def resolve(self, options: GraphOptions, stored: Neo4jSource | None) -> Neo4jSource:
         self.server.check_version()
         return resolving.resolve(self.server, options, stored)
 
-    def _read(self, source: Source) -> "Graph":
+    def read(self, source: Neo4jSource) -> "Graph":
         from gdbembed_neo4j.reading import read
 
         return self.server.transact(lambda transaction: read(transaction, source))
 
-    def size(self, source: Source) -> tuple[int, int] | None:
+    def size(self, source: Neo4jSource) -> tuple[int, int] | None:
         from gdbembed_neo4j.reading import size
 
         return self.server.transact(lambda transaction: size(transaction, source))
 
-    def _manifests(self) -> dict[str, str]:
+    def manifests(self) -> dict[str, str]:
         rows = self.server.read(
             f"MATCH (m:{META}) WITH m.name AS name, m.current[0] AS text WHERE text IS NOT NULL RETURN *"
         )
         return {row["name"]: row["text"] for row in rows}
 
-    def _load(self, name: str, previous: bool) -> Version | None:
+    def load(self, name: str, previous: bool) -> Version[Neo4jSource] | None:
         return metadata.load(self.server, name, previous)
 
-    def _check_writable(self, name: str, source: Source) -> None:
+    def check_writable(self, name: str, source: Neo4jSource) -> None:
         from gdbembed_neo4j.properties import reserved_suffixes
 
         self.server.check_version()
@@ -100,49 +100,48 @@ class Neo4j(Database):
             return
         written = [prefix(name, False) + suffix for suffix in metadata.metadata(self.server, name).get("suffixes", [])]
         theirs = f"[key IN keys(n) WHERE key IN $suspects AND (n.{prefix(name, False)}{MARKER} IS NULL OR NOT key IN $written)]"
-        for type in source["label"]:
+        for type in source.label:
             find = f"MATCH (n{label(type)}) WITH {theirs} AS found WHERE size(found) > 0 RETURN found[0] LIMIT 1"
             if found := self.server.value(find, suspects=suspects, written=written):
                 raise InputError(
                     f"{type or 'Some'} nodes already have {found!r}, which is not part of {name!r}. Choose another --name."
                 )
 
-    def _write(self, name: str, version: Version, replaces: Manifest | None, previous: Previous) -> None:
+    def write(
+        self, name: str, version: Version[Neo4jSource], replaces: Manifest[Neo4jSource] | None, previous: Previous
+    ) -> None:
         self._publisher(name).publish(version, previous)
 
-    def _damage(self, name: str, manifest: Manifest) -> str | None:
+    def damage(self, name: str, manifest: Manifest[Neo4jSource]) -> str | None:
         return metadata.damage(self.server, name, manifest)
 
-    def _drop(self, name: str) -> bool:
+    def drop(self, name: str) -> bool:
         return self._publisher(name).drop()
 
-    def write_suggestions(self, name: str = NAME) -> int:
-        with self.lock(name):
-            for other, text in self._manifests().items():
-                if resolving.may_read_any_type(json.loads(text)["source"].get("query", "")):
-                    raise InputError(
-                        f"The query that defines {other!r} does not name its relationship types, so it would read the new "
-                        "ones as edges. Nothing was written. Train it with a query that names them."
-                    )
-            source, rows = self.published(name)["source"], self.ask("suggestions", name)
-            self._publisher(name).write_suggested(source, rows)
+    def write_suggestions(self, name: str, manifest: Manifest[Neo4jSource]) -> int:
+        for other, text in self.manifests().items():
+            if resolving.may_read_any_type(parse_manifest(text, other, Neo4jSource).source.query or ""):
+                raise InputError(
+                    f"The query that defines {other!r} does not name its relationship types, so it would read the new "
+                    "ones as edges. Nothing was written. Train it with a query that names them."
+                )
+        rows = self.ask(name, manifest, "suggestions", {})
+        self._publisher(name).write_suggested(manifest.source, rows)
         return len(rows)
 
-    def _query_text(self, name: str, manifest: Manifest, query: str, subquery: bool) -> str:
+    def query_text(self, name: str, manifest: Manifest[Neo4jSource], query: str, subquery: bool) -> str:
         return metadata.stored_queries(self.server, name)[query][subquery]
 
-    def _ask(self, name: str, manifest: Manifest, query: str, arguments: Mapping[str, Any]) -> list[Row]:
-        source, parameters = manifest["source"], dict(arguments)
-        for end, typed in TYPE_ARGUMENTS.items():
-            if (
-                end in parameters
-                and (type := parameters[typed] if manifest["types"] else source["label"][0]) is not None
-            ):
-                parameters[end] = _as_key(source, type, parameters[end])
+    def ask(self, name: str, manifest: Manifest[Neo4jSource], query: str, arguments: Mapping[str, Any]) -> list[Row]:
+        source, parameters = manifest.source, dict(arguments)
+        for end in TYPE_ARGUMENTS.keys() & arguments.keys():
+            type = arguments[TYPE_ARGUMENTS[end]] if manifest.types else source.label[0]
+            if type is not None:
+                parameters[end] = _as_key(source, type, arguments[end])
         printed, _, *asked = metadata.stored_queries(self.server, name)[query]
         return self.server.read(asked[0] if asked else printed, **parameters)
 
-    def _embedded(self, name: str, source: Source, type: str) -> str:
+    def _embedded(self, name: str, source: Neo4jSource, type: str) -> str:
         """A clause that binds `n` to the nodes of a type whose values are their own."""
         key = f"n.{key_property(source, type)}"
         marked = " OR ".join(
@@ -152,22 +151,22 @@ class Neo4j(Database):
         )
         return f"MATCH (n{label(type)}) WHERE {has_type('n', source, type)} AND ({marked})"
 
-    def _types_of(self, name: str, manifest: Manifest, key: Any) -> list[str | None]:
-        source = manifest["source"]
+    def types_of(self, name: str, manifest: Manifest[Neo4jSource], key: Any) -> list[str | None]:
+        source = manifest.source
         return [
-            type if manifest["types"] else None
-            for type in source["label"]
+            type if manifest.types else None
+            for type in source.label
             if self.server.value(
                 f"{self._embedded(name, source, type)} AND n.{key_property(source, type)} = $key RETURN true LIMIT 1",
                 key=_as_key(source, type, key),
             )
         ]
 
-    def _keys_near(self, name: str, manifest: Manifest, key: Any) -> list[Any]:
+    def keys_near(self, name: str, manifest: Manifest[Neo4jSource], key: Any) -> list[Any]:
         from difflib import get_close_matches
 
-        source, keys = manifest["source"], []
-        for type in source["label"]:
+        source, keys = manifest.source, []
+        for type in source.label:
             text = f"toString(n.{key_property(source, type)})"
             order = "ORDER BY toLower(key) STARTS WITH toLower(left($key, 3)) DESC LIMIT 5000"
             keys += self.server.value(
@@ -175,7 +174,7 @@ class Neo4j(Database):
             )
         return get_close_matches(str(key), keys, 5, 0)
 
-    def _import(self, edges: "pa.Table", into: str | None, mode: str, types: Source) -> Source:
+    def import_edges(self, edges: "pa.Table", into: str | None, mode: ImportMode, types: GraphOptions) -> GraphOptions:
         from gdbembed_neo4j.importing import load_edges
 
         return load_edges(self.server, edges, into or "EDGE", mode, types)
@@ -189,8 +188,8 @@ class Neo4j(Database):
         return not (self.server.value(other_node, imported=imported) or self.server.value(other_edge))
 
 
-def _as_key(source: Source, type: str, key: Any) -> Any:
+def _as_key(source: Neo4jSource, type: str, key: Any) -> Any:
     """A key, which a command line gives as text, as the nodes of a type hold it."""
-    if type not in source["integer_keys"]:
+    if type not in source.integer_keys:
         return str(key)
     return int(key) if re.fullmatch(r"-?\d{1,19}", str(key)) and -(2**63) <= int(key) < 2**63 else str(key)

@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 from gdbembed.models.core.formula import Expr
-from gdbembed.storage.printing import Printer, Stored
-from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.manifest import Manifest
+from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
 from gdbembed_neo4j import state
 from gdbembed_neo4j.framing import Body, Frame
 from gdbembed_neo4j.names import MARKER
 from gdbembed_neo4j.patterns import block, every, let
+from gdbembed_neo4j.source import Neo4jSource
 
 
 def with_z(value: str, body: str) -> str:
@@ -41,10 +42,10 @@ DIMS = f"range(0, {WIDTH} - 1)"
 NEAR, ANYWHERE = 250, 100  # nodes that are scored first, beyond k, to set the threshold that prunes the rest
 
 
-class Cypher(Stored):
-    def __init__(self, name: str, manifest: Manifest) -> None:
+class Cypher(StoredFormulas[Neo4jSource]):
+    def __init__(self, name: str, manifest: Manifest[Neo4jSource]) -> None:
         super().__init__(manifest)
-        self.source, self.labels, self.typed = manifest["source"], manifest["source"]["label"], bool(manifest["types"])
+        self.labels = self.source.label
         self.frame = Frame(name, manifest)
         self.graph = self.frame.graph
         self.scalars = state.scalar_names(manifest)
@@ -124,23 +125,22 @@ class Cypher(Stored):
 
     def top(self, incoming: bool) -> tuple[list[str], dict[str, str]]:
         graph, ends = self.graph, ("b", "a") if incoming else ("a", "b")
-        lines = graph.neighbours("a", "false" if self.manifest["directed"] else "true", incoming)
+        lines = graph.neighbours("a", "false" if self.manifest.directed else "true", incoming)
         kept = "state, names, a, taken" + ("" if graph.by_rel else ", ends")
         every_node = f"MATCH (b{graph.any_label()})" if graph.by_rel else "UNWIND ends AS b WITH *"
-        absent = "NOT b IN taken" if self.manifest["settings"]["target"] == "edges" else "true"
+        absent = "NOT b IN taken" if self.manifest.settings.target == "edges" else "true"
         wanted = every(self.joined(*ends), "b <> a", absent, self.frame.embedded("b"))
         wanted = every(wanted, graph.has_edge("b")) if graph.by_rel else wanted
         lines += [f"WITH {kept}, a IS NOT NULL AND {graph.has_edge('a')} AS alive"]
         scan = ["WITH * WHERE alive", every_node]
         if self.formula.bounds:
-            # No node whose bound is above the k-th lowest energy of some sample can be among the top k.
             near = f"MATCH (a){graph.edge(False, hops='*1..6') if graph.by_rel else '-[*1..6]-'}(b) WITH DISTINCT b"
             close = f"{near} WHERE {every(wanted, 'true' if graph.by_rel else graph.has_edge('b'))} RETURN b LIMIT {NEAR} + $k"
             sample = [
                 block("CALL (*)", [close, "UNION", f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"]),
                 *self.score(*ends, "state, names"),
                 "WITH energy ORDER BY energy LIMIT $k",
-                "RETURN CASE WHEN count(energy) = $k THEN max(energy) * 1.000001 + 1e-5 ELSE 1e300 END AS most",
+                f"RETURN CASE WHEN count(energy) = $k THEN {pruning_limit('max(energy)')} ELSE 1e300 END AS most",
             ]
             is_container = f"state[{state.FLIPPED}] = {int(incoming)}"
             lines += [block("CALL (*)", ["WITH * WHERE alive", *sample]), f"WITH *, {self.lists('a', 'a')}"]

@@ -8,11 +8,12 @@ from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from typing import NamedTuple
 
-from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.wrapping import wrap
 from gdbembed_neo4j import state
 from gdbembed_neo4j.names import FAILURE, META, OWN_KEY, OWN_TYPE, prefix, string
 from gdbembed_neo4j.patterns import Patterns, block, every
+from gdbembed_neo4j.source import Neo4jSource
 
 
 def failure(message: str) -> str:
@@ -44,13 +45,15 @@ class Body(NamedTuple):
 
 
 class Frame:
-    def __init__(self, name: str, manifest: Manifest) -> None:
-        self.name, self.manifest, self.graph = name, manifest, Patterns(manifest["source"])
+    def __init__(self, name: str, manifest: Manifest[Neo4jSource]) -> None:
+        self.name = name
+        self.manifest = manifest
+        self.graph = Patterns(manifest.source)
         self.read_state = f"COLLECT {{ MATCH (m:{META} {{name: '{name}'}}) RETURN m.state }}[0]"
 
     def texts(self, body: Body) -> list[str]:
         """A query as it is printed, as a CALL block on nodes of the caller's, and as the commands run it."""
-        printed, asked = (self.whole(body, bool(self.manifest[typed])) for typed in ("ambiguous", "types"))
+        printed, asked = (self.whole(body, typed) for typed in (self.manifest.ambiguous, bool(self.manifest.types)))
         return list(map(wrap, [printed, self.subquery(body), asked]))
 
     def whole(self, body: Body, typed: bool) -> str:
@@ -130,7 +133,7 @@ class Frame:
         """Whether a node has values that are its own, unlike a clone or a renamed node. It may be null for false."""
         own_key = f"{self.property(node, OWN_KEY)} = {self.graph.key(node)}"
         own_type = f"coalesce({self.property(node, OWN_TYPE)} IN labels({node}), true)"
-        return every(own_key, own_type) if self.manifest["types"] else own_key
+        return every(own_key, own_type) if self.manifest.types else own_key
 
     def property(self, node: str, suffix: str) -> str:
         return f"{node}[names + '{suffix}']"

@@ -7,8 +7,8 @@ import pyarrow.compute as pc
 from gdbembed.graph.io.columns import original_names
 from gdbembed.graph.io.ends import check_ends
 from gdbembed.graph.nodes import key_array
+from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import ExistsError, InputError
-from gdbembed.storage.database import Source
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import IMPORT_KEY, IMPORT_LABEL, OUR_LABELS, SUGGESTED, import_constraint, label, quote
@@ -17,7 +17,7 @@ from gdbembed_neo4j.server import Server
 BATCH = 20_000
 
 
-def load_edges(server: Server, edges: pa.Table, into: str, mode: str, types: Source) -> Source:
+def load_edges(server: Server, edges: pa.Table, into: str, mode: str, types: GraphOptions) -> GraphOptions:
     server.check_version()
     labels = types.get("src_type", IMPORT_LABEL), types.get("dst_type", IMPORT_LABEL)
     whole = pa.table({end: key_array(edges[end]) for end in ("src", "dst")}).drop_null()

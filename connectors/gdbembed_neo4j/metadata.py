@@ -4,11 +4,11 @@ import json
 from collections import Counter
 from typing import Any
 
-from gdbembed.storage.database import Version, parse_version
-from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.manifest import Manifest, Version, parse_version
 from gdbembed_neo4j import state
 from gdbembed_neo4j.names import META, OWN_KEY, PART, has_type, key_property, label, prefix
 from gdbembed_neo4j.server import Server
+from gdbembed_neo4j.source import Neo4jSource
 
 FIND_META = f"MATCH (m:{META} {{name: $name}})"
 
@@ -17,7 +17,7 @@ def metadata(server: Server, name: str) -> dict[str, Any]:
     return server.value(f"{FIND_META} RETURN properties(m)", name=name) or {}
 
 
-def load(server: Server, name: str, previous: bool) -> Version | None:
+def load(server: Server, name: str, previous: bool) -> Version[Neo4jSource] | None:
     """A version from its archive: one Arrow stream, cut into parts that lie on nodes of their own."""
     import pyarrow as pa
 
@@ -31,11 +31,11 @@ def load(server: Server, name: str, previous: bool) -> Version | None:
         )
         if len(parts) == int(count):
             nodes = pa.ipc.open_stream(b"".join(part["data"] for part in parts)).read_all()
-            return parse_version(text, nodes, name)
+            return parse_version(text, nodes, name, Neo4jSource)
     return None
 
 
-def damage(server: Server, name: str, manifest: Manifest) -> str | None:
+def damage(server: Server, name: str, manifest: Manifest[Neo4jSource]) -> str | None:
     """Whether each property is still on as many nodes as it was written to, and the archive is whole."""
     found = metadata(server, name)
     _, archive, parts = found["current"]
@@ -43,8 +43,8 @@ def damage(server: Server, name: str, manifest: Manifest) -> str | None:
         return f"{PART} nodes were deleted"
     written, names = json.loads(found["counts"]), prefix(name, bool(found["state"][state.STAGED]))
     counts = ", ".join(f"count(n.{names}{suffix}) AS {suffix}" for suffix in written)
-    source, present = manifest["source"], Counter[str]()
-    for type in source["label"]:
+    source, present = manifest.source, Counter[str]()
+    for type in source.label:
         own = f"count(CASE WHEN n.{names}{OWN_KEY} <> n.{key_property(source, type)} THEN 1 END) AS foreign"
         present.update(
             server.read(f"MATCH (n{label(type)}) WHERE {has_type('n', source, type)} RETURN {counts}, {own}")[0]

@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 
 from gdbembed.runtime.errors import InputError
-from gdbembed.storage.database import Source
 from gdbembed.storage.wrapping import indent
+from gdbembed_neo4j.source import Neo4jSource
 
 META, PART, LOCK = OUR_LABELS = "_Gdbembed", "_GdbembedPart", "_GdbembedLock"
 MARKER = "gdbembed"  # the suffix of a property that holds a node's number, and shows that we wrote the others
@@ -46,18 +46,19 @@ def is_theirs(node: str) -> str:
     return f"NOT {node}:{'|'.join(OUR_LABELS)}"
 
 
-def has_type(node: str, source: Source, name: str) -> str:
+def has_type(node: str, source: Neo4jSource, name: str) -> str:
     """Whether a node is of a type. One with several of the graph's labels is of the first."""
-    earlier = source["label"][: source["label"].index(name)]
+    earlier = source.label[: source.label.index(name)]
     return " AND ".join(
         [node + label(name) if name != ANY else is_theirs(node), *(f"NOT {node}{label(e)}" for e in earlier)]
     )
 
 
-def key_property(source: Source, name: str) -> str:
-    return quote(source["keys"][name])
+def key_property(source: Neo4jSource, name: str) -> str:
+    return quote(source.keys[name])
 
 
-def user_edges(source: Source) -> str:
+def user_edges(source: Neo4jSource) -> str:
     """A clause that binds `src` and `dst` to the ends of every edge of a graph that a query defines."""
-    return f"CALL () {{\n{indent(source['query'])}\n}}"
+    assert source.query is not None
+    return f"CALL () {{\n{indent(source.query)}\n}}"

@@ -3,16 +3,23 @@
 Labels that were inferred say where to look first, and never limit the graph.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-from gdbembed.storage.database import Source
 from gdbembed.storage.wrapping import indent
 from gdbembed_neo4j.names import has_type, key_property, label, relationship, string, user_edges
+from gdbembed_neo4j.source import Neo4jSource
 
 
 def let(value: str, name: str, body: str) -> str:
     """Cypher has no local variables, but a list of one item names a value."""
     return f"[{name} IN [{value}] | {body}][0]"
+
+
+def with_names(values: Mapping[str, str], body: str) -> str:
+    """Several, each of which may use those before it."""
+    for name, value in reversed(list(values.items())):
+        body = let(value, name, body)
+    return body
 
 
 def block(opening: str, clauses: Sequence[str], closing: str = "") -> str:
@@ -28,10 +35,10 @@ def where(*conditions: str) -> str:
 
 
 class Patterns:
-    def __init__(self, source: Source) -> None:
-        self.source, self.labels = source, source["label"]
-        self.by_rel = "rel" in source
-        self.open = bool(source.get("labels_inferred")) and any(self.labels)  # nodes of other labels may have joined
+    def __init__(self, source: Neo4jSource) -> None:
+        self.source, self.labels = source, source.label
+        self.by_rel = bool(source.rel)
+        self.open = source.labels_inferred and any(self.labels)  # nodes of other labels may have joined
         self.keys = list(dict.fromkeys(key_property(source, name) for name in self.labels))
 
     def any_label(self) -> str:
@@ -89,9 +96,7 @@ class Patterns:
 
     def edge(self, directed: bool = True, incoming: bool = False, hops: str = "", name: str = "") -> str:
         left, right = ("<-", "-") if incoming else ("-", "->")
-        return (
-            f"{left if directed else '-'}[{name}{relationship(self.source['rel'])}{hops}]{right if directed else '-'}"
-        )
+        return f"{left if directed else '-'}[{name}{relationship(self.source.rel)}{hops}]{right if directed else '-'}"
 
     def linked(self, node: str, directed: bool, incoming: bool = False) -> str:
         """The list of a node's targets or sources."""

@@ -8,9 +8,10 @@ import pyarrow.compute as pc
 
 from gdbembed import models
 from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_rows
-from gdbembed.storage.database import Version
-from gdbembed.storage.printing import Stored
+from gdbembed.storage.manifest import Version
+from gdbembed.storage.printing import StoredFormulas
 from gdbembed_neo4j.names import ID_LISTS, MARKER, OWN_TYPE
+from gdbembed_neo4j.source import Neo4jSource
 
 PLAIN = ("component", "hubs_out", "hubs_in", "confidence")
 NODE_LISTS = {"suggested": "suggestions", "back": "back_edges"}  # stored as numbers, and written as keys
@@ -22,7 +23,7 @@ def reserved_suffixes() -> set[str]:
     return fields | {*PLAIN, *NODE_LISTS.values(), *(f"{suffix}_types" for suffix in NODE_LISTS.values())}
 
 
-def node_properties(stored: Stored, version: Version, ids: np.ndarray) -> pa.Table:
+def node_properties(stored: StoredFormulas[Neo4jSource], version: Version[Neo4jSource], ids: np.ndarray) -> pa.Table:
     """`ids` has the id of each row's node today, or −1."""
     nodes = version.nodes
     shape = len(nodes), stored.model.width
@@ -31,10 +32,10 @@ def node_properties(stored: Stored, version: Version, ids: np.ndarray) -> pa.Tab
     for name in NODE_LISTS.keys() & nodes.column_names:
         suffix, (starts, numbers) = NODE_LISTS[name], unpack(nodes[name].combine_chunks())
         items = {suffix: nodes["node"], ID_LISTS[suffix]: pa.chunked_array([ids])}
-        items |= {f"{suffix}_types": nodes["type"]} if version.manifest["types"] else {}
+        items |= {f"{suffix}_types": nodes["type"]} if version.manifest.types else {}
         for target, values in items.items():
             columns[target] = pc.if_else(np.diff(starts) > 0, pack(starts, values.take(numbers).combine_chunks()), None)
-    columns |= {OWN_TYPE: nodes["type"]} if version.manifest["types"] else {}
+    columns |= {OWN_TYPE: nodes["type"]} if version.manifest.types else {}
     return pa.table({MARKER: np.arange(len(nodes)), **columns}).combine_chunks()
 
 

@@ -14,16 +14,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.storage.database import Previous, Source, Version
-from gdbembed.storage.stored_queries import Row
+from gdbembed.storage.connector import Previous
+from gdbembed.storage.manifest import Version
+from gdbembed.storage.queries import Row
 from gdbembed_neo4j import state
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.metadata import FIND_META, metadata
 from gdbembed_neo4j.names import ANY, MARKER, META, OWN_KEY, PART, SUGGESTED, has_type, key_property, prefix
 from gdbembed_neo4j.properties import node_properties, to_parameters
-from gdbembed_neo4j.questions import Questions
+from gdbembed_neo4j.query_builder import QueryBuilder
 from gdbembed_neo4j.reading import list_all, node_ids
+from gdbembed_neo4j.source import Neo4jSource
 
 NUMBERS_A_BATCH = 150_000
 NODES_A_BATCH = 2000
@@ -49,8 +51,8 @@ class Publisher:
     def _change_state(self, changes: dict[int, float]) -> None:
         self._set(state=[changes.get(place, value) for place, value in enumerate(self.meta["state"])])
 
-    def publish(self, version: Version, previous: Previous) -> None:
-        cypher = Questions(self.name, version.manifest)
+    def publish(self, version: Version[Neo4jSource], previous: Previous) -> None:
+        cypher = QueryBuilder(self.name, version.manifest)
         self.repair()
         ids, keys = self._locate(version)
         properties, staged = node_properties(cypher, version, ids), "state" in self.meta
@@ -102,14 +104,14 @@ class Publisher:
         while self.meta.get("suggested") and self.lease.write(remove)[0]["n"]:
             pass
 
-    def write_suggested(self, source: Source, rows: list[Row]) -> None:
+    def write_suggested(self, source: Neo4jSource, rows: list[Row]) -> None:
         """`rows` are those of the query `suggestions`."""
         self.remove_suggested()
         self._set(suggested=True)
         listed = self.server.transact(lambda transaction: list_all(transaction, source))
         ids, only = (
             {(name, key): i for name, found in listed.items() for i, key in zip(found.ids.tolist(), found.keys)},
-            source["label"][0],
+            source.label[0],
         )
         links = [
             [
@@ -125,7 +127,7 @@ class Publisher:
         )
         in_batches(len(links), 10_000, lambda batch: self.lease.write(create, links=links[batch]), sessions=1)
 
-    def _archive(self, version: Version) -> list[str]:
+    def _archive(self, version: Version[Neo4jSource]) -> list[str]:
         """Store a version's table. Return its manifest, the archive's id, and the number of its parts."""
         nodes, sink, archive = version.nodes, pa.BufferOutputStream(), uuid.uuid4().hex
         with pa.ipc.new_stream(sink, nodes.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
@@ -141,36 +143,36 @@ class Publisher:
             self.lease.write(create, name=self.name, archive=archive, i=parts.start, data=part)
 
         in_batches(count, 1, send)
-        return [json.dumps(version.manifest), archive, str(count)]
+        return [version.manifest.to_json(), archive, str(count)]
 
     def _remove_archives(self, spare: Sequence[str]) -> None:
         remove = f"MATCH (p:{PART} {{name: $name}}) WHERE NOT p.archive IN $spare WITH p LIMIT 4 DELETE p RETURN count(*) AS n"
         while self.lease.write(remove, name=self.name, spare=spare)[0]["n"]:
             pass
 
-    def _locate(self, version: Version) -> tuple[np.ndarray, np.ndarray]:
+    def _locate(self, version: Version[Neo4jSource]) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the id of the node that has its key now, or −1; and that key as the node holds it."""
-        source, nodes = version.manifest["source"], version.nodes
+        source, nodes = version.manifest.source, version.nodes
         ids, keys = np.full(len(nodes), -1), np.full(len(nodes), None)
         for name, listed in self.server.transact(lambda transaction: list_all(transaction, source)).items():
-            kind = int if name in source["integer_keys"] else str
+            kind = int if name in source.integer_keys else str
             spelt = pa.array([str(key) if type(key) is kind else None for key in listed.keys], pa.large_string())
             ours = nodes["node"].cast(pa.large_string())
-            ours = pc.if_else(pc.equal(nodes["type"], name), ours, None) if version.manifest["types"] else ours
+            ours = pc.if_else(pc.equal(nodes["type"], name), ours, None) if version.manifest.types else ours
             rows = pc.index_in(spelt, ours.combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
             found = np.flatnonzero(rows >= 0)
             ids[rows[found]], keys[rows[found]] = listed.ids[found], np.fromiter(listed.keys, object)[found]
         return ids, keys
 
     def _write_nodes(
-        self, version: Version, properties: pa.Table, ids: np.ndarray, keys: np.ndarray, staged: bool
+        self, version: Version[Neo4jSource], properties: pa.Table, ids: np.ndarray, keys: np.ndarray, staged: bool
     ) -> None:
         """Each node's key is checked again, so that none is recreated and none mistaken for another."""
-        source, names = version.manifest["source"], prefix(self.name, staged)
+        source, names = version.manifest.source, prefix(self.name, staged)
         assignments = [f"n.{names}{suffix} = ${suffix}[i]" for suffix in properties.column_names]
         size = int(np.clip(NUMBERS_A_BATCH * len(ids) // (properties.nbytes // 4 + 1), 1, NODES_A_BATCH))
-        for name in source["label"]:
-            of_type = pc.equal(version.nodes["type"], name).to_numpy() if version.manifest["types"] else True
+        for name in source.label:
+            of_type = pc.equal(version.nodes["type"], name).to_numpy() if version.manifest.types else True
             rows = np.flatnonzero((ids >= 0) & of_type)
             rows = rows[np.argsort(ids[rows])]  # the order in which the server stores them
             text = (

@@ -17,8 +17,8 @@ from gdbembed.graph.nodes import Nodes
 from gdbembed.graph.numbering import check_size, crowded
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError, listing
-from gdbembed.storage.database import Source
 from gdbembed_neo4j.names import has_type, key_property, label, relationship, user_edges
+from gdbembed_neo4j.source import Neo4jSource
 
 INTEGERS_A_PAGE = 1_000_000
 KEYS_A_PAGE = 100_000
@@ -54,7 +54,7 @@ class Listed(NamedTuple):
     keys: list[Any]
 
 
-def list_nodes(transaction: neo4j.Transaction, source: Source, name: str) -> Listed:
+def list_nodes(transaction: neo4j.Transaction, source: Neo4jSource, name: str) -> Listed:
     """Keys come as they are, with false in place of one that is missing."""
     key, ids, keys = key_property(source, name), [], []
     values = f"collect(id(n)), collect(coalesce(n.{key}, false))"
@@ -74,13 +74,13 @@ def list_nodes(transaction: neo4j.Transaction, source: Source, name: str) -> Lis
     return Listed(np.array(ids, np.int64), keys)
 
 
-def list_all(transaction: neo4j.Transaction, source: Source) -> dict[str, Listed]:
-    return {name: list_nodes(transaction, source, name) for name in source["label"]}
+def list_all(transaction: neo4j.Transaction, source: Neo4jSource) -> dict[str, Listed]:
+    return {name: list_nodes(transaction, source, name) for name in source.label}
 
 
-def _checked_keys(transaction: neo4j.Transaction, source: Source, name: str, listed: Listed) -> pa.Array:
+def _checked_keys(transaction: neo4j.Transaction, source: Neo4jSource, name: str, listed: Listed) -> pa.Array:
     what, kinds = f"{name or 'The'} nodes", set(map(type, listed.keys))
-    key = repr(source["keys"][name])
+    key = repr(source.keys[name])
     if missing := [i for i, value in enumerate(listed.keys) if value is False] if bool in kinds else []:
         example = "MATCH (n) WHERE id(n) = $id RETURN elementId(n), keys(n)"
         element, present = transaction.run(example, id=int(listed.ids[missing[0]])).values()[0]
@@ -103,39 +103,42 @@ def _checked_keys(transaction: neo4j.Transaction, source: Source, name: str, lis
     return keys
 
 
-def _count_edges(transaction: neo4j.Transaction, source: Source) -> int:
-    counts = (f"MATCH ()-[{relationship([type])}]->() RETURN count(*)" for type in source["rel"])
+def _count_edges(transaction: neo4j.Transaction, source: Neo4jSource) -> int:
+    counts = (f"MATCH ()-[{relationship([type])}]->() RETURN count(*)" for type in source.rel)
     check_size(total := sum(transaction.run(count).value()[0] for count in counts), "edges")
     return int(total)
 
 
-def size(transaction: neo4j.Transaction, source: Source) -> tuple[int, int] | None:
+def size(transaction: neo4j.Transaction, source: Neo4jSource) -> tuple[int, int] | None:
     """Distinct edges are counted at one node in 64. Nothing for a query, or for a graph that is read in one page."""
-    if "query" in source or (edges := _count_edges(transaction, source)) <= INTEGERS_A_PAGE:
+    if source.query or (edges := _count_edges(transaction, source)) <= INTEGERS_A_PAGE:
         return None
-    linked = f"EXISTS {{ (n)-[{relationship(source['rel'])}]-() }}"
+    linked = f"EXISTS {{ (n)-[{relationship(source.rel)}]-() }}"
     counts = (
         f"MATCH (n{label(name)}) WHERE {has_type('n', source, name)} AND {linked} RETURN count(n)"
-        for name in source["label"]
+        for name in source.label
     )
-    targets = f"COUNT {{ MATCH (n)-[{relationship(source['rel'])}]-{'>' * (not source['undirected'])}(far) RETURN DISTINCT far }}"
+    arrow = "-" if source.undirected else "->"
+    targets = f"COUNT {{ MATCH (n)-[{relationship(source.rel)}]{arrow}(far) RETURN DISTINCT far }}"
     (some,) = transaction.run(f"MATCH (n) WHERE id(n) % 64 = 0 RETURN sum({targets})").value()
-    distinct = min(64 * some // (1 + source["undirected"]), edges)
+    distinct = min(64 * some // (1 + source.undirected), edges)
     return sum(transaction.run(count).value()[0] for count in counts), distinct
 
 
-def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+def _edges(
+    transaction: neo4j.Transaction, source: Neo4jSource, ids: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray]]:
     """Pages of edges, as the ids of their ends."""
 
     def both_ends(rows: str, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         for page in collect(transaction, rows, "collect(coalesce(id(src), -1)), collect(coalesce(id(n), -1))", count):
             yield integers(iter([page])), integers(iter([page]), 1)
 
-    if "query" in source:
+    if source.query:
         rows = f"{user_edges(source)} WITH src, dst AS n"
         yield from both_ends(rows, transaction.run(f"{rows} RETURN count(*)").value()[0])
         return
-    edge = f"-[{relationship(source['rel'])}]->"
+    edge = f"-[{relationship(source.rel)}]->"
     total = _count_edges(transaction, source)
     if total <= INTEGERS_A_PAGE:
         yield from both_ends(f"MATCH (src){edge}(n)", total)
@@ -152,7 +155,7 @@ def _edges(transaction: neo4j.Transaction, source: Source, ids: np.ndarray) -> I
             yield page[packed >> ID_BITS], packed & (2**ID_BITS - 1)
 
 
-def read(transaction: neo4j.Transaction, source: Source) -> Graph:
+def read(transaction: neo4j.Transaction, source: Neo4jSource) -> Graph:
     listed = list_all(transaction, source)
     keys = {name: _checked_keys(transaction, source, name, found) for name, found in listed.items()}
     integer_keys = [name for name, found in keys.items() if found.type == pa.int64()]
@@ -170,11 +173,11 @@ def read(transaction: neo4j.Transaction, source: Source) -> Graph:
         ends.append(spill.copy(numbers, crowded(2 * count)))
         ignored["null_ends"] += (nulls := int((pairs < 0).any(axis=0).sum()))
         ignored["unknown_ends"] += pairs.shape[1] - ends[-1].shape[1] - nulls
-    if "rel" in source:  # pages of known sources never meet an edge from another
+    if source.rel:  # pages of known sources never meet an edge from another
         ignored["unknown_ends"] = max(_count_edges(transaction, source) - count, 0)
     sorted_keys = pa.concat_arrays([keys[name].take(order) for name, order in orders.items()])
     nodes = Nodes(sorted_keys, np.cumsum([0, *map(len, orders.values())]), tuple(keys) if len(keys) > 1 else ())
     graph = Graph.from_blocks(
-        nodes, ({"src": src, "dst": dst} for src, dst in ends), count, directed=not source["undirected"]
+        nodes, ({"src": src, "dst": dst} for src, dst in ends), count, directed=not source.undirected
     )
-    return replace(graph, ignored=graph.ignored | ignored, source={"integer_keys": integer_keys})
+    return replace(graph, ignored=graph.ignored | ignored, source=replace(source, integer_keys=integer_keys))

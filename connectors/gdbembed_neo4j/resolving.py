@@ -2,51 +2,56 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import replace
 
 import neo4j
 
+from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.runtime.progress import log
-from gdbembed.storage.database import Source
 from gdbembed.storage.wrapping import TOKEN
 from gdbembed_neo4j.names import ANY, META, OUR_LABELS, SUGGESTED, is_theirs, label, quote, relationship, user_edges
 from gdbembed_neo4j.server import Server
+from gdbembed_neo4j.source import Neo4jSource
 
 QUERY_OPTIONS = r"(?i)^\s*CYPHER(\s+\d+)?(\s+\w+\s*=\s*\w+)*\s"  # which a subquery cannot have
 
 
-def resolve(server: Server, options: Source, stored: Source | None) -> Source:
-    """The options, with `rel`, `label` and `key` as lists, and `keys` as the key property of each label."""
-    source: Source = {
-        option: [value] if isinstance(value, str) and option != "query" else value for option, value in options.items()
-    }
-    if "query" in source:
-        if "rel" in source:
+def resolve(server: Server, options: GraphOptions, stored: Neo4jSource | None) -> Neo4jSource:
+    rel, given_labels, given_keys = (_as_list(options.get(option, [])) for option in ("rel", "label", "key"))
+    if "query" in options:
+        if rel:
             raise InputError("Give --rel or --query, not both.")
-        source["query"] = re.sub(QUERY_OPTIONS, "", source["query"]).strip().rstrip(";")
-        _check_query(server, source)
+        edges = Neo4jSource(query=re.sub(QUERY_OPTIONS, "", options["query"]).strip().rstrip(";"), keys={})
+        _check_query(server, edges)
     else:
-        source["rel"] = _types(server, source.get("rel"))
-    labels = [
-        name for name in server.value("CALL db.labels() YIELD label RETURN collect(label)") if name not in OUR_LABELS
-    ]
+        edges = Neo4jSource(rel=_types(server, rel), keys={})
+
+    labels = server.value("CALL db.labels() YIELD label RETURN collect(label)")
+    labels = [name for name in labels if name not in OUR_LABELS]
     unique = unique_keys(server)
-    source["labels_inferred"] = bool(stored.get("labels_inferred")) if stored else "label" not in source
-    if stored and source["labels_inferred"]:
-        source["keys"] = _grown(server, source, stored["keys"], labels, unique)
+    inferred = stored.labels_inferred if stored else not given_labels
+    if stored and inferred:
+        keys = _grown(server, edges, stored.keys, labels, unique)
     else:
-        for name in source.get("label", []):
+        for name in given_labels:
             if name not in (*labels, ANY):
                 raise not_found("label", name, labels)
-        chosen = sorted(set(source.get("label") or _labels(server, source, labels, unique)))
-        source["keys"] = {name: _key(server, name, source.get("key", []), chosen, unique) for name in chosen}
-    source["label"] = list(source["keys"])
-    source["key"] = [f"{name}.{key}" for name, key in source["keys"].items()]
-    if not ({"label", "key"} <= options.keys() and options.keys() & {"rel", "query"}):
-        log.info(
-            f"Reading {', '.join(source.get('rel', ['the query']))} between nodes keyed by {', '.join(source['key'])}"
-        )
+        chosen = sorted(set(given_labels or _labels(server, edges, labels, _keyed(labels, given_keys, unique))))
+        keys = {name: _key(server, name, given_keys, chosen, unique) for name in chosen}
+    source = replace(edges, keys=keys, labels_inferred=inferred)
+    if not (given_labels and given_keys and (rel or source.query)):
+        log.info(f"Reading {', '.join(source.rel) or 'the query'} between nodes keyed by {', '.join(source.key)}")
     return source
+
+
+def _as_list(value: str | Sequence[str]) -> list[str]:
+    return [value] if isinstance(value, str) else list(value)
+
+
+def _keyed(labels: Sequence[str], keys: Sequence[str], unique: dict[str, list[str]]) -> set[str]:
+    """The labels whose key the user or a constraint names."""
+    return {name for name in labels if any(key.startswith(f"{name}.") for key in keys)} | unique.keys()
 
 
 def _explain(transaction: neo4j.Transaction, query: str) -> tuple[Sequence[str], str | None]:
@@ -67,10 +72,11 @@ def may_read_any_type(query: str) -> bool:
     return any(not re.match(named, pattern) for pattern in patterns) or bool(re.search(r"(?i)CALL\w+\.", bare))
 
 
-def _check_query(server: Server, source: Source) -> None:
-    columns, kind = server.transact(lambda transaction: _explain(transaction, source["query"]))
+def _check_query(server: Server, source: Neo4jSource) -> None:
+    query = str(source.query)
+    columns, kind = server.transact(lambda transaction: _explain(transaction, query))
     written = f"MATCH (m:{META}) WHERE m.suggested RETURN m.name"
-    if may_read_any_type(source["query"]) and (name := server.value(written)):
+    if may_read_any_type(query) and (name := server.value(written)):
         raise InputError(
             f"--query must name its relationship types, or it would read the suggestions of {name!r} as edges. Those "
             f"go with the next version of {name!r}."
@@ -116,47 +122,43 @@ def unique_keys(server: Server) -> dict[str, list[str]]:
     return found
 
 
-def _labels(server: Server, source: Source, labels: list[str], unique: dict[str, list[str]]) -> list[str]:
+def _labels(server: Server, source: Neo4jSource, labels: list[str], keyed: set[str]) -> list[str]:
     """The labels that the edges' ends carry, where that leaves no doubt about any node's type."""
-    if "rel" in source:
-        edge = f"-[{relationship(source['rel'])}]->"
-        touching = [name for name in labels if _has_ends(server, name, source["rel"])]
-        if len(touching) == 1 and _covers(server, touching[0], source["rel"]):
+    if source.rel:
+        edge = f"-[{relationship(source.rel)}]->"
+        touching = [name for name in labels if _has_ends(server, name, source.rel)]
+        if len(touching) == 1 and _covers(server, touching[0], source.rel):
             return touching  # known from the count store, without a scan
         edges = f"MATCH (src){edge}(dst)"
     else:
         edges = f"{user_edges(source)} WITH src, dst"
     ends = f"{edges} UNWIND [src, dst] AS n WITH n WHERE {is_theirs('n')}"
-    return _one_label_each(server, ends, source, unique) or [ANY]
+    return _one_label_each(server, ends, keyed) or [ANY]
 
 
 def _grown(
-    server: Server, source: Source, earlier: dict[str, str], labels: list[str], unique: dict[str, list[str]]
+    server: Server, source: Neo4jSource, earlier: dict[str, str], labels: list[str], unique: dict[str, list[str]]
 ) -> dict[str, str]:
     """The key of each label of a graph whose labels were inferred: those from before, and any that have joined it."""
     kept = {name: key for name, key in earlier.items() if name in (*labels, ANY)}
-    if ANY in kept or (len(kept) == 1 and "rel" in source and _covers(server, next(iter(kept)), source["rel"])):
+    if ANY in kept or (len(kept) == 1 and source.rel and _covers(server, next(iter(kept)), source.rel)):
         return kept
     unlisted = " AND ".join([is_theirs("n"), *(f"NOT n{label(name)}" for name in kept)])
-    if "rel" in source:
-        ends = f"MATCH (n) WHERE {unlisted} AND EXISTS {{ (n)-[{relationship(source['rel'])}]-() }}"
+    if source.rel:
+        ends = f"MATCH (n) WHERE {unlisted} AND EXISTS {{ (n)-[{relationship(source.rel)}]-() }}"
     else:
         ends = f"{user_edges(source)} WITH src, dst UNWIND [src, dst] AS n WITH n WHERE {unlisted}"
-    for name in _one_label_each(server, ends, source, unique):
+    for name in _one_label_each(server, ends, {*earlier, *unique}):
         usual = sorted(set(earlier.values()) & set(properties(server, name)))
         kept[name] = _key(server, name, usual if len(usual) == 1 else [], [name], unique)
     return {ANY: kept[ANY]} if ANY in kept else dict(sorted((kept or earlier).items()))
 
 
-def _one_label_each(server: Server, ends: str, source: Source, unique: dict[str, list[str]]) -> list[str]:
+def _one_label_each(server: Server, ends: str, keyed: set[str]) -> list[str]:
     """Labels of which each node `n` of these clauses has exactly one; ANY if some have none."""
     sets = server.value(f"{ends} RETURN collect(DISTINCT labels(n))")
     if not sets or not all(sets):
         return [ANY] if sets else []
-    named = {
-        name for found in sets for name in found if any(key.startswith(f"{name}.") for key in source.get("key", []))
-    }
-    keyed = named | unique.keys()
     ours = [(keyed & set(found)) or set(found) for found in sets]
     chosen = {next(iter(found)) for found in ours if len(found) == 1} or set.intersection(*ours)
     if any(len(chosen & found) != 1 for found in ours):

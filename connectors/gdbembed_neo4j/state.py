@@ -4,7 +4,8 @@ import json
 import zlib
 from typing import Any
 
-from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.manifest import Manifest
+from gdbembed_neo4j.source import Neo4jSource
 
 LAYOUT = 1  # of the list. Changing it makes every query that users have saved stale
 SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
@@ -13,62 +14,63 @@ HAS_HUBS, HAS_SUGGESTIONS, DIRECTED, LABELS, KEYS, EDGES = range(-6, 0)  # from 
 # INTACT_FROM may have been overwritten since.
 
 
-def signature(manifest: Manifest) -> int:
+def signature(manifest: Manifest[Neo4jSource]) -> int:
     """A hash of all that is written into the text of a query of the model. The dimension and orientation are not."""
-    source = {key: manifest["source"].get(key) for key in ("rel", "query", "label", "keys", "undirected")}
-    fixed = (
-        LAYOUT,
-        manifest["model"]["name"],
-        sorted(manifest["constants"]),
-        manifest["settings"].get("target"),
-        source,
-    )
-    return _hash(fixed)
+    source = manifest.source
+    graph = {
+        "rel": source.rel or None,
+        "query": source.query,
+        "label": source.label,
+        "keys": source.keys,
+        "undirected": source.undirected,
+    }
+    return _hash([LAYOUT, manifest.model["name"], sorted(manifest.constants), manifest.settings.target, graph])
 
 
-def edge_signature(manifest: Manifest) -> int:
+def edge_signature(manifest: Manifest[Neo4jSource]) -> int:
     """A hash of which relationships are the graph. Labels that were inferred have no say in that."""
-    source = manifest["source"]
-    limits = None if source.get("labels_inferred") else source["label"]
-    return _hash([source.get("rel"), source.get("query"), source["undirected"], limits])
+    source = manifest.source
+    limits = None if source.labels_inferred else source.label
+    return _hash([source.rel or None, source.query, source.undirected, limits])
 
 
-def key_signature(manifest: Manifest) -> int:
-    keys = manifest["source"]["keys"]
+def key_signature(manifest: Manifest[Neo4jSource]) -> int:
+    keys = manifest.source.keys
     return _hash(keys if len(distinct := list(set(keys.values()))) > 1 else distinct)
 
 
-def label_signature(manifest: Manifest) -> int:
-    return _hash(manifest["source"]["label"])
+def label_signature(manifest: Manifest[Neo4jSource]) -> int:
+    return _hash(manifest.source.label)
 
 
 def _hash(value: Any) -> int:
     return zlib.crc32(json.dumps(value, sort_keys=True).encode())
 
 
-def scalar_names(manifest: Manifest) -> list[str]:
-    return sorted(name for name, value in manifest["constants"].items() if not isinstance(value, list))
+def scalar_names(manifest: Manifest[Neo4jSource]) -> list[str]:
+    return sorted(name for name, value in manifest.constants.items() if not isinstance(value, list))
 
 
-def vector_names(manifest: Manifest) -> list[str]:
-    return sorted(name for name, value in manifest["constants"].items() if isinstance(value, list))
+def vector_names(manifest: Manifest[Neo4jSource]) -> list[str]:
+    return sorted(name for name, value in manifest.constants.items() if isinstance(value, list))
 
 
-def build(manifest: Manifest, width: int, stamp: float, intact_from: float, staged: bool) -> list[float]:
+def build(manifest: Manifest[Neo4jSource], width: int, stamp: float, intact_from: float, staged: bool) -> list[float]:
     """After the fixed places come the scalars, the matrix of joined types, the shared vectors, and those from the end."""
-    constants, labels = manifest["constants"], manifest["source"]["label"]
+    constants: dict[str, Any] = manifest.constants
+    labels = manifest.source.label
     values: list[Any] = [
         signature(manifest),
         stamp,
         intact_from,
         staged,
-        manifest["flipped"],
+        manifest.flipped,
         width,
-        "back" in manifest["columns"],
+        "back" in manifest.columns,
     ]
     values += [constants[name] for name in scalar_names(manifest)]
-    values += [[a, b] in manifest["joined"] or not manifest["types"] for a in labels for b in labels]
+    values += [[a, b] in manifest.joined or not manifest.types for a in labels for b in labels]
     values += [value for name in vector_names(manifest) for value in constants[name]]
-    values += ["hubs_out" in manifest["columns"], "suggested" in manifest["columns"], manifest["directed"]]
+    values += ["hubs_out" in manifest.columns, "suggested" in manifest.columns, manifest.directed]
     values += [label_signature(manifest), key_signature(manifest), edge_signature(manifest)]
     return [float(value) for value in values]

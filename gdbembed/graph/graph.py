@@ -14,6 +14,7 @@ from gdbembed.graph.edge_table import TABLE_COST, Block, EdgeTable, as_column
 from gdbembed.graph.fingerprint import fingerprint
 from gdbembed.graph.nodes import Nodes, key_array, key_columns
 from gdbembed.graph.numbering import NumberedEdges, crowded
+from gdbembed.graph.source import Source
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError, not_found
 
@@ -39,7 +40,7 @@ class Graph:
     indices: np.ndarray  # int32, ascending within a node
     directed: bool = True
     ignored: dict[str, int] = field(default_factory=dict)  # the rows that reading left out, by cause
-    source: dict[str, Any] = field(default_factory=dict)  # how to read the graph again
+    source: Source | None = None  # how to read the graph again
     seen: set[str] | None = None  # the versions that were published when it was read, and those made from it since
     loops: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # nodes with an edge to themselves
     table: EdgeTable | None = None  # the edges with their relations, times and weights, if they have any
@@ -271,7 +272,7 @@ class Graph:
 
     def _with_edges(self, rows: csr.Rows, table: EdgeTable | None, **changes: Any) -> "Graph":
         """Other edges, which are then no longer the database's graph."""
-        return replace(self, indptr=rows[0], indices=rows[1], table=table, source={}, **changes)
+        return replace(self, indptr=rows[0], indices=rows[1], table=table, source=None, **changes)
 
     def _with_pairs(self, wanted: Callable[[np.ndarray, np.ndarray], np.ndarray]) -> "Graph":
         blocks = (csr.pack(src, dst)[wanted(src, dst)] for src, dst in self.blocks())
@@ -326,7 +327,7 @@ class Graph:
     def subgraph(self, keep: np.ndarray) -> "Graph":
         """The nodes that a mask keeps, with the edges among them."""
         numbers = np.where(keep, np.cumsum(keep) - 1, -1)
-        return replace(self._renumbered(self.nodes.take(keep), numbers, csr.from_sorted), source={})
+        return replace(self._renumbered(self.nodes.take(keep), numbers, csr.from_sorted), source=None)
 
     def with_nodes(self, nodes: Nodes) -> "Graph":
         """The same edges among other nodes, which are known by type and key. Any that are new have no edge."""

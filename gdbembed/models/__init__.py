@@ -12,7 +12,6 @@ if TYPE_CHECKING:
 
 NAMES = tuple(found.name.replace("_", "-") for found in pkgutil.iter_modules(__path__) if not found.ispkg)
 DEFAULT_DIM = 32
-MAX_DIM = 1024
 
 
 def create(name: str, dim: int | None = None, params: int | None = None, **options: Any) -> "Model":

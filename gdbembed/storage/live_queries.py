@@ -1,11 +1,10 @@
-"""The questions for which the graph is read whole, as it is now."""
+"""The queries for which the graph is read whole, as it is now."""
 
-from abc import abstractmethod
 from typing import TYPE_CHECKING, Any
 
 from gdbembed.runtime.errors import InputError
-from gdbembed.storage.queries import USUAL_LENGTH
-from gdbembed.storage.stored_queries import NAME, Asking, Row
+from gdbembed.storage.queries import NAME, USUAL_LENGTH, Row
+from gdbembed.storage.stored_queries import StoredQueries
 
 if TYPE_CHECKING:
     import numpy as np
@@ -13,19 +12,12 @@ if TYPE_CHECKING:
     from gdbembed.graph.graph import Graph
 
 
-class Live(Asking):
-    @abstractmethod
-    def read(self, *, name: str = NAME, **options: Any) -> "Graph": ...
-
-    def _as_read(self, source: dict[str, Any], key: Any) -> Any:
-        """A key as a graph that is read from `source` spells it."""
-        return key
-
+class LiveQueries(StoredQueries):
     def _number(self, graph: "Graph", key: Any, type: str | None) -> int:
-        return int(graph.nodes.find([self._as_read(graph.source, key)], type)[0])
+        return int(graph.nodes.find([self.connector.key_as_read(graph.source, key)], type)[0])
 
     def _graph_now(self, name: str) -> "Graph":
-        self.published(name)
+        self.current(name)
         return self.read(name=name)
 
     def live_path(
@@ -55,7 +47,7 @@ class Live(Asking):
         if max_length is None:
             if any(row["path"] and not any(row["predicted"]) for row in rows):
                 return rows
-        elif rows or self._types_of(name, self.published(name), node):
+        elif rows or self.connector.types_of(name, self.current(name), node):
             return rows
         graph = self._graph_now(name)
         if (number := self._number(graph, node, types.get("node_type"))) < 0:
@@ -98,7 +90,7 @@ class Live(Asking):
 
         from gdbembed.graph.cycles import complete_back_edges
 
-        rows = self.back_edges(name) if "back" in self.published(name)["columns"] else []
+        rows = self.back_edges(name) if "back" in self.current(name).columns else []
         earlier = np.full((2, len(rows)), -1)
         for side, end in enumerate(("src", "dst")):
             for type in graph.nodes.types or [None]:

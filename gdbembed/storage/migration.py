@@ -2,6 +2,8 @@
 
 from typing import TYPE_CHECKING, Any
 
+from gdbembed.graph.source import Source
+
 if TYPE_CHECKING:
     import pyarrow as pa
 
@@ -11,8 +13,15 @@ COLUMNS_OF_FORMAT_1 = {"choosing": "validation", "measuring": "test", "history":
 Json = dict[str, Any]
 
 
-def upgrade_manifest(stored: Json, name: str) -> Json:
-    return _from_format_1(stored, name) if stored["format"] == 1 else stored
+def upgrade_manifest(stored: Json, name: str, source_type: type[Source]) -> Json:
+    if stored["format"] == 1:
+        return _from_format_1(stored, name) | {"source": source_type.from_format_1(stored["source"])}
+    return stored
+
+
+def id_of(stored: Json, name: str) -> str:
+    """In any format. Format 1 has none, but never uses a version's number twice."""
+    return str(stored.get("id") or f"{name} {stored['version']}")
 
 
 def upgrade_nodes(nodes: "pa.Table", stored_format: int) -> "pa.Table":
@@ -31,7 +40,7 @@ def _from_format_1(old: Json, name: str) -> Json:
     constructed = recipe.pop("built")
     new |= {
         "format": 2,
-        "id": old.get("id", f"{name} {old['version']}"),
+        "id": id_of(old, name),
         "queries": 1,  # so the next refresh writes the version again, in this format
         "hyperparameters": recipe,
         "init": "constructed" if constructed else "smooth" if epochs else "dnml",

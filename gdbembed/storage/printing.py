@@ -3,12 +3,12 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, partialmethod
-from typing import Any
+from typing import Any, Generic
 
 from gdbembed import models
 from gdbembed.models.core.formula import Expr, Program
 from gdbembed.models.core.probability import probability_formula
-from gdbembed.storage.stored_queries import Manifest
+from gdbembed.storage.manifest import Manifest, S
 
 
 @dataclass(frozen=True)
@@ -45,12 +45,23 @@ def _fill(template: str, *arguments: Text) -> Text:
     return Text(template.format(*(argument.text for argument in arguments)))
 
 
-class Stored:
+def pruning_limit(kth_energy: str) -> str:
+    """The rule of every top-k query: no node whose `bounds` pass the k-th lowest energy of some sample can be in the top k.
+
+    The slack covers a database that adds the same terms in another order.
+    """
+    return f"{kth_energy} * 1.000001 + 1e-5"
+
+
+class StoredFormulas(Generic[S]):
     """The formulas of a stored embedding. Their symbols c_NAME are the manifest's `constants`."""
 
-    def __init__(self, manifest: Manifest) -> None:
-        self.manifest, self.constants = manifest, manifest["constants"]
-        self.model = models.create(**manifest["model"])
+    def __init__(self, manifest: Manifest[S]) -> None:
+        self.manifest = manifest
+        self.source = manifest.source
+        self.typed = bool(manifest.types)
+        self.constants: dict[str, Any] = manifest.constants
+        self.model = models.create(**manifest.model)
         self.formula = self.model.formula
         self.probability = probability_formula()  # of the symbol io_energy
         self.fields = [field.name for field in self.model.fields()]
@@ -58,4 +69,4 @@ class Stored:
 
     def ends(self, incoming: bool = False) -> tuple[str, str]:
         """The formula's prefixes for an edge's source and target, or for its target and source."""
-        return ("v", "u") if self.manifest["flipped"] != incoming else ("u", "v")
+        return ("v", "u") if self.manifest.flipped != incoming else ("u", "v")

@@ -1,6 +1,9 @@
-"""The questions that every connector answers inside its database."""
+"""The queries that every connector answers inside its database."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+NAME = "embedding"  # unless the user gives another. It begins the name of every query
+Row = dict[str, Any]
 
 
 class Query(NamedTuple):

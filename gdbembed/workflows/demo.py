@@ -11,10 +11,11 @@ from typing import Any
 import pyarrow as pa
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import ExistsError, InputError
 from gdbembed.runtime.progress import Progress
-from gdbembed.storage.database import Database, Source
-from gdbembed.storage.stored_queries import NAME
+from gdbembed.storage.database import Database
+from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
 
 LEFT_OUT = {"test", "tests", "idlelib", "turtledemo", "lib2to3", "pydoc_data", "encodings"}
@@ -71,10 +72,10 @@ def standard_library() -> pa.Table:
     return pa.table(list(map(list, zip(*sorted(edges)))), ["src", "dst"])
 
 
-def _load(db: Database) -> Source:
+def _load(db: Database) -> GraphOptions:
     """The demo's graph, in a database that is empty or holds just that graph already."""
     refusal = InputError("This database holds other data. Give the demo a new file or an empty database.")
-    if not db.holds_only(INTO):
+    if not db.connector.holds_only(INTO):
         raise refusal
     edges = standard_library()
     try:

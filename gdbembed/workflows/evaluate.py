@@ -46,9 +46,8 @@ def _on_file(embedding: Embedding, path: str | os.PathLike[str]) -> dict[str, An
         raise InputError(f"A label must be 1 or 0, and {path} has {label[int(np.argmin(edge | other))].as_py()!r}.")
     if not (edge.any() and other.any()):
         raise InputError(f"{path} needs both edges (label 1) and non-edges (label 0).")
-    energy = embedding.energy(
-        table["src"], table["dst"], src_type=source.get("src_type"), dst_type=source.get("dst_type")
-    )
+    src_type, dst_type = source.end_types() if source else (None, None)
+    energy = embedding.energy(table["src"], table["dst"], src_type=src_type, dst_type=dst_type)
     if np.isnan(energy).all():
         raise InputError(
             f"No pair in {path} has both ends in the embedding, whose keys look like {embedding.graph.keys[0]}."

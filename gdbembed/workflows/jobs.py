@@ -6,12 +6,14 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
+from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
 from gdbembed.runtime.ranks import Ranks
 from gdbembed.settings import Settings
-from gdbembed.storage.database import Database, Source, is_outdated
-from gdbembed.storage.stored_queries import NAME, Manifest
+from gdbembed.storage.database import Database
+from gdbembed.storage.manifest import Manifest
+from gdbembed.storage.queries import NAME
 from gdbembed.workflows.unpublished import Unpublished
 
 if TYPE_CHECKING:
@@ -29,7 +31,7 @@ LEFT_OUT = {
 def train(
     db: Database,
     name: str = NAME,
-    source: Source | None = None,
+    source: GraphOptions | None = None,
     settings: dict[str, Any] | None = None,
     *,
     reset: bool = False,
@@ -61,11 +63,11 @@ def train(
         job = job.with_room_for(largest_model(chosen, job.graph.directed), frees_edges=True)
         result = Unpublished(db, job.graph, ("train", chosen), name)
         result.publish(result.load() or run(job))
-    return outcome("published", name, db.published(name), began)
+    return outcome("published", name, db.current(name), began)
 
 
 def select(
-    db: Database, name: str = NAME, source: Source | None = None, *, dry_run: bool = False, **options: Any
+    db: Database, name: str = NAME, source: GraphOptions | None = None, *, dry_run: bool = False, **options: Any
 ) -> dict[str, Any]:
     """Read, compare candidates and, unless `dry_run`, publish the winner. `options` are those of `gdbembed.select`."""
     from gdbembed.workflows.select import select
@@ -81,32 +83,32 @@ def select(
             selection = select(graph, **options)
             embedding = selection.best.with_record(selection=selection.summary())
         result.publish(embedding)
-    return (embedding.record.selection or {}) | outcome("published", name, db.published(name), began)
+    return (embedding.record.selection or {}) | outcome("published", name, db.current(name), began)
 
 
 def read_for_writing(
-    db: Database, name: str, options: Source, check: Callable[[int, int, bool], None] | None = None
+    db: Database, name: str, options: GraphOptions, check: Callable[[int, int, bool], None] | None = None
 ) -> "Graph":
     """`check` is given about how many nodes and edges there are and whether those are directed, ahead of the read."""
     source = db.source(name=name, **options)
     db.check_writable(source, name)
-    if check and (size := db.size(source)):
-        check(*size, not source["undirected"])
+    if check and (size := db.connector.size(source)):
+        check(*size, not source.undirected)
     graph = db.read_source(source)
     ignored = ", ".join(f"{count:,} {LEFT_OUT[kind]}" for kind, count in graph.ignored.items() if count)
     log.info(f"{graph.num_nodes:,} nodes and {graph.num_edges:,} edges" + (ignored and f"; ignored {ignored}"))
     return graph
 
 
-def _with_stored(given: dict[str, Any], manifest: Manifest | None) -> Settings:
+def _with_stored(given: dict[str, Any], manifest: Manifest[Any] | None) -> Settings:
     given = {key: value for key, value in given.items() if value is not None}
-    stored = dict(manifest["settings"]) if manifest else {}
+    stored = asdict(manifest.settings) if manifest else {}
     stored |= stored.pop("options", {})
     outdated: set[str] = set()
     if given.keys() & {"dim", "params"}:
         outdated |= {"dim", "params", "d_bin"}
     if manifest and given.get("model", stored["model"]) != stored["model"]:
-        outdated |= {"dim", "params", "learning_rate", "family", *manifest["settings"]["options"]}
+        outdated |= {"dim", "params", "learning_rate", "family", *manifest.settings.options}
     defaults = asdict(Settings())
     kept = {
         key: value for key, value in stored.items() if key not in outdated | given.keys() and value != defaults.get(key)
@@ -118,34 +120,40 @@ def _with_stored(given: dict[str, Any], manifest: Manifest | None) -> Settings:
     return Settings.of(**kept, **given)
 
 
-def outcome(what: str, name: str, manifest: Manifest, began: float) -> dict[str, Any]:
-    facts = {key: manifest[key] for key in ("version", "model", "directed", "graph", "metrics", "measured")}
-    facts |= {key: manifest[key] for key in ("change", "advice") if manifest.get(key) and what == "published"}
-    facts |= {"choice": manifest["selection"]["reason"]} if manifest.get("selection") else {}
-    return {
+def outcome(what: str, name: str, manifest: Manifest[Any], began: float) -> dict[str, Any]:
+    """The document that `train`, `select` and `refresh` give."""
+    document = {
         "outcome": what,
         "name": name,
-        **facts,
-        "seconds": time.perf_counter() - began,
-        "stages": manifest["seconds"],
+        "version": manifest.version,
+        "model": manifest.model,
+        "directed": manifest.directed,
+        "graph": asdict(manifest.graph),
+        "metrics": manifest.metrics,
+        "measured": manifest.measured,
     }
+    remarks: dict[str, Any] = {"change": manifest.change, "advice": manifest.advice} if what == "published" else {}
+    remarks["choice"] = manifest.selection and manifest.selection["reason"]
+    document |= {key: remark for key, remark in remarks.items() if remark}
+    return document | {"seconds": time.perf_counter() - began, "stages": manifest.seconds}
 
 
 def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]:
     """What is stored about an embedding, less the numbers that only queries need. `check` looks at the graph too."""
-    manifest = {key: value for key, value in db.published(name).items() if key not in ("constants", "curve", "ranker")}
-    for version in (manifest, *manifest["versions"]):
+    manifest = db.current(name)
+    stored = {key: value for key, value in manifest.to_dict().items() if key not in ("constants", "curve", "ranker")}
+    for version in (stored, *stored["versions"]):
         version["age_seconds"] = (datetime.now(UTC) - datetime.fromisoformat(version["published"])).total_seconds()
     try:
         changed = db.changed(name) if check else None
         damage = db.damage(name) if changed is False else None
     except InputError as error:
-        changed, damage, manifest["unreadable"] = True, None, str(error)
-    repair = OUTDATED if is_outdated(manifest) else damage
+        changed, damage = True, None
+        stored["unreadable"] = str(error)
     return {
         "name": name,
-        **manifest,
+        **stored,
         "changed": bool(damage) or changed,
-        "repair": repair,
+        "repair": OUTDATED if manifest.is_outdated else damage,
         "embeddings": db.embeddings(),
     }

@@ -1,15 +1,15 @@
 """A trained version that could not be written. It waits beside the checkpoints, so that the next run only publishes."""
 
 import hashlib
-import json
 from contextlib import suppress
 from typing import TYPE_CHECKING
 
 from gdbembed.runtime.errors import GdbembedError, HeldError, LockedError
 from gdbembed.runtime.files import folder, replacing
 from gdbembed.runtime.progress import log
-from gdbembed.storage.database import Database, Version
-from gdbembed.storage.stored_queries import NAME
+from gdbembed.storage.database import Database
+from gdbembed.storage.manifest import parse_version
+from gdbembed.storage.queries import NAME
 
 if TYPE_CHECKING:
     from gdbembed.embedding import Embedding
@@ -23,8 +23,8 @@ class Unpublished:
 
     def __init__(self, db: Database, graph: "Graph", job: object, name: str = NAME) -> None:
         self.db, self.graph, self.name = db, graph, name
-        current = db.manifest(name) or {}
-        about = name, current.get("id"), current.get("version"), graph.fingerprint, job
+        current = db.manifest(name)
+        about = name, current and current.id, graph.fingerprint, job
         self.path = folder("checkpoints") / f"gdbembed-{hashlib.sha256(repr(about).encode()).hexdigest()[:32]}.parquet"
 
     def load(self) -> "Embedding | None":
@@ -33,13 +33,15 @@ class Unpublished:
         import pyarrow as pa
         import pyarrow.parquet
 
-        from gdbembed.embedding import Embedding, graph_columns
+        from gdbembed.storage.codec import from_version, graph_columns
 
         graph = self.graph.compact()
         with suppress(Exception):  # whatever is wrong with the file, training makes the version again
             table = pyarrow.parquet.read_table(self.path, page_checksum_verification=True)
             nodes = pa.table(graph_columns(graph) | {column: table[column] for column in table.column_names})
-            embedding = Embedding.from_version(Version(json.loads(table.schema.metadata[b"manifest"]), nodes))
+            embedding = from_version(
+                parse_version(table.schema.metadata[b"manifest"], nodes, self.name, self.db.connector.source_type)
+            )
             embedding.graph = graph
             log.info("Publishing the version that an earlier run trained and could not write")
             return embedding
@@ -61,9 +63,11 @@ class Unpublished:
     def _save(self, embedding: "Embedding") -> bool:
         import pyarrow.parquet
 
-        version = embedding.to_version()
+        from gdbembed.storage.codec import to_version
+
+        version = to_version(embedding)
         table = version.nodes.drop_columns(OF_THE_GRAPH).replace_schema_metadata(
-            {"manifest": json.dumps(version.manifest)}
+            {"manifest": version.manifest.to_json()}
         )
         with suppress(OSError):
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)

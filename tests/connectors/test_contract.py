@@ -198,9 +198,9 @@ def test_an_altered_graph_is_not_taken_for_the_stored_one(store, db):
 
 def test_a_newer_stored_format_is_refused_by_name(store, db, monkeypatch):
     embed(db, store.load(EDGES))
-    monkeypatch.setattr("gdbembed.storage.database.FORMAT", 0)
+    monkeypatch.setattr("gdbembed.storage.manifest.FORMAT", 1)
     for call in (db.load, db.drop, db.read, lambda: db.score(1, 2)):
-        with pytest.raises(InputError, match="stored in format 1"):
+        with pytest.raises(InputError, match="stored in format 2"):
             call()
 
 
@@ -259,8 +259,8 @@ def test_a_database_tells_about_how_large_a_graph_is(store, db, monkeypatch):
     monkeypatch.setattr("gdbembed_neo4j.reading.INTEGERS_A_PAGE", 100)
     edges = [(n, (n + step) % 3000) for n in range(3000) for step in range(1, 6)]
     options = store.load([*edges, *edges, *(edge[::-1] for edge in edges)], isolated=[-1])
-    assert db.size(db.source(**options)) == pytest.approx((3000, 30_000), rel=0.3)
-    assert db.size(db.source(**options, undirected=True)) == pytest.approx((3000, 15_000), rel=0.3)
+    assert db.connector.size(db.source(**options)) == pytest.approx((3000, 30_000), rel=0.3)
+    assert db.connector.size(db.source(**options, undirected=True)) == pytest.approx((3000, 15_000), rel=0.3)
     monkeypatch.setattr(numbering, "MAX_COUNT", 44_999)
     with pytest.raises(InputError, match="more than 44,999 edges"):
-        db.size(db.source(**options))
+        db.connector.size(db.source(**options))

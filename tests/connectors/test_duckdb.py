@@ -17,8 +17,7 @@ from gdbembed_duckdb import opening
 
 import gdbembed
 from gdbembed import InputError, LockedError
-from tests.connectors.test_refresh import EDGES
-from tests.support.databases import assert_whole, embed, every_listed_key
+from tests.support.databases import EDGES, assert_whole, embed, every_listed_key
 from tests.support.graphs import community_edges
 from tests.support.launcher import start
 from tests.support.stores import DuckDBStore

@@ -9,12 +9,11 @@ import duckdb
 import numpy as np
 import pyarrow as pa
 import pytest
-from gdbembed_duckdb import storing
+from gdbembed_duckdb import long_lists
 
 import gdbembed
 from gdbembed import InputError
-from tests.connectors.test_refresh import EDGES
-from tests.support.databases import embed, restored
+from tests.support.databases import EDGES, embed, restored
 from tests.support.stores import DuckDBStore
 
 # Every stored query, on the graph of `named_edges`.
@@ -104,8 +103,8 @@ def test_a_backup_restores_a_hub_whose_edges_pass_the_longest_line(store, db, tm
 
 def test_lists_in_pieces_give_the_same_answers(store, db, monkeypatch):
     options, found = store.load(named_edges([(a, b) for a, b in EDGES if a < b or a % 3 == 0])), []
-    for longest in (storing.LONGEST_LIST, 1):
-        monkeypatch.setattr(storing, "LONGEST_LIST", longest)
+    for longest in (long_lists.LONGEST_LIST, 1):
+        monkeypatch.setattr(long_lists, "LONGEST_LIST", longest)
         embed(db, options)
         with duckdb.connect(store.address) as connection:
             every = "SELECT a.node, b.node FROM embedding_nodes a, embedding_nodes b WHERE embedding_reaches(a.node, b.node)"

@@ -7,8 +7,7 @@ import pytest
 
 import gdbembed
 from gdbembed import InputError
-from tests.connectors.test_refresh import EDGES
-from tests.support.databases import embed
+from tests.support.databases import EDGES, embed
 
 
 @pytest.fixture

@@ -11,8 +11,7 @@ from gdbembed_neo4j.batches import in_batches
 
 import gdbembed
 from gdbembed import InputError, LockedError
-from tests.connectors.test_refresh import EDGES
-from tests.support.databases import client, embed, flags
+from tests.support.databases import EDGES, client, embed, flags
 from tests.support.graphs import edge_set, graph_of, shopping_edges
 from tests.support.neo4j_server import free_port
 
@@ -236,7 +235,9 @@ def test_batches_shrink_when_the_server_runs_out_of_memory(store, db):
 
     def send(rows):
         count = (rows.stop - rows.start) * 60_000
-        db.server.run("UNWIND range(1, $count) AS i RETURN size(collect($text + i))", count=count, text="x" * 2000)
+        db.connector.server.run(
+            "UNWIND range(1, $count) AS i RETURN size(collect($text + i))", count=count, text="x" * 2000
+        )
         sent.extend(range(rows.start, rows.stop))
 
     in_batches(4, 4, send, sessions=1)

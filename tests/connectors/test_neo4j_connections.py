@@ -13,8 +13,7 @@ from gdbembed_neo4j import publishing
 from gdbembed_neo4j.server import Server
 
 import gdbembed
-from tests.connectors.test_refresh import EDGES
-from tests.support.databases import assert_whole, embed, flags
+from tests.support.databases import EDGES, assert_whole, embed, flags
 from tests.support.proxy import Proxy
 
 

@@ -5,8 +5,7 @@ from gdbembed_neo4j.resolving import may_read_any_type
 
 import gdbembed
 from gdbembed import InputError
-from tests.connectors.test_refresh import EDGES
-from tests.support.databases import client, embed, nodes_of
+from tests.support.databases import EDGES, client, embed, nodes_of
 
 pytestmark = pytest.mark.cypher
 

@@ -15,8 +15,7 @@ import pytest
 import gdbembed
 from gdbembed import InputError
 from gdbembed.graph import reach
-from tests.connectors.test_refresh import EDGES
-from tests.support.databases import client, embed, every_listed_key, flags, nodes_of, random_edges, through
+from tests.support.databases import EDGES, client, embed, every_listed_key, flags, nodes_of, random_edges, through
 from tests.support.graphs import community_edges, shopping_edges
 
 pytestmark = pytest.mark.cypher
@@ -168,7 +167,7 @@ def recipes(db):
     printed = db.queries(subquery=True)
     return [
         re.sub(r"// \$ gdbembed queries DB (\w+) --subquery", lambda found: printed[found[1]], block)
-        for block in re.findall(rf"```{db.language}\n(.*?)```", page, re.DOTALL)
+        for block in re.findall(rf"```{db.connector.language}\n(.*?)```", page, re.DOTALL)
     ]
 
 

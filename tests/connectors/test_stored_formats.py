@@ -23,7 +23,7 @@ def assert_same(found, expected):
         for key in expected if isinstance(expected, dict) else range(len(expected)):
             assert_same(found[key], expected[key])
     else:
-        assert found == pytest.approx(expected, rel=1e-5)
+        assert found == (pytest.approx(expected, rel=1e-5) if isinstance(expected, float) else expected)
 
 
 @pytest.mark.cypher
@@ -46,7 +46,7 @@ def test_what_the_release_stored_loads_answers_rolls_back_refreshes_and_drops(st
         if first == "refresh":
             assert gdbembed.refresh(db, name).items() >= {"outcome": "unchanged", "version": 2}.items()
             assert_same(stored_fixtures.answers(db, name), expected["2"][name])
-            assert saved() == before
+            assert_same(saved(), before)
         assert db.rollback(name) == 1
         assert_same(stored_fixtures.answers(db, name), expected["1"][name])
         assert gdbembed.refresh(db, name)["change"].items() >= {"start": "warm", "edges_added": len(LATE)}.items()

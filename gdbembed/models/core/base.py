@@ -8,10 +8,11 @@ from typing import Any, ClassVar, Self
 
 import sympy
 
-from gdbembed.models import MAX_DIM
 from gdbembed.models.core.formula import Expr, fmax, fmin, sqrt
 from gdbembed.models.core.init import InitContext
 from gdbembed.runtime.errors import InputError
+
+MAX_DIM = 1024
 
 
 @dataclass(frozen=True)

@@ -12,7 +12,7 @@ from gdbembed.graph.change import Change
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.files import replacing
 from gdbembed.storage.database import Database
-from gdbembed.storage.stored_queries import NAME
+from gdbembed.storage.queries import NAME
 from gdbembed.workflows.evaluate import evaluate
 from gdbembed.workflows.inspect import inspect
 from gdbembed.workflows.reporting import plots
@@ -23,7 +23,7 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
     """Write one HTML page that needs no other file and no network."""
     if not os.fspath(path).lower().endswith((".html", ".htm")):
         raise InputError(f"The report is an HTML page, so its name must end in .html, unlike {path}.")
-    manifest, embedding = db.published(name), db.load(name)
+    manifest, embedding = db.current(name), db.load(name)
     template = jinja2.Environment(autoescape=True).from_string((files(__package__) / "page.html").read_text("utf-8"))
     page = template.render(
         name=name,

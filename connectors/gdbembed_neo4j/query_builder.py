@@ -5,7 +5,7 @@ from gdbembed_neo4j import state
 from gdbembed_neo4j.cypher import Cypher
 from gdbembed_neo4j.framing import Body, Needs, failure
 from gdbembed_neo4j.names import ID_LISTS, MARKER
-from gdbembed_neo4j.patterns import block, every, let, where
+from gdbembed_neo4j.patterns import block, every, let, where, with_names
 
 HOPS = 100_000  # that `cycles` follows in one step, over all its paths
 ONE, PAIR = {"src": "node"}, {"src": "src", "dst": "dst"}
@@ -13,7 +13,7 @@ NO_DIRECTION = f"state[{state.DIRECTED}] = 0"
 ELEMENT_ID_PREFIX = 39  # characters before the number in a node's elementId, which are the same throughout a database
 
 
-class Questions(Cypher):
+class QueryBuilder(Cypher):
     def bodies(self) -> dict[str, Body]:
         *own, last = self.guesses(self.graph.neighbours("a", NO_DIRECTION))
         return super().bodies() | {
@@ -109,7 +109,7 @@ class Questions(Cypher):
         return Body({}, *listed, Needs.NODES, (state.HAS_BACK_EDGES, "back edges"))
 
     def shortcuts(self) -> Body:
-        graph, directed = self.graph, self.manifest["directed"]
+        graph, directed = self.graph, self.manifest.directed
         clauses = [
             f"WITH state, names, a, {graph.next_to('a', directed)} AS taken",
             f"UNWIND taken AS middle UNWIND {graph.next_to('middle', directed)} AS b",
@@ -146,7 +146,7 @@ class Questions(Cypher):
         )
 
     def closes_cycle(self) -> Body:
-        graph, directed = self.graph, not self.source["undirected"]
+        graph, directed = self.graph, not self.source.undirected
         if graph.by_rel:
             conditions = [] if graph.in_graph("n") == "true" else [f"all(n IN nodes(path) WHERE {graph.in_graph('n')})"]
             if not directed:  # the edge itself is no way back
@@ -190,63 +190,82 @@ class Questions(Cypher):
         can_guess = every(f"state[{state.DIRECTED}] = {int(directed)}", self.frame.embedded("last"))
         return f"[next IN taken | [next, false, 1.0]] + CASE WHEN {can_guess} THEN {guesses} ELSE [] END"
 
+    def longer_walks(self, directed: bool) -> str:
+        """The list of the walks that go one hop further than `walk`, and visit no node twice but to close at `a`.
+
+        A hub's hops are cut to its `share`, closing ones first. One more is kept to show that they were.
+        """
+        onward = "NOT hop[0] IN tail(walk.path) AND (hop[0] = a OR length < $max_length)"
+        steps = {
+            "last": "walk.path[-1]",
+            "taken": f"COLLECT {{ UNWIND {self.graph.next_to('last', directed)} AS next RETURN DISTINCT next }}",
+            "hops": f"[hop IN {self.hops(directed)} WHERE {onward}]",
+        }
+        kept = "([h IN hops WHERE h[0] = a] + [h IN hops WHERE h[0] <> a])[..share + 1]"
+        longer = "{path: walk.path + hop[0], guessed: walk.guessed + hop[1], chance: walk.chance * hop[2]}"
+        return with_names(steps, f"[hop IN {kept} | {longer}]")
+
+    def next_search(self, directed: bool) -> str:
+        """The beam search one step on from `search`: the cycles `found`, the walks still `open`, and if it is `complete`."""
+        closed, still_open = (
+            f"COLLECT {{ UNWIND grown AS some UNWIND some AS w WITH w WHERE w.path[-1] {test} a RETURN w }}"
+            for test in ("=", "<>")
+        )
+        steps = {
+            "share": f"{HOPS} / (size(search.open) + 1)",
+            "grown": f"[walk IN search.open | {self.longer_walks(directed)}]",
+            "parts": f"[part IN [{closed}, {still_open}] | {likeliest_first('part')}]",
+        }
+        complete = every(
+            "search.complete",
+            f"all(part IN parts WHERE size(part) <= {BEAM})",
+            "all(some IN grown WHERE size(some) <= share)",
+        )
+        return with_names(
+            steps, f"{{found: search.found + parts[0][..{BEAM}], open: parts[1][..{BEAM}], complete: {complete}}}"
+        )
+
+    def is_listed_cycle(self, directed: bool) -> str:
+        """With no direction, there and back is no cycle, and `w` is found both ways round if it is all observed."""
+        if directed:
+            return "true"
+        identity = f"[{self.graph.key('n')}, {self.graph.type('n')}]"
+        second, last = (let(f"w.path[{i}]", "n", identity) for i in (1, -2))
+        return f"size(w.path) = 2 OR size(w.path) > 3 AND ({second} < {last} OR true IN w.guessed)"
+
     def cycles(self) -> Body:
         """Paths grow one hop at a time. All that close are kept, and of the rest the likeliest BEAM of each length."""
-        graph, directed = self.graph, not self.source["undirected"]
-        onward = "NOT hop[0] IN tail(walk.path) AND (hop[0] = a OR length < $max_length)"
-        longer = "{path: walk.path + hop[0], guessed: walk.guessed + hop[1], chance: walk.chance * hop[2]}"
-        # A hub's hops are cut to a share of HOPS, closing ones first, and one more shows that they were.
-        grow = let("walk.path[-1]", "last", let(
-            f"COLLECT {{ UNWIND {graph.next_to('last', directed)} AS next RETURN DISTINCT next }}", "taken", let(
-            f"[hop IN {self.hops(directed)} WHERE {onward}]", "hops",
-            f"[hop IN ([h IN hops WHERE h[0] = a] + [h IN hops WHERE h[0] <> a])[..share + 1] | {longer}]")))  # fmt: skip
-        # Sorting would count the whole search against the heap once for each row, so paths are dealt into bands.
-        banded = (
-            "reduce(kept = [], band IN range(0, 41) | CASE WHEN size(kept) > {0} THEN kept ELSE kept + [w IN {1} "
-            "WHERE toInteger(0.99 - 2 * log(w.chance + 2e-9)) = band] END)"
-        )
-        flat = "COLLECT {{ UNWIND grown AS some UNWIND some AS w WITH w WHERE w.path[-1] {0} a RETURN w }}"
-        parts = f"[part IN [{flat.format('=')}, {flat.format('<>')}] | {banded.format(BEAM, 'part')}]"
-        whole = f"search.complete AND all(part IN parts WHERE size(part) <= {BEAM}) AND all(some IN grown WHERE size(some) <= share)"
-        step = let(f"{HOPS} / (size(search.open) + 1)", "share", let(f"[walk IN search.open | {grow}]", "grown", let(
-            parts, "parts", f"{{found: search.found + parts[0][..{BEAM}], open: parts[1][..{BEAM}], complete: {whole}}}")))  # fmt: skip
+        graph, directed = self.graph, not self.source.undirected
         alive = f"a IS NOT NULL AND {graph.has_edge('a')}"
         first = f"{{open: [w IN [{{path: [a], guessed: [], chance: 1.0}}] WHERE {alive}], found: [], complete: true}}"
-        # With no direction, there and back is no cycle, and one that is all observed is found both ways round.
-        second, last = (let(f"w.path[{i}]", "n", f"[{graph.key('n')}, {graph.type('n')}]") for i in (1, -2))
-        once = (
-            "true" if directed else f"size(w.path) = 2 OR size(w.path) > 3 AND ({second} < {last} OR true IN w.guessed)"
-        )
         keys = f"[n IN walk.path | {graph.key('n')}]"
-        clauses = [
-            f"WITH reduce(search = {first}, length IN range(1, $max_length) | {step}) AS search",
-            f"WITH search.complete AS complete, [w IN search.found WHERE {once}] AS closed",
+        search = [
+            f"WITH reduce(search = {first}, length IN range(1, $max_length) | {self.next_search(directed)}) AS search",
+            f"WITH search.complete AS complete, [w IN search.found WHERE {self.is_listed_cycle(directed)}] AS closed",
             "UNWIND CASE WHEN closed = [] AND NOT complete THEN [null] ELSE closed END AS walk",
             f"WITH * ORDER BY walk.chance DESC, size(walk.path), {keys}",
         ]
-        types = {"types": f"[n IN walk.path | {graph.type('n')}]"} if self.typed else {}
-        columns = {
-            "path": keys,
-            **types,
-            "predicted": "walk.guessed",
-            "probability": "walk.chance",
-            "complete": "complete",
-        }
-        clauses, columns = self.frame.listed(clauses, columns)
-        ends = (
-            []
-            if graph.by_rel
-            else ["WITH *, COLLECT { UNWIND edges AS edge UNWIND edge AS n RETURN DISTINCT n } AS ends"]
-        )
-        limits = [within(name) for name in ("max_length", "min_probability")]
-        return Body(
-            ONE,
-            [*limits, *ends, *clauses],
-            columns,
-            Needs.NODES,
-            any_node=True,
-            gathering=graph.gather_edges(directed),
-        )
+        columns = {"path": keys}
+        if self.typed:
+            columns["types"] = f"[n IN walk.path | {graph.type('n')}]"
+        columns |= {"predicted": "walk.guessed", "probability": "walk.chance", "complete": "complete"}
+        search, columns = self.frame.listed(search, columns)
+
+        clauses = [within("max_length"), within("min_probability")]
+        if not graph.by_rel:
+            clauses.append("WITH *, COLLECT { UNWIND edges AS edge UNWIND edge AS n RETURN DISTINCT n } AS ends")
+        return Body(ONE, clauses + search, columns, Needs.NODES, any_node=True, gathering=graph.gather_edges(directed))
+
+
+def likeliest_first(walks: str) -> str:
+    """The likeliest BEAM of these walks and a few more, in bands of half a nat.
+
+    ORDER BY would count the whole search against the server's heap once for each row.
+    """
+    in_band = f"[w IN {walks} WHERE toInteger(0.99 - 2 * log(w.chance + 2e-9)) = band]"
+    return (
+        f"reduce(kept = [], band IN range(0, 41) | CASE WHEN size(kept) > {BEAM} THEN kept ELSE kept + {in_band} END)"
+    )
 
 
 def within(parameter: str) -> str:

@@ -4,11 +4,11 @@ from gdbembed.storage.queries import BEAM, LIMITS
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import failure
 from gdbembed_duckdb.framing import failing
+from gdbembed_duckdb.long_lists import whole_list
 from gdbembed_duckdb.sql import Sql, with_steps
-from gdbembed_duckdb.storing import whole_list
 
 
-class Questions(Sql):
+class QueryBuilder(Sql):
     def bodies(self) -> dict[str, str]:
         return super().bodies() | {
             "suggestions": self.suggestions(),
@@ -22,13 +22,16 @@ class Questions(Sql):
         }
 
     def has(self, column: str) -> bool:
-        return column in self.manifest["columns"]
+        return column in self.manifest.columns
+
+    def if_typed(self, text: str) -> str:
+        return text if self.typed else ""
 
     def left_out(self, what: str) -> str:
         return failure(f"{self.name} was published without {what}")
 
     def stored_list(self, row: str, column: str) -> str:
-        return whole_list(row, column, self.table) if column in self.manifest["cut"] else f"{row}.{column}"
+        return whole_list(row, column, self.table) if column in self.manifest.cut else f"{row}.{column}"
 
     def end_columns(self) -> dict[str, str]:
         """The type of each column that names an edge."""
@@ -73,7 +76,7 @@ class Questions(Sql):
         return f"SELECT g.* FROM ({guesses}) g ORDER BY {order} LIMIT k"
 
     def shortcuts(self) -> str:
-        second = "e.near = m.far" + " AND e.near_type = m.far_type" * self.typed
+        second = "e.near = m.far" + self.if_typed(" AND e.near_type = m.far_type")
         steps = {
             "anchor": self.anchor(),
             "middle": f"SELECT DISTINCT e.far, e.far_type FROM gdbembed_anchor a JOIN {self.live()} e ON {self.is_node('e.near', 'a')}",
@@ -96,7 +99,7 @@ class Questions(Sql):
             return f"SELECT {self.left_out('reachability labels')}::BOOLEAN"
         meet = f"list_has_any({self.stored_list('a', 'hubs_out')}, {self.stored_list('b', 'hubs_in')})"
         given = self.arguments("src", "dst")
-        if "nodes" not in self.source:
+        if not self.source.nodes:
             return f"SELECT {meet} FROM {given} {self.find('a', 'src')} {self.find('b', 'dst')}"
         # A listed node without an edge has no embedding, and reaches only itself.
         rows = f"{given} LEFT {self.find('a', 'src')} LEFT {self.find('b', 'dst')}"
@@ -146,15 +149,14 @@ class Questions(Sql):
 
     def closes_cycle(self) -> str:
         """A search from the target back to the source. The nodes need no embedding."""
-        directed = not self.source["undirected"]
+        directed = not self.source.undirected
 
         def same(row: str, end: str, column: str = "node", type: str = "type") -> str:
             return f"{row}.{column} = p.gdbembed_{end} AND coalesce({row}.{type} = p.gdbembed_{end}_is, true)"
 
         given = "SELECT q.*, " + ", ".join(f"{self.live_type(end)} AS gdbembed_{end}_is" for end in ("src", "dst"))
-        step = (
-            f"gdbembed_seen r JOIN {self.live(directed=directed)} e ON e.near = r.node"
-            + " AND coalesce(e.near_type = r.type, true)" * self.typed
+        step = f"gdbembed_seen r JOIN {self.live(directed=directed)} e ON e.near = r.node" + self.if_typed(
+            " AND coalesce(e.near_type = r.type, true)"
         )
         if not directed:  # the edge itself is no way back
             step += f", gdbembed_pair p WHERE NOT ({same('r', 'dst')} AND {same('e', 'src', 'far', 'far_type')})"
@@ -167,12 +169,12 @@ class Questions(Sql):
 
     def hops(self) -> str:
         """The observed edges, and the guesses that are likely enough for `cycles`."""
-        directed = not self.source["undirected"]
+        directed = not self.source.undirected
         hops = f"SELECT DISTINCT e.*, false AS guessed, 1::DOUBLE AS chance FROM {self.live(directed=directed)} e"
-        if not self.has("suggested") or self.manifest["directed"] != directed:
+        if not self.has("suggested") or self.manifest.directed != directed:
             return hops  # a model with no direction cannot guess a directed hop
         ends, rows = ["g.src", "g.dst"], f"({self.suggestions()}) g"
-        if self.source.get("collation"):  # paths are compared letter by letter, so each key has today's spelling
+        if self.source.collation:  # paths are compared letter by letter, so each key has today's spelling
             spelt = f"(SELECT DISTINCT e.near FROM {self.live(directed=False)} e)"
             ends, rows = (
                 ["x.near", "y.near"],
@@ -214,8 +216,8 @@ class Questions(Sql):
         )
         # With no direction, there and back is no cycle, and one that is all observed is found both ways round.
         once = "len(w.path) = 2 OR len(w.path) > 3 AND (w.path[2] < w.path[-2] OR list_contains(w.guessed, true))"
-        once = once if self.source["undirected"] else "true"
-        types = ", list_transform(w.path, lambda x: x.type) AS types" * self.typed
+        once = once if self.source.undirected else "true"
+        types = self.if_typed(", list_transform(w.path, lambda x: x.type) AS types")
         return (
             f"WITH RECURSIVE gdbembed_given AS MATERIALIZED (SELECT q.*, {self.live_type('node')} AS gdbembed_node_is FROM {given}), "
             f"gdbembed_hops AS MATERIALIZED ({self.hops()}), gdbembed_walks(path, guessed, chance, closed, place) AS ({walks}) "

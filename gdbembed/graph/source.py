@@ -1,0 +1,32 @@
+"""Where a graph was read from. Each connector has a subclass."""
+
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+GraphOptions = dict[str, Any]  # as a user gives them to `Database.read`: unchecked, and perhaps incomplete
+
+
+@dataclass(frozen=True, kw_only=True)
+class Source:
+    """Graph options that are checked and complete, with what the connector found out about them. They are stored."""
+
+    OPTIONS: ClassVar[tuple[str, ...]] = ()  # the fields that a user can give
+
+    kind: str  # of database
+    undirected: bool = False
+    checksum: str | None = field(
+        default=None, compare=False
+    )  # of the rows, if that is quicker to take than reading them
+
+    def options(self) -> GraphOptions:
+        """Those that read this graph again."""
+        return {option: value for option in self.OPTIONS if (value := getattr(self, option)) not in (None, [])}
+
+    def end_types(self) -> tuple[str | None, str | None]:
+        """The type that every source has, and every target, where the options say so."""
+        return None, None
+
+    @classmethod
+    def from_format_1(cls, stored: dict[str, Any]) -> dict[str, Any]:
+        """Today's fields, from those in a manifest of format 1."""
+        return stored

@@ -1,0 +1,123 @@
+"""What a database must supply. Everything else is in `Database`, and the same for all.
+
+A connector subclasses `Connector`, and registers under the entry-point group `gdbembed.connectors`.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal
+
+from gdbembed.graph.source import GraphOptions
+from gdbembed.runtime.errors import InputError
+from gdbembed.storage.manifest import Manifest, S, Version
+from gdbembed.storage.queries import Row
+
+if TYPE_CHECKING:
+    import pyarrow as pa
+
+    from gdbembed.graph.graph import Graph
+
+REPLACED: Final = "replaced"
+Previous = Version[Any] | Literal["replaced"] | None  # what a write leaves as the previous version
+ImportMode = Literal["create", "append", "replace"]
+
+
+class Connector(ABC, Generic[S]):
+    """`name` is always that of an embedding. The methods that are not abstract are optional."""
+
+    language: ClassVar[str]
+    source_type: type[S]
+
+    # The user's graph.
+
+    @abstractmethod
+    def resolve(self, options: GraphOptions, stored: S | None) -> S:
+        """Check the graph options, and fill in those that the database leaves one sensible reading for.
+
+        `stored` is the embedding's source, if the options come from there and not from the user.
+        """
+
+    @abstractmethod
+    def read(self, source: S) -> "Graph":
+        """The graph, with its `source`."""
+
+    def size(self, source: S) -> tuple[int, int] | None:
+        """About how many nodes have an edge, and how many distinct edges there are, if that is quicker than reading them."""
+        return None
+
+    def is_surely_unchanged(self, source: S) -> bool:
+        """Whether something cheaper than reading it shows that the graph is as it was when `source` was read."""
+        return False
+
+    def import_edges(self, edges: "pa.Table", into: str | None, mode: ImportMode, types: GraphOptions) -> GraphOptions:
+        """Store `src` and `dst`, and return the options that read them. `types` may have `src_type`, `dst_type` or `same_type`."""
+        raise InputError("This database cannot import edges.")
+
+    def holds_only(self, edges: str) -> bool:
+        """Whether the user has nothing here but, at most, what `import_edges` loaded into `edges`."""
+        return False
+
+    # Stored versions.
+
+    @abstractmethod
+    def manifests(self) -> dict[str, str]:
+        """The JSON text of every published embedding's manifest, by name."""
+
+    @abstractmethod
+    def load(self, name: str, previous: bool) -> Version[S] | None: ...
+
+    @abstractmethod
+    def check_writable(self, name: str, source: S) -> None:
+        """Refuse a read-only database, or a name that something of the user's already has."""
+
+    @abstractmethod
+    def write(self, name: str, version: Version[S], replaces: Manifest[S] | None, previous: Previous) -> None:
+        """Publish at one stroke, if `replaces` is still current."""
+
+    @abstractmethod
+    def damage(self, name: str, manifest: Manifest[S]) -> str | None:
+        """In words, what others have removed or altered of a version, given that its graph is unchanged."""
+
+    @abstractmethod
+    def drop(self, name: str) -> bool:
+        """Remove all that was written under a name. False if there was nothing."""
+
+    @contextmanager
+    def lock(self, name: str) -> Iterator[None]:
+        """Keep other writers of this embedding out. It may be entered again."""
+        yield
+
+    def write_suggestions(self, name: str, manifest: Manifest[S]) -> int:
+        """Store the suggestions as edges of a kind of their own, until the next version. Return how many."""
+        raise InputError(f"Only Neo4j needs that. Here the suggestions are rows already, in {name}_suggestions.")
+
+    # Queries.
+
+    @abstractmethod
+    def ask(self, name: str, manifest: Manifest[S], query: str, arguments: Mapping[str, Any]) -> list[Row]:
+        """Run one of `QUERIES` inside the database."""
+
+    @abstractmethod
+    def query_text(self, name: str, manifest: Manifest[S], query: str, subquery: bool) -> str: ...
+
+    @abstractmethod
+    def types_of(self, name: str, manifest: Manifest[S], key: Any) -> list[str | None]:
+        """The types under which a key has an embedding."""
+
+    def keys_near(self, name: str, manifest: Manifest[S], key: Any) -> list[Any]:
+        """A few embedded keys, for the message about one that is missing."""
+        return []
+
+    # Keys, which travel as int64 or text.
+
+    def key_as_read(self, source: S, key: Any) -> Any:
+        """A user's key as a graph that is read from `source` spells it."""
+        return key
+
+    def keys_as_stored(self, source: S, keys: "pa.ChunkedArray") -> "pa.ChunkedArray":
+        """Keys in the type that the database holds them in."""
+        return keys
+
+    def close(self) -> None:
+        """Release what this object opened."""

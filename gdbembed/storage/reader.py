@@ -1,0 +1,73 @@
+"""Reading a database's graph and its manifests, which all else that `Database` does builds on."""
+
+import json
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any
+
+from gdbembed.graph.source import Source
+from gdbembed.runtime.errors import InputError, listing, not_found
+from gdbembed.storage.connector import Connector
+from gdbembed.storage.manifest import Manifest, parse_manifest
+from gdbembed.storage.migration import id_of
+from gdbembed.storage.queries import NAME
+
+if TYPE_CHECKING:
+    from gdbembed.graph.graph import Graph
+
+
+class Reader:
+    def __init__(self, connector: Connector[Any]) -> None:
+        self.connector = connector
+
+    def read(self, *, name: str = NAME, **options: Any) -> "Graph":
+        """Read a graph. With no options it is the one that the embedding was trained on, or else the obvious one."""
+        return self.read_source(self.source(name=name, **options))
+
+    def read_source(self, source: Source) -> "Graph":
+        published = self.connector.manifests()
+        seen = {*published, *(id_of(json.loads(text), name) for name, text in published.items())}
+        return replace(self.connector.read(source), seen=seen)
+
+    def source(self, *, name: str = NAME, **options: Any) -> Source:
+        """What `read` would read."""
+        options = {option: value for option, value in options.items() if value not in (None, (), [])}
+        undirected = options.pop("undirected", None)
+        accepted = self.connector.source_type.OPTIONS
+        if unknown := sorted(options.keys() - set(accepted)):
+            raise InputError(f"{listing(unknown)} does not apply to this database, which takes {listing(accepted)}.")
+        manifest = None if options else self.manifest(name)
+        stored = manifest.source if manifest else None
+        if stored and undirected is None:
+            undirected = stored.undirected
+        source: Source = self.connector.resolve(stored.options() if stored else options, stored)
+        return replace(source, undirected=bool(undirected))
+
+    def changed(self, name: str = NAME) -> bool:
+        """Whether the graph differs from the one that was embedded."""
+        manifest = self.current(name)
+        if self.connector.is_surely_unchanged(manifest.source):
+            return False
+        return self.connector.read(self.source(name=name)).fingerprint != manifest.graph.fingerprint
+
+    def embeddings(self) -> list[str]:
+        return sorted(self.connector.manifests())
+
+    def manifest(self, name: str = NAME) -> Manifest[Any] | None:
+        """That of the published version, if there is one."""
+        text = self.connector.manifests().get(name)
+        return None if text is None else parse_manifest(text, name, self.connector.source_type)
+
+    def current(self, name: str = NAME) -> Manifest[Any]:
+        """The same, or an error that says which embeddings there are."""
+        if manifest := self.manifest(name):
+            return manifest
+        raise self._missing(name)
+
+    def published(self, name: str = NAME) -> dict[str, Any]:
+        """The same, as a plain document."""
+        return self.current(name).to_dict()
+
+    def _missing(self, name: str) -> InputError:
+        if others := self.embeddings():
+            return not_found("embedding", name, others)
+        return InputError("This database has no embedding yet. Run `gdbembed train` on it first.")

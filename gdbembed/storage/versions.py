@@ -1,0 +1,172 @@
+"""An embedding's versions: publishing, loading, rolling back and removing them."""
+
+import re
+import uuid
+from contextlib import AbstractContextManager
+from dataclasses import fields, replace
+from datetime import UTC, datetime
+from typing import TYPE_CHECKING, Any
+
+from gdbembed.graph.source import Source
+from gdbembed.runtime.errors import DamagedError, InputError, LockedError
+from gdbembed.storage.connector import REPLACED, Connector, Previous
+from gdbembed.storage.manifest import Manifest, Version, VersionSummary
+from gdbembed.storage.queries import NAME, REVISION
+from gdbembed.storage.reader import Reader
+
+if TYPE_CHECKING:
+    from gdbembed.embedding import Embedding
+
+KEPT_SUMMARIES = 20
+
+
+class Versions(Reader):
+    """The codec is imported where it is used, since it needs NumPy and SymPy, and a query does not."""
+
+    def __init__(self, connector: Connector[Any]) -> None:
+        super().__init__(connector)
+        self._written: set[str] = set()  # the ids of the versions that this object wrote, and the names that it dropped
+
+    def lock(self, name: str = NAME) -> AbstractContextManager[None]:
+        """Keep other writers of this embedding out, where the database needs that. It may be entered again."""
+        return self.connector.lock(name)
+
+    def check_writable(self, source: Source, name: str = NAME) -> None:
+        """Raise now what `publish` would raise after training."""
+        if not re.fullmatch(r"[a-z][a-z0-9_]{0,62}", name):
+            raise InputError(f"The name {name!r} will not do: use up to 63 of a-z, 0-9 and _, beginning with a letter.")
+        self.connector.check_writable(name, source)
+
+    def publish(self, embedding: "Embedding", name: str = NAME) -> int:
+        """Write an embedding back, and return its version number. Readers see the old version or the new one."""
+        from gdbembed.storage.codec import to_version
+
+        if not isinstance(embedding.graph.source, self.connector.source_type):
+            raise InputError(
+                "This embedding's graph was not read from a database of this kind, or has been altered since. "
+                "Train on `db.read()`."
+            )
+        version, seen = to_version(embedding), embedding.graph.seen
+        with self.lock(name):
+            self.check_writable(version.manifest.source, name)
+            current = self.manifest(name)
+            if seen is not None and self._is_overtaken(name, current, seen):
+                raise LockedError(f"Another run changed {name!r} after this one read the graph. Nothing was written.")
+            manifest = _following(current, version.manifest)
+            self._store(name, Version(manifest, version.nodes), current, REPLACED, seen)
+        return manifest.version
+
+    def _is_overtaken(self, name: str, current: Manifest[Any] | None, seen: set[str]) -> bool:
+        if current is None:
+            return name in seen and name not in self._written
+        return current.id not in seen | self._written
+
+    def _store(
+        self,
+        name: str,
+        version: Version[Any],
+        replaces: Manifest[Any] | None,
+        previous: Previous,
+        seen: set[str] | None = None,
+    ) -> None:
+        """Write with today's queries, and a new id."""
+        manifest = replace(version.manifest, id=uuid.uuid4().hex, queries=REVISION)
+        self._written.add(manifest.id)
+        if seen is not None:
+            seen.add(manifest.id)
+        self.connector.write(name, Version(manifest, version.nodes), replaces, previous)
+
+    def _current_version(self, name: str) -> Version[Any]:
+        version = self.connector.load(name, previous=False)
+        if version and version.is_whole:
+            return version
+        self.current(name)
+        raise DamagedError(f"A part of the stored copy of {name!r} was removed. `gdbembed refresh` trains it again.")
+
+    def _previous_version(self, name: str) -> Version[Any] | None:
+        version = self.connector.load(name, previous=True)
+        return version if version and version.is_whole else None
+
+    def load(self, name: str = NAME) -> "Embedding":
+        """The published embedding, with the graph as it was then."""
+        from gdbembed.storage.codec import from_version
+
+        return from_version(self._current_version(name))
+
+    def load_previous(self, name: str = NAME) -> "Embedding | None":
+        """The version that `rollback` would restore."""
+        from gdbembed.storage.codec import from_version
+
+        version = self._previous_version(name)
+        return from_version(version) if version else None
+
+    def rollback(self, name: str = NAME) -> int:
+        """Restore the previous version, queries included, and return its number. The current one is discarded."""
+        self.current(name)
+        with self.lock(name):
+            current, previous = self.current(name), self._previous_version(name)
+            if previous is None:
+                raise InputError(f"{name!r} has no previous version. One is kept, so there is one step back.")
+            self.check_writable(previous.manifest.source, name)
+            manifest = replace(previous.manifest, versions=current.versions, previous=None)
+            self._store(name, Version(manifest, previous.nodes), current, None)
+        return manifest.version
+
+    def damage(self, name: str = NAME) -> str | None:
+        """In words, what others have removed or altered of the published version. Ask only if the graph is unchanged."""
+        manifest = self.current(name)
+        return None if manifest.is_outdated else self.connector.damage(name, manifest)
+
+    def rewrite(self, name: str = NAME, source: Source | None = None) -> None:
+        """Write the published version again from its stored copy, with today's queries, which read `source` if given."""
+        with self.lock(name):
+            current = self._current_version(name)
+            manifest = replace(current.manifest, source=source or current.manifest.source)
+            self.check_writable(manifest.source, name)
+            self._store(name, Version(manifest, current.nodes), current.manifest, self._previous_version(name))
+
+    def erase(self, name: str = NAME) -> int:
+        """Remove the nodes that have left the graph from the current and the previous version. Return how many rows went."""
+        from gdbembed.storage.erasing import without_departed
+
+        with self.lock(name):
+            stored, earlier = self._current_version(name), self._previous_version(name)
+            graph = self.read(name=name)
+            current = without_departed(stored, graph)
+            if current is None:
+                raise InputError(f"Every node of {name!r} has left the graph. `gdbembed drop` removes it whole.")
+            previous = without_departed(earlier, graph) if earlier else None
+            if previous is None:
+                current = Version(replace(current.manifest, previous=None), current.nodes)
+            erased = _rows(stored, earlier) - _rows(current, previous)
+            if erased:
+                self.check_writable(current.manifest.source, name)
+                self._store(name, current, stored.manifest, previous)
+        return erased
+
+    def drop(self, name: str = NAME) -> None:
+        """Remove an embedding and its versions, and nothing else."""
+        self.manifest(name)  # refuses a newer format
+        with self.lock(name):
+            if not self.connector.drop(name):
+                raise self._missing(name)
+        self._written.add(name)
+
+
+def _following(current: Manifest[Any] | None, new: Manifest[Any]) -> Manifest[Any]:
+    """A new version's manifest, with its place in the history."""
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    earlier = current.versions if current else []
+    new = replace(
+        new,
+        version=1 + max((summary.version for summary in earlier), default=0),
+        previous=current.version if current else None,
+        published=now,
+        measured=current.measured if current and new.metrics.get("carried_forward") else now,
+    )
+    summary = VersionSummary(**{part.name: getattr(new, part.name) for part in fields(VersionSummary)})
+    return replace(new, versions=[*earlier, summary][-KEPT_SUMMARIES:])
+
+
+def _rows(*versions: Version[Any] | None) -> int:
+    return sum(len(version.nodes) for version in versions if version)
