@@ -78,6 +78,11 @@ class DuckDB(Connector[DuckDBSource]):
             if connection and not self._given:
                 connection.close()
 
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        with self._open():  # further connections share this one's instance, and take no time
+            yield
+
     def resolve(self, options: GraphOptions, stored: DuckDBSource | None) -> DuckDBSource:
         with self._open() as connection:
             source = resolving.resolve(connection, options)

@@ -94,6 +94,11 @@ class Connector(ABC, Generic[S]):
 
     # Queries.
 
+    @contextmanager
+    def session(self) -> Iterator[None]:
+        """Surrounds several reads in quick succession, so that what is slow to open is opened once."""
+        yield
+
     @abstractmethod
     def ask(self, name: str, manifest: Manifest[S], query: str, arguments: Mapping[str, Any]) -> list[Row]:
         """Run one of `QUERIES` inside the database."""

@@ -35,11 +35,12 @@ class Reader:
         accepted = self.connector.source_type.OPTIONS
         if unknown := sorted(options.keys() - set(accepted)):
             raise InputError(f"{listing(unknown)} does not apply to this database, which takes {listing(accepted)}.")
-        manifest = None if options else self.manifest(name)
-        stored = manifest.source if manifest else None
+        with self.connector.session():
+            manifest = None if options else self.manifest(name)
+            stored = manifest.source if manifest else None
+            source: Source = self.connector.resolve(stored.options() if stored else options, stored)
         if stored and undirected is None:
             undirected = stored.undirected
-        source: Source = self.connector.resolve(stored.options() if stored else options, stored)
         return replace(source, undirected=bool(undirected))
 
     def changed(self, name: str = NAME) -> bool:

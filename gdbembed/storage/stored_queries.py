@@ -16,6 +16,10 @@ class StoredQueries(Reader):
 
     def ask(self, query: str, name: str = NAME, **arguments: Any) -> list[Row]:
         """Run one of the stored queries. A node without an embedding is an error here, where the query gives NULL."""
+        with self.connector.session():
+            return self._ask(query, name, arguments)
+
+    def _ask(self, query: str, name: str, arguments: dict[str, Any]) -> list[Row]:
         manifest = self.current(name)
         self._check_query(query)
         wanted = QUERIES[query].arguments
@@ -56,9 +60,11 @@ class StoredQueries(Reader):
 
     def score(self, src: Any, dst: Any, name: str = NAME, **types: str | None) -> Row:
         """The energy and probability of one edge."""
-        return {
-            query: self.ask(query, name, src=src, dst=dst, **types)[0][query] for query in ("energy", "probability")
-        }
+        with self.connector.session():
+            (energy,), (probability,) = (
+                self.ask(query, name, src=src, dst=dst, **types) for query in ("energy", "probability")
+            )
+        return energy | probability
 
     def predict(
         self, node: Any, k: int = 10, name: str = NAME, *, incoming: bool = False, **types: str | None
