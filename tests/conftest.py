@@ -15,9 +15,15 @@ SHORT_LIVED = (
     "-XX:TieredStopAtLevel=1",
     "-XX:+UseSerialGC",
 )  # the optimising compiler costs a test server more than it saves
+KEEP_PLANS = {"dbms.cypher.min_replan_interval": "1h"}  # planning is most of its work, and every test has other counts
 
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+def pytest_collection_modifyitems(items):
+    """Neo4j's tests go first, and so to one worker, whose server then warms up once and plans each query once."""
+    items.sort(key=lambda item: "neo4j" not in item.nodeid)
 
 
 @pytest.fixture(scope="session")
@@ -28,7 +34,9 @@ def neo4j_server():
     with ExitStack() as stack:
         try:
             server = (
-                None if os.environ.get("NEO4J_TEST_URI") else stack.enter_context(Neo4jServer(java_options=SHORT_LIVED))
+                None
+                if os.environ.get("NEO4J_TEST_URI")
+                else stack.enter_context(Neo4jServer(java_options=SHORT_LIVED, **KEEP_PLANS))
             )
         except Unavailable as reason:
             (pytest.fail if os.environ.get("CI") else pytest.skip)(str(reason))

@@ -15,9 +15,9 @@ from gdbembed.engines.eager import EagerEngine, update_shared
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.layout import PENALTY, Layout
 from gdbembed.graph.graph import Graph
-from gdbembed.reconstruction import reconstruction
 from gdbembed.sampling.negatives import Negatives
-from tests.support.graphs import UNTRAINED, communities, community_edges, edge_set, graph_of, noise, shopping_edges
+from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
+from tests.support.learning import UNTRAINED, precision
 from tests.support.reference import NODES, PAIRS, assert_close, autograd, random_state
 
 gpu = pytest.importorskip("gdbembed.engines.gpu", reason="Triton is not installed")
@@ -129,12 +129,9 @@ def with_hubs():
 @needs_card
 @pytest.mark.parametrize("name", models.NAMES)
 def test_the_card_learns_as_much_as_the_cpu(name):
-    def precision(device, **settings):
-        embedding = gdbembed.train(noise(2000), name, dim=21, holdout=0, suggestions=0, device=device, **settings)
-        return reconstruction(embedding.scorer, embedding.scorer.graph)["map"]
-
-    untrained = precision("cpu", **UNTRAINED)
-    assert precision("cuda", epochs=30) - untrained > 0.7 * (precision("cpu", epochs=30) - untrained) > 0
+    untrained = precision(name, 2000, dim=21, **UNTRAINED)
+    cpu, card = (precision(name, 2000, dim=21, epochs=60, device=device) - untrained for device in ("cpu", "cuda"))
+    assert card > 0.7 * cpu > 0
 
 
 @needs_card

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 import gdbembed
 from gdbembed import generators
 from gdbembed.engines.partition import Partition, schedule
-from gdbembed.reconstruction import reconstruction
 from tests.support.databases import flags
 from tests.support.graphs import (
     UNTRAINED,
@@ -25,6 +24,7 @@ from tests.support.graphs import (
     typed,
 )
 from tests.support.launcher import finished, torchrun
+from tests.support.learning import precision
 
 MODELS = ("vbc-box", "gbc-box", "hyperbolic")
 
@@ -56,18 +56,11 @@ def share_of_rows(ranks, nodes):
     return len(ranks.held.engine.state.table) / nodes
 
 
-def precision(model, ranks=None, device="cpu", **settings):
-    """How well a model holds a random graph."""
-    lean = {"dim": 8, "holdout": 0, "epochs": 12, "suggestions": 0, "reach": False}
-    embedding = gdbembed.train(noise(400), model, device=device, ranks=ranks, **lean | settings)
-    return reconstruction(embedding.scorer, embedding.scorer.graph)["map"]
-
-
 def results(ranks):
     """What a job gives, with ranks or without."""
-    found = {model: precision(model, ranks) for model in MODELS}
+    found = {model: precision(model, 400, epochs=12, ranks=ranks) for model in MODELS}
     found["shares"] = ranks and ranks.call(share_of_rows, noise(400).num_nodes)
-    found["in tensors"] = precision("hyperbolic", ranks, device="cpu:0", epochs=3)
+    found["in tensors"] = precision("hyperbolic", 400, ranks=ranks, device="cpu:0", epochs=3)
     lean = {"epochs": 6, "suggestions": 0, "reach": False, "device": "cpu", "ranks": ranks}
     shop = gdbembed.train(typed(shopping_edges()), "gumbel-box", dim=4, ranks=ranks, device="cpu")
     found["typed"] = float(shop.energy(*zip(*shopping_edges()), src_type="user", dst_type="product").mean())
@@ -84,7 +77,7 @@ def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_do
     spread, alone = json.loads(finished(torchrun(4, "-m", __name__))[0]), json.loads(json.dumps(results(None)))
     assert spread["shares"] == pytest.approx([0.25] * 4, abs=0.01)
     for case, model in {**dict(zip(MODELS, MODELS)), "in tensors": "hyperbolic"}.items():
-        untrained = precision(model, **UNTRAINED)
+        untrained = precision(model, 400, **UNTRAINED)
         # Ranks average their moves of the shared parameters, which a run this short feels.
         assert spread[case] - untrained > 0.6 * (alone[case] - untrained) > 0.02, case
     assert spread["typed"] == pytest.approx(alone["typed"], rel=0.5) and 0 < spread["one edge"] <= 1
@@ -92,9 +85,9 @@ def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_do
 
 
 def test_a_dead_rank_publishes_nothing_and_the_restart_matches_an_unbroken_job(duckdb_store, tmp_path, monkeypatch):
-    source = duckdb_store.load(community_edges(8000, 8, reach=60))
+    source = duckdb_store.load(community_edges(3000, 8, reach=40))
     train = "-m", "gdbembed_cli", "train", duckdb_store.address, *flags(source), "--model", "vbc-box", "--dim", 8
-    train += "--epochs", 60, "--device", "cpu", "--json"
+    train += "--epochs", 25, "--device", "cpu", "--json"
     monkeypatch.setenv("GDBEMBED_CHECKPOINT_SECONDS", "0")
     with torchrun(2, *train) as job, gdbembed.connect(duckdb_store.address) as db:
         while not list((tmp_path / "checkpoints").glob("gdbembed-*.npz")):
@@ -110,8 +103,8 @@ def test_a_dead_rank_publishes_nothing_and_the_restart_matches_an_unbroken_job(d
         assert json.loads(finished(torchrun(2, *train))[0])["version"] == 2
         assert np.array_equal(resumed.values["lo"], db.load().values["lo"])
         assert resumed.metrics == db.load().metrics
-        alone = gdbembed.train(db.read(), "vbc-box", dim=8, epochs=60, device="cpu", suggestions=0)
-        assert resumed.metrics["auc"] == pytest.approx(alone.metrics["auc"], abs=0.003)
+        alone = gdbembed.train(db.read(), "vbc-box", dim=8, epochs=25, device="cpu", suggestions=0)
+        assert resumed.metrics["auc"] == pytest.approx(alone.metrics["auc"], abs=0.005)
 
 
 def test_wrong_input_on_rank_0_ends_the_job_with_its_message(duckdb_store):

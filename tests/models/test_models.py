@@ -7,6 +7,7 @@ import gdbembed
 from gdbembed import DivergedError, InputError, models
 from gdbembed.engines.cpu import CpuEngine
 from tests.support.graphs import communities, community_edges, graph_of
+from tests.support.learning import UNTRAINED, precision
 from tests.support.reference import PAIRS, assert_close, random_state
 
 every_model = pytest.mark.parametrize("name", models.NAMES)
@@ -61,9 +62,15 @@ def test_the_energy_is_the_published_formula(name):
 
 
 @every_model
-def test_every_model_learns_and_a_seed_fixes_it_at_any_thread_count(name):
+def test_every_model_learns_edges_that_its_init_does_not_hold(name):
+    assert precision(name, 200, epochs=60) > precision(name, 200, **UNTRAINED) + 0.05
+
+
+@every_model
+def test_every_model_predicts_and_a_seed_fixes_it_at_any_thread_count(name):
     graph = graph_of([edge for edge in community_edges(1500, 8) if edge[0] < edge[1]])
-    one, three = (gdbembed.train(graph, name, dim=12, epochs=6, threads=threads, device="cpu") for threads in (1, 3))
+    settings = {"dim": 12, "epochs": 6, "device": "cpu", "suggestions": name == "vbc-box"}  # they need only energies
+    one, three = (gdbembed.train(graph, name, threads=threads, **settings) for threads in (1, 3))
     assert one.metrics["auc"] > 0.85 and one.metrics == three.metrics
     assert all(np.array_equal(one.values[key], three.values[key]) for key in one.values)
     forward, backward = one.energy(graph.sources, graph.indices), one.energy(graph.indices, graph.sources)

@@ -55,6 +55,3 @@ def in_small_blocks(patch, size=7):
 def noise(nodes, degree=4):
     """Random edges, which no init can guess: a model that holds them has learned them."""
     return Graph.from_edges(*np.random.default_rng(0).integers(nodes, size=(2, degree * nodes)))
-
-
-UNTRAINED = {"epochs": 1, "learning_rate": 1e-9}  # settings that leave a model at its init

@@ -60,10 +60,11 @@ class DuckDBStore:
 
     def users_own(self):
         """All that is not an embedding's."""
-        tables, others, _ = self.everything()
-        tables = [table for table in tables if not table["name"].startswith("embedding")]
-        others = [other for other in others if not other["view_name"].startswith("embedding")]
-        return tables, others, [self.run(f'FROM "{table["name"]}"') for table in tables]
+        with self.kept_open():
+            tables, others = self._catalog()
+            tables = [table for table in tables if not table["name"].startswith("embedding")]
+            others = [other for other in others if not other["view_name"].startswith("embedding")]
+            return tables, others, [self.run(f'FROM "{table["name"]}"') for table in tables]
 
     def vectors(self, name="embedding"):
         """Each embedded node's vectors, by key."""
@@ -73,15 +74,17 @@ class DuckDBStore:
         self.run(f"CREATE MACRO {name}_energy(x) AS x + 1")
 
     def everything(self):
-        tables = self.run("SELECT table_name AS name, sql FROM duckdb_tables() ORDER BY 1")
+        with self.kept_open():
+            tables, others = self._catalog()
+            return tables, others, [self.run(f'FROM "{table["name"]}" ORDER BY ALL') for table in tables]
+
+    def _catalog(self):
         others = (
             "SELECT view_name FROM duckdb_views() WHERE NOT internal UNION SELECT "
             "function_name FROM duckdb_functions() WHERE NOT internal"
         )
-        return (
-            tables,
-            self.run(f"{others} ORDER BY 1"),
-            [self.run(f'FROM "{table["name"]}" ORDER BY ALL') for table in tables],
+        return self.run("SELECT table_name AS name, sql FROM duckdb_tables() ORDER BY 1"), self.run(
+            f"{others} ORDER BY 1"
         )
 
 

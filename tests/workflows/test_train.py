@@ -9,15 +9,9 @@ from gdbembed import Graph, InputError, generators
 from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.statistics import transitivity
-from gdbembed.reconstruction import reconstruction
 from gdbembed.training.state import TrainState
-from tests.support.graphs import UNTRAINED, communities, community_edges, edge_set, graph_of, noise
-
-
-def reconstructed(graph, model, **settings):
-    """The embedding, and how well it holds the graph."""
-    embedding = gdbembed.train(graph, model, holdout=0, suggestions=0, reach=False, device="cpu", **settings)
-    return embedding, reconstruction(embedding.scorer, embedding.scorer.graph)
+from tests.support.graphs import communities, community_edges, edge_set, graph_of
+from tests.support.learning import UNTRAINED, precision, reconstructed
 
 
 @pytest.mark.parametrize("model", ["vbc-box", "gbc-box", "gumbel-box"])
@@ -142,14 +136,12 @@ def test_wrong_settings_are_named():
 
 @pytest.mark.parametrize("model", ["vbc-box", "gbc-box", "hyperbolic"])
 def test_the_torch_module_learns_as_much_as_the_fused_step(model, monkeypatch):
-    def precision(**settings):
-        return reconstructed(noise(100), model, dim=8, **settings)[1]["map"]
-
-    untrained, fused = precision(**UNTRAINED), precision(epochs=20)
+    untrained, fused = precision(model, 100, **UNTRAINED), precision(model, 100, epochs=20)
     monkeypatch.setattr(
         "gdbembed.training.state.engine_for", lambda layout, state, *_: EagerEngine(layout, state, "cpu")
     )
-    assert fused > untrained + 0.1 and precision(epochs=20) - untrained == pytest.approx(fused - untrained, rel=0.3)
+    assert fused > untrained + 0.1
+    assert precision(model, 100, epochs=20) - untrained == pytest.approx(fused - untrained, rel=0.3)
 
 
 def test_the_module_takes_the_loaders_numbers_even_with_isolated_nodes():
