@@ -49,7 +49,7 @@ def epinions(data):
         embedding = gdbembed.train(graph, **VBC, epochs=epochs, device="cuda")
         score = auc(*labelled_energies(embedding, data, "epinions.test_rebuilt"))
         rows.append(
-            {"epochs": epochs, "start and upload, s": setting_up, "epochs, s": training, "test AUC": 100 * score}
+            {"epochs": epochs, "init and upload, s": setting_up, "epochs, s": training, "test AUC": 100 * score}
         )
     show("The Epinions split", rows[1:])
 

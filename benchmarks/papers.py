@@ -30,7 +30,7 @@ WORDNET = {
     "suggestions": 0,
     "reach": False,
 }
-PAPER = {  # Tables 1, 2 (24 numbers) and 3 (CORA, uniform); for vbc-box, its better variant
+PAPER = {  # Tables 1, 2 (24 parameters) and 3 (CORA, uniform); for vbc-box, its better variant
     "cycle": {"vector": 0.676, "lorentzian": 0.671, "cones": 0.635, "gumbel-box": 0.648, "t-box": 0.685,
               "gbc-box": 0.957, "vbc-box": 0.973},
     "tree": {"vector": 0.992, "lorentzian": 0.935, "cones": 0.834, "gumbel-box": 0.830, "t-box": 0.957, "gbc-box": 0.961, "vbc-box": 0.994},
@@ -104,7 +104,7 @@ def spread(values, digits):
 
 def synthetic(data, saved):
     cycles = [saved(reconstructed, "cycle", [4096], "vbc-box", 12, 30, seed) for seed in SEEDS]
-    rows = [{"task": "cycle of 4,096, 12 numbers", "F1": spread(cycles, 4), "paper": 0.973}]
+    rows = [{"task": "cycle of 4,096, 12 parameters", "F1": spread(cycles, 4), "paper": 0.973}]
     for closure, paper in ((False, (0.929, 0.994, 1.0)), (True, (1.0, 1.0, 1.0))):
         for params, theirs in zip((12, 24, 48), paper):
             trees = [
@@ -135,9 +135,9 @@ def links(data, saved):
             if test == "uniform":
                 row["soft codes, seed 0"] = f"{saved(predicted, data, name, soft_codes=True)[test]:.2f}"
             rows.append(row | {"paper": dict(zip(runs, paper)).get(test, "")})
-    show("AUC of vbc-box, 128 numbers", rows)
+    show("AUC of vbc-box, 128 parameters", rows)
     rows = [{"graph": name, "AP": spread([saved(dream, data, name, seed=seed) for seed in SEEDS], 1)} for name in DREAM]
-    show("DREAM5, 100 numbers, our own split", [row | {"paper": ap} for row, ap in zip(rows, (68.8, 68.2, 59.7))])
+    show("DREAM5, 100 parameters, our own split", [row | {"paper": ap} for row, ap in zip(rows, (68.8, 68.2, 59.7))])
 
 
 def every_model(data, saved):

@@ -25,7 +25,7 @@ GRAPHS = ("cora", "google")
 
 def ours(edges, nodes, lengths=(1, 2, 3, 4, 6, 8, 12, 16, 24)):
     """Each length is a whole `train` call from nothing, which trains twice and measures. The third value is the time
-    of the published model's own training, start included, which is all that a peer's clock counts.
+    of the published model's own training, init included, which is all that a peer's clock counts.
     """
     import gdbembed
 

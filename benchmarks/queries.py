@@ -117,7 +117,7 @@ def reach_f1(data, name):
 
 def learned(data, saved):
     show(
-        "--target reach, 64 numbers, all pairs",
+        "--target reach, 64 parameters, all pairs",
         [{"graph": n, "F1": saved(reach_f1, data, n)} for n in ("wordnet_noun", "gene_ontology")],
     )
 

@@ -54,7 +54,7 @@ def every_model(data):
         run.engine.batch = 1024
         eager = len(sample.indices) / timed(run.epoch)[0]
         rows.append({"model": name, "fused, edges/s": fused, "eager, edges/s": eager, "ratio": round(fused / eager)})
-    show("Each model's step on google.train, 128 numbers a node", rows)
+    show("Each model's step on google.train, 128 parameters per node", rows)
 
 
 def gensim(data):

@@ -32,7 +32,7 @@ class Settings:
 
     model: str = "auto"
     dim: int | None = None
-    params: int | None = None  # a budget of numbers per node, in place of `dim`
+    params: int | None = None  # a budget of parameters per node, in place of `dim`
     family: str = "auto"  # where `auto` looks: by default, boxes for a directed graph and points for an undirected one
     target: str = "edges"  # or reach: learn which nodes a path joins
     suggestions: int = 10  # stored for each node

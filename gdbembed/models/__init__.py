@@ -15,7 +15,7 @@ DEFAULT_DIM = 32
 
 
 def create(name: str, dim: int | None = None, params: int | None = None, **options: Any) -> "Model":
-    """The named model, sized by its dimension or by a budget of numbers per node."""
+    """The named model, sized by its dimension or by a budget of parameters per node."""
     if name not in NAMES:
         raise not_found("model", name, ("auto", *NAMES))
     module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")

@@ -1,4 +1,4 @@
-"""Unit vectors of dim + 1 numbers, on a sphere with learned curvature K = 1/radius². Symmetric.
+"""Unit vectors of dim + 1 coordinates, on a sphere with learned curvature K = 1/radius². Symmetric.
 
 E = softplus(d − γ),    d = radius · angle(u, v) = 2·radius·atan2(‖u − v‖, ‖u + v‖)
 """

@@ -91,7 +91,7 @@ def _chance_loop(connection: DuckDBPyConnection, pairs: str, text: bool) -> int 
     lows, highs = limits[:2], limits[2:]
     if None in limits or min(highs) - max(lows) >= SAME_RANGE * (max(highs) - min(lows)):
         return None
-    example, loops, returned, expected = connection.execute(
+    example, loops, reciprocal, expected = connection.execute(
         f"WITH e AS MATERIALIZED (SELECT DISTINCT * FROM ({numbers}) WHERE src IS NOT NULL AND dst IS NOT NULL) "
         "SELECT min(src) FILTER (WHERE src = dst), count(*) FILTER (WHERE src = dst), "
         "(SELECT count(*) FROM e a JOIN e b ON a.src = b.dst AND a.dst = b.src WHERE a.src < a.dst), "
@@ -100,7 +100,7 @@ def _chance_loop(connection: DuckDBPyConnection, pairs: str, text: bool) -> int 
     ).fetchall()[0]
     return (
         example
-        if loops >= FEWEST_LOOPS and _is_chance(loops, expected) and _is_chance(returned, expected**2 / 2)
+        if loops >= FEWEST_LOOPS and _is_chance(loops, expected) and _is_chance(reciprocal, expected**2 / 2)
         else None
     )
 

@@ -121,16 +121,16 @@ class Model:
 
     @property
     def params_per_node(self) -> int:
-        """Learned numbers per node, as the papers count them."""
+        """Learned parameters per node, as the papers count them."""
         return sum(self.width - field.fixed for field in self.fields())
 
     @classmethod
     def within(cls, params: int, **options: Any) -> Self:
-        """The largest model with at most `params` numbers per node."""
+        """The largest model with at most `params` parameters per node."""
         for dim in range(min(params, MAX_DIM + 1), cls.min_dim - 1, -1):
             if dim <= MAX_DIM and (model := cls(dim=dim, **options)).params_per_node <= params:
                 return model
-        raise InputError(f"{params} numbers per node are too few for this model.")
+        raise InputError(f"{params} parameters per node are too few for this model.")
 
     def describe(self) -> dict[str, Any]:
         """The arguments of `models.create` that give this model again."""
