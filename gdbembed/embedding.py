@@ -110,7 +110,8 @@ class Embedding:
         ends = self.graph.nodes.find(src, src_type), self.graph.nodes.find(dst, dst_type)
         if len(ends[0]) != len(ends[1]):
             raise InputError(f"src has {len(ends[0])} keys and dst has {len(ends[1])}.")
-        pairs, energy = np.stack(ends), np.full(len(ends[0]), np.nan)
+        pairs = np.stack(ends)
+        energy = np.full(len(ends[0]), np.nan)
         known = (pairs >= 0).all(axis=0)
         if known.any():
             energy[known] = self.scorer(pairs[:, known])

@@ -15,7 +15,8 @@ from gdbembed.runtime.random import below
 
 def cycle(nodes: int, reverse_edge: bool = False) -> Graph:
     """A directed cycle, with one of its edges in both directions if asked."""
-    src, dst = np.arange(nodes), np.roll(np.arange(nodes), -1)
+    src = np.arange(nodes)
+    dst = np.roll(np.arange(nodes), -1)
     return Graph.from_edges(np.append(src, 1), np.append(dst, 0)) if reverse_edge else Graph.from_edges(src, dst)
 
 
@@ -95,7 +96,8 @@ def latent(nodes: int, curvature: float, sigma: float, gamma: float, dim: int = 
 
     from gdbembed.selection.geometry import distance, factors
 
-    random, points = np.random.default_rng(seed), np.empty((0, dim))
+    random = np.random.default_rng(seed)
+    points = np.empty((0, dim))
     while len(points) < nodes:
         drawn = random.normal(0, sigma**0.5, (100_000, dim))
         points = np.vstack([points, drawn[curvature * (drawn**2).sum(axis=1) < np.pi**2]])

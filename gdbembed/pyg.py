@@ -45,7 +45,8 @@ class Features(FeatureStore):
         return self._keys[group_name]
 
     def _get_tensor(self, attr: TensorAttr) -> Tensor | None:
-        parts, index = self._parts.get((attr.group_name, attr.attr_name)), ... if attr.index is None else attr.index
+        parts = self._parts.get((attr.group_name, attr.attr_name))
+        index = ... if attr.index is None else attr.index
         if parts is None:
             return None
         return torch.cat([part[index] for part in parts], dim=-1) if len(parts) > 1 else parts[0][index].clone()

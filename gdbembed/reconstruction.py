@@ -33,7 +33,8 @@ def reconstruction(scorer: Scorer, graph: Graph) -> dict[str, float]:
 def _tally(row: np.ndarray, targets: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
     """Add one node's pairs to the counts. Return its average precision, and the sum of its targets' filtered ranks."""
     positive = np.sort(row[targets])
-    bits, worst = row.view(np.int32), positive[-1] if len(targets) else -np.inf
+    bits = row.view(np.int32)
+    worst = positive[-1] if len(targets) else -np.inf
     for target in targets:
         counts[1, max(bits[target], 0) >> DROPPED_BITS] += 1
         row[target] = np.nan

@@ -250,7 +250,8 @@ def cycles(
         summary = place.db.cyclic_components(k or 20, place.name)
         return summary | {"found": summary["components"]}
     rows = place.db.cycles(node, max_length, min_probability, place.name, node_type=node_type)
-    found, complete = [row for row in rows if row["path"]], all(row["complete"] for row in rows)
+    found = [row for row in rows if row["path"]]
+    complete = all(row["complete"] for row in rows)
     return {
         "node": node,
         "results": found[: k or 20],

@@ -15,12 +15,17 @@ class Meter:
     """Words for an update: the rate and the time left."""
 
     def __init__(self) -> None:
-        self.stage, self.began, self.first = "", 0.0, Update("", 0, 0, 0)
+        self.stage = ""
+        self.began = 0.0
+        self.first = Update("", 0, 0, 0)
 
     def __call__(self, update: Update) -> str:
         if update.stage != self.stage:
-            self.stage, self.began, self.first = update.stage, time.monotonic(), update
-        seconds, done = time.monotonic() - self.began, update.done - self.first.done
+            self.stage = update.stage
+            self.began = time.monotonic()
+            self.first = update
+        seconds = time.monotonic() - self.began
+        done = update.done - self.first.done
         parts = [f"{update.done}/{update.total}"]
         if done > 0 and seconds > 0:
             if update.work:
@@ -31,7 +36,8 @@ class Meter:
 
 @contextmanager
 def shown() -> Iterator[Progress]:
-    meter, last = Meter(), time.monotonic()
+    meter = Meter()
+    last = time.monotonic()
     if not sys.stderr.isatty():
 
         def line(update: Update) -> None:

@@ -92,7 +92,8 @@ def entries(connection: DuckDBPyConnection, macros: bool = False) -> list[Entry]
 
 
 def find_table(connection: DuckDBPyConnection, name: str) -> Entry:
-    tables, (own,) = entries(connection), connection.execute("SELECT current_database()").fetchall()[0]
+    tables = entries(connection)
+    (own,) = connection.execute("SELECT current_database()").fetchall()[0]
     for table in sorted(tables, key=lambda table: (not table.here, not table.temporary)):
         spellings = [
             table.name,

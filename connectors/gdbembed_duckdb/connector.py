@@ -44,7 +44,8 @@ class DuckDB(Connector[DuckDBSource]):
         if database is not None:
             raise InputError("--database is for Neo4j. A DuckDB file is one database.")
         self._given = target if isinstance(target, DuckDBPyConnection) else None
-        self._path, self._wait = Path() if self._given else file_path(target), wait
+        self._path = Path() if self._given else file_path(target)
+        self._wait = wait
 
     @contextmanager
     def _open(

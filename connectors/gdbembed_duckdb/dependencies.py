@@ -35,7 +35,9 @@ def renamed_columns(connection: DuckDBPyConnection, query: str) -> dict[str, str
 
 
 def trace(connection: DuckDBPyConnection, query: str) -> Dependencies:
-    known, found, functions = entries(connection, macros=True), Dependencies(), set()
+    known = entries(connection, macros=True)
+    found = Dependencies()
+    functions = set()
     attached = (
         "SELECT lower(database_name) FROM duckdb_databases() WHERE NOT internal AND database_name <> current_database()"
     )

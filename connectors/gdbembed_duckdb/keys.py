@@ -27,7 +27,8 @@ def common_type(connection: DuckDBPyConnection, kinds: list[str]) -> str:
 
 def common_collation(connection: DuckDBPyConnection, selects: list[str]) -> str | None:
     """That of the columns which these queries give. Only a table's definition shows one, so an empty table is made."""
-    probe, found = f"gdbembed_{uuid.uuid4().hex}", set()
+    probe = f"gdbembed_{uuid.uuid4().hex}"
+    found = set()
     for select in selects:
         connection.execute(f"CREATE TEMP TABLE {probe} AS SELECT key FROM ({select}) given(key) LIMIT 0")
         (definition,) = connection.execute(f"SELECT sql FROM duckdb_tables() WHERE table_name = '{probe}'").fetchall()[
@@ -56,7 +57,8 @@ def plain(value: str, source: DuckDBSource) -> str:
 
 def from_column(column: str, source: DuckDBSource) -> str:
     """A column's values as keys. One that the keys' type cannot hold is an error, and NaN is no key."""
-    kind, value = source.key_type, quote(column)
+    kind = source.key_type
+    value = quote(column)
     key = f"CAST({value} AS {kind})"
     if kind == "VARCHAR":
         return compared(key, source)
@@ -73,7 +75,8 @@ def from_column(column: str, source: DuckDBSource) -> str:
 def from_argument(argument: str, source: DuckDBSource) -> str:
     """An argument as a key, or NULL if it can be none. 7.5 is not rounded to a key, nor 2^53 + 1 to 2^53."""
     kind = source.key_type
-    key, number = f"try_cast({argument} AS {kind})", f"try_cast({argument} AS DOUBLE)"
+    key = f"try_cast({argument} AS {kind})"
+    number = f"try_cast({argument} AS DOUBLE)"
     if kind in FLOATS:
         exact = f"try_cast({argument} AS HUGEINT) IS NOT DISTINCT FROM try_cast({key} AS HUGEINT)"
         return f"CASE WHEN {number} % 1 <> 0 OR {exact} THEN {key} END"

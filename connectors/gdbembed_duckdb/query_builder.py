@@ -173,13 +173,12 @@ class QueryBuilder(Sql):
         hops = f"SELECT DISTINCT e.*, false AS guessed, 1::DOUBLE AS chance FROM {self.live(directed=directed)} e"
         if not self.has("suggested") or self.manifest.directed != directed:
             return hops  # a model with no direction cannot guess a directed hop
-        ends, rows = ["g.src", "g.dst"], f"({self.suggestions()}) g"
+        ends = ["g.src", "g.dst"]
+        rows = f"({self.suggestions()}) g"
         if self.source.collation:  # paths are compared letter by letter, so each key has today's spelling
             spelt = f"(SELECT DISTINCT e.near FROM {self.live(directed=False)} e)"
-            ends, rows = (
-                ["x.near", "y.near"],
-                f"{rows} JOIN {spelt} x ON x.near = g.src JOIN {spelt} y ON y.near = g.dst",
-            )
+            ends = ["x.near", "y.near"]
+            rows = f"{rows} JOIN {spelt} x ON x.near = g.src JOIN {spelt} y ON y.near = g.dst"
         src, dst = (keys.compared(end, self.source) for end in ends)
         kinds = ("g.src_type", "g.dst_type") if self.typed else ("NULL", "NULL")
         return (

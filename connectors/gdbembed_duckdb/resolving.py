@@ -24,11 +24,13 @@ def resolve(connection: DuckDBPyConnection, options: GraphOptions) -> DuckDBSour
             raise InputError("Give --edges or --query, not both.")
         found["query"] = _with_absolute_paths(connection, _one_select(found["query"]))
         table = None
-        edges_sql, where = f"(\n{found['query']}\n)", "the query's result"
+        edges_sql = f"(\n{found['query']}\n)"
+        where = "the query's result"
     else:
         table = find_table(connection, found["edges"]) if "edges" in found else _only_edge_table(connection, found)
         found["edges"] = table.label
-        edges_sql, where = table.sql, repr(table.label)
+        edges_sql = table.sql
+        where = repr(table.label)
     present = columns(connection, edges_sql)
     found |= _ends(present, found, where)
     if table and not {"edges", "src", "dst"} <= options.keys():
@@ -87,7 +89,8 @@ def check_types(connection: DuckDBPyConnection, source: DuckDBSource, is_stored:
     if source.same_type or source.src_type is not None or source.nodes:
         return
     src, dst = source.src, source.dst
-    present, names = columns(connection, source.edges_sql), _original_names(connection, source)
+    present = columns(connection, source.edges_sql)
+    names = _original_names(connection, source)
     pairs = (
         f"SELECT {keys.from_column(src, source)} AS src, {keys.from_column(dst, source)} AS dst FROM {source.edges_sql}"
     )
@@ -140,7 +143,8 @@ def _one_select(query: str) -> str:
 
 
 def _only_edge_table(connection: DuckDBPyConnection, options: GraphOptions) -> Entry:
-    tables, fitting = [table for table in entries(connection) if not table.owner], []
+    tables = [table for table in entries(connection) if not table.owner]
+    fitting = []
     named = {options[end].lower() for end in ("src", "dst") if end in options}
     for table in tables:
         try:
@@ -191,7 +195,8 @@ def _types_from_foreign_keys(connection: DuckDBPyConnection, table: Entry, optio
 def _node_table(connection: DuckDBPyConnection, options: GraphOptions) -> GraphOptions:
     """Its `key`, its `label` if it has one, and `nodes_sql`."""
     table = find_table(connection, options["nodes"])
-    present, where = columns(connection, table.sql), repr(table.label)
+    present = columns(connection, table.sql)
+    where = repr(table.label)
     named = {option: options[option] for option in ("key", "label") if option in options}
     if "key" not in named:
         if not (primary := _constraints(connection, table, "PRIMARY KEY")):

@@ -88,7 +88,8 @@ class Sql(StoredFormulas[DuckDBSource]):
 
     def find(self, row: str, node: str) -> str:
         """Join the stored row of the node that an argument names."""
-        key, type = f"q.gdbembed_{node}", f"q.gdbembed_{node}_type"
+        key = f"q.gdbembed_{node}"
+        type = f"q.gdbembed_{node}_type"
         which = (
             f"CASE WHEN {row}.node <> {key} THEN false WHEN {type} IS NOT NULL THEN {row}.type = {type} "
             f"WHEN {row}.ambiguous THEN {self.ambiguous(node, key)} ELSE true END"

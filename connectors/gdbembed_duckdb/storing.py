@@ -44,7 +44,8 @@ def manifest_text(connection: DuckDBPyConnection, name: str, slot: str = "curren
 
 
 def load(connection: DuckDBPyConnection, name: str, slot: str) -> Version[DuckDBSource] | None:
-    ours, table = {entry.name for entry in owned(connection, name)}, f"{name}_{TABLE_OF[slot]}"
+    ours = {entry.name for entry in owned(connection, name)}
+    table = f"{name}_{TABLE_OF[slot]}"
     if not {f"{name}_meta", table} <= ours or not (text := manifest_text(connection, name, slot)):
         return None
     manifest = parse_manifest(text, name, DuckDBSource)
@@ -63,7 +64,8 @@ def write(
 ) -> None:
     from gdbembed_duckdb.query_builder import QueryBuilder  # which imports SymPy
 
-    ours, store = check_names(connection, name), f"{name}_store"
+    ours = check_names(connection, name)
+    store = f"{name}_store"
     names = {entry.name for entry in ours}
     current = manifest_text(connection, name) if f"{name}_meta" in names else None
     if (current and parse_manifest(current, name, DuckDBSource).id) != (replaces and replaces.id):
@@ -101,7 +103,8 @@ def _create_table(
     connection: DuckDBPyConnection, name: str, suffix: str, version: Version[DuckDBSource]
 ) -> Manifest[DuckDBSource]:
     """Store a version's rows. Return its manifest, with `cut` naming the columns that have a list in pieces."""
-    source, table = version.manifest.source, f"{name}_{suffix}"
+    source = version.manifest.source
+    table = f"{name}_{suffix}"
     nodes = _numbered(version.nodes, typed=bool(version.manifest.types))
     pieces = {
         column: found for column in UNBOUNDED if column in nodes.column_names and len(found := overflow(nodes, column))

@@ -133,7 +133,8 @@ class Neo4j(Connector[Neo4jSource]):
         return metadata.stored_queries(self.server, name)[query][subquery]
 
     def ask(self, name: str, manifest: Manifest[Neo4jSource], query: str, arguments: Mapping[str, Any]) -> list[Row]:
-        source, parameters = manifest.source, dict(arguments)
+        source = manifest.source
+        parameters = dict(arguments)
         for end in TYPE_ARGUMENTS.keys() & arguments.keys():
             type = arguments[TYPE_ARGUMENTS[end]] if manifest.types else source.label[0]
             if type is not None:

@@ -124,7 +124,8 @@ class Cypher(StoredFormulas[Neo4jSource]):
         return Body({"src": "src", "dst": "dst"}, clauses, {column: self.frame.checked("value")})
 
     def top(self, incoming: bool) -> tuple[list[str], dict[str, str]]:
-        graph, ends = self.graph, ("b", "a") if incoming else ("a", "b")
+        graph = self.graph
+        ends = ("b", "a") if incoming else ("a", "b")
         lines = graph.neighbours("a", "false" if self.manifest.directed else "true", incoming)
         kept = "state, names, a, taken" + ("" if graph.by_rel else ", ends")
         every_node = f"MATCH (b{graph.any_label()})" if graph.by_rel else "UNWIND ends AS b WITH *"

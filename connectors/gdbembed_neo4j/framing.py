@@ -96,7 +96,8 @@ class Frame:
         """Clauses that bind `a` and `b` to the nodes that the parameters name. 7 and '7' name the same."""
         if not body.nodes:
             return []
-        parameters, pair = list(body.nodes.values()), len(body.nodes) == 2
+        parameters = list(body.nodes.values())
+        pair = len(body.nodes) == 2
         key, type = ("key", "type") if pair else (f"${parameters[0]}", f"${parameters[0]}_type")
         forms = (
             f"[k IN [{key}, toString({key}), toIntegerOrNull({key})] WHERE k = {key} OR toString(k) = toString({key})]"
@@ -109,12 +110,14 @@ class Frame:
                 grown = f"state[{state.LABELS}] <> {state.label_signature(self.manifest)}"
                 stored = f"MATCH (n) WHERE {self.graph.key('n')} IN keys AND {self.embedded('n')} RETURN n"
                 search = f"WHEN found = [] AND {grown} THEN COLLECT {{ {stored} }}"
-            steps, found = [*steps, f"WITH *, CASE {search} ELSE found END AS nodes"], "nodes"
+            steps = [*steps, f"WITH *, CASE {search} ELSE found END AS nodes"]
+            found = "nodes"
         advice = f"; give {' and '.join(f'{name}_type' for name in parameters)}" if typed else ""
         several = failure(f"a key names several nodes{advice}")
         if body.needs is not Needs.EDGES and len(self.graph.labels) > 1:  # a namesake may have come since
             embedded = f"[n IN {found} WHERE size({found}) = 1 OR {self.embedded('n')}]"
-            steps, found = [*steps, f"WITH *, {embedded} AS known"], "known"
+            steps = [*steps, f"WITH *, {embedded} AS known"]
+            found = "known"
         only = f"{found}[CASE WHEN size({found}) > 1 THEN {several}.day ELSE 0 END]"
         if pair:
             each = "UNWIND [$src, $dst] AS key"

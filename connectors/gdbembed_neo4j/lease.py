@@ -21,7 +21,9 @@ BEAT_EVERY = 0.5
 
 class Lease:
     def __init__(self, server: Server, name: str) -> None:
-        self.server, self.name, self.owner = server, name, uuid.uuid4().hex
+        self.server = server
+        self.name = name
+        self.owner = uuid.uuid4().hex
         self._stop, self._guard = threading.Event(), threading.Lock()
         self._slots: dict[int, int] = {}
         self._heart = threading.Thread(target=self._keep_beating, daemon=True)

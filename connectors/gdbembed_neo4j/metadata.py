@@ -41,9 +41,11 @@ def damage(server: Server, name: str, manifest: Manifest[Neo4jSource]) -> str | 
     _, archive, parts = found["current"]
     if server.value(f"MATCH (p:{PART} {{archive: $archive}}) RETURN count(p)", archive=archive) != int(parts):
         return f"{PART} nodes were deleted"
-    written, names = json.loads(found["counts"]), prefix(name, bool(found["state"][state.STAGED]))
+    written = json.loads(found["counts"])
+    names = prefix(name, bool(found["state"][state.STAGED]))
     counts = ", ".join(f"count(n.{names}{suffix}) AS {suffix}" for suffix in written)
-    source, present = manifest.source, Counter[str]()
+    source = manifest.source
+    present = Counter[str]()
     for type in source.label:
         own = f"count(CASE WHEN n.{names}{OWN_KEY} <> n.{key_property(source, type)} THEN 1 END) AS foreign"
         present.update(

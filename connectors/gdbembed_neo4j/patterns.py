@@ -36,7 +36,8 @@ def where(*conditions: str) -> str:
 
 class Patterns:
     def __init__(self, source: Neo4jSource) -> None:
-        self.source, self.labels = source, source.label
+        self.source = source
+        self.labels = source.label
         self.by_rel = bool(source.rel)
         self.open = source.labels_inferred and any(self.labels)  # nodes of other labels may have joined
         self.keys = list(dict.fromkeys(key_property(source, name) for name in self.labels))
@@ -137,7 +138,8 @@ class Patterns:
         if not self.by_rel:
             gathered = f"RETURN collect(DISTINCT one) AS ends, collect(CASE WHEN one = {node} THEN other END) AS taken"
             return [block(f"CALL (state, {node})", [*self.both_ways(both, incoming), gathered])]
-        one_way, either_way = self.linked(node, True, incoming), self.linked(node, False)
+        one_way = self.linked(node, True, incoming)
+        either_way = self.linked(node, False)
         taken = {"true": either_way, "false": one_way}.get(
             both, f"CASE WHEN {both} THEN {either_way} ELSE {one_way} END"
         )

@@ -30,7 +30,8 @@ def node_properties(stored: StoredFormulas[Neo4jSource], version: Version[Neo4jS
     columns = {name: nodes[name] for name in (*stored.fields, *PLAIN) if name in nodes.column_names}
     columns |= {name: pack_rows(np.full(shape, value), np.uint8) for name, value in stored.model.fillers().items()}
     for name in NODE_LISTS.keys() & nodes.column_names:
-        suffix, (starts, numbers) = NODE_LISTS[name], unpack(nodes[name].combine_chunks())
+        suffix = NODE_LISTS[name]
+        starts, numbers = unpack(nodes[name].combine_chunks())
         items = {suffix: nodes["node"], ID_LISTS[suffix]: pa.chunked_array([ids])}
         items |= {f"{suffix}_types": nodes["type"]} if version.manifest.types else {}
         for target, values in items.items():

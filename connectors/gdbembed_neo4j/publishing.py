@@ -39,7 +39,9 @@ READERS = (  # the label is in two pieces, or this would find itself
 
 class Publisher:
     def __init__(self, lease: Lease) -> None:
-        self.lease, self.server, self.name = lease, lease.server, lease.name
+        self.lease = lease
+        self.server = lease.server
+        self.name = lease.name
         self.meta = metadata(self.server, self.name)
 
     def _set(self, **properties: Any) -> None:
@@ -55,7 +57,8 @@ class Publisher:
         cypher = QueryBuilder(self.name, version.manifest)
         self.repair()
         ids, keys = self._locate(version)
-        properties, staged = node_properties(cypher, version, ids), "state" in self.meta
+        properties = node_properties(cypher, version, ids)
+        staged = "state" in self.meta
         counts = {suffix: len(properties) - properties[suffix].null_count for suffix in properties.column_names}
         counts[OWN_KEY] = len(properties)
         self._set(busy=True, suffixes=sorted({*self.meta.get("suffixes", []), *counts}))
@@ -109,10 +112,8 @@ class Publisher:
         self.remove_suggested()
         self._set(suggested=True)
         listed = self.server.transact(lambda transaction: list_all(transaction, source))
-        ids, only = (
-            {(name, key): i for name, found in listed.items() for i, key in zip(found.ids.tolist(), found.keys)},
-            source.label[0],
-        )
+        ids = {(name, key): i for name, found in listed.items() for i, key in zip(found.ids.tolist(), found.keys)}
+        only = source.label[0]
         links = [
             [
                 *(ids.get((row.get(f"{end}_type", only), row[end])) for end in ("src", "dst")),
@@ -129,14 +130,14 @@ class Publisher:
 
     def _archive(self, version: Version[Neo4jSource]) -> list[str]:
         """Store a version's table. Return its manifest, the archive's id, and the number of its parts."""
-        nodes, sink, archive = version.nodes, pa.BufferOutputStream(), uuid.uuid4().hex
+        nodes = version.nodes
+        sink = pa.BufferOutputStream()
+        archive = uuid.uuid4().hex
         with pa.ipc.new_stream(sink, nodes.schema, options=pa.ipc.IpcWriteOptions(compression="zstd")) as writer:
             writer.write_table(nodes)
         data = memoryview(sink.getvalue())
-        count, create = (
-            -(-len(data) // PART_BYTES),
-            f"CREATE (:{PART} {{name: $name, archive: $archive, index: $i, data: $data}})",
-        )
+        count = -(-len(data) // PART_BYTES)
+        create = f"CREATE (:{PART} {{name: $name, archive: $archive, index: $i, data: $data}})"
 
         def send(parts: slice) -> None:
             part = bytes(data[parts.start * PART_BYTES : parts.stop * PART_BYTES])
@@ -153,7 +154,8 @@ class Publisher:
     def _locate(self, version: Version[Neo4jSource]) -> tuple[np.ndarray, np.ndarray]:
         """For each row, the id of the node that has its key now, or −1; and that key as the node holds it."""
         source, nodes = version.manifest.source, version.nodes
-        ids, keys = np.full(len(nodes), -1), np.full(len(nodes), None)
+        ids = np.full(len(nodes), -1)
+        keys = np.full(len(nodes), None)
         for name, listed in self.server.transact(lambda transaction: list_all(transaction, source)).items():
             kind = int if name in source.integer_keys else str
             spelt = pa.array([str(key) if type(key) is kind else None for key in listed.keys], pa.large_string())
@@ -161,14 +163,16 @@ class Publisher:
             ours = pc.if_else(pc.equal(nodes["type"], name), ours, None) if version.manifest.types else ours
             rows = pc.index_in(spelt, ours.combine_chunks(), skip_nulls=True).fill_null(-1).to_numpy()
             found = np.flatnonzero(rows >= 0)
-            ids[rows[found]], keys[rows[found]] = listed.ids[found], np.fromiter(listed.keys, object)[found]
+            ids[rows[found]] = listed.ids[found]
+            keys[rows[found]] = np.fromiter(listed.keys, object)[found]
         return ids, keys
 
     def _write_nodes(
         self, version: Version[Neo4jSource], properties: pa.Table, ids: np.ndarray, keys: np.ndarray, staged: bool
     ) -> None:
         """Each node's key is checked again, so that none is recreated and none mistaken for another."""
-        source, names = version.manifest.source, prefix(self.name, staged)
+        source = version.manifest.source
+        names = prefix(self.name, staged)
         assignments = [f"n.{names}{suffix} = ${suffix}[i]" for suffix in properties.column_names]
         size = int(np.clip(NUMBERS_A_BATCH * len(ids) // (properties.nbytes // 4 + 1), 1, NODES_A_BATCH))
         for name in source.label:

@@ -93,7 +93,8 @@ class QueryBuilder(Cypher):
 
     def back_edges(self) -> Body:
         """The stored ones that are still there, and today's self-loops."""
-        graph, has_some = self.graph, f"{self.frame.property('a', 'back_edges')} IS NOT NULL"
+        graph = self.graph
+        has_some = f"{self.frame.property('a', 'back_edges')} IS NOT NULL"
         stored = [
             f"{self.every_stored('a')} WHERE {has_some} AND {self.frame.embedded('a')}",
             *self.targets("a", "back_edges"),

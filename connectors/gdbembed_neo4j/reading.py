@@ -56,7 +56,9 @@ class Listed(NamedTuple):
 
 def list_nodes(transaction: neo4j.Transaction, source: Neo4jSource, name: str) -> Listed:
     """Keys come as they are, with false in place of one that is missing."""
-    key, ids, keys = key_property(source, name), [], []
+    key = key_property(source, name)
+    ids = []
+    keys = []
     values = f"collect(id(n)), collect(coalesce(n.{key}, false))"
     (count,) = transaction.run(f"MATCH (n{label(name)}) RETURN count(n)").value()
     if count <= KEYS_A_PAGE:
@@ -79,7 +81,8 @@ def list_all(transaction: neo4j.Transaction, source: Neo4jSource) -> dict[str, L
 
 
 def _checked_keys(transaction: neo4j.Transaction, source: Neo4jSource, name: str, listed: Listed) -> pa.Array:
-    what, kinds = f"{name or 'The'} nodes", set(map(type, listed.keys))
+    what = f"{name or 'The'} nodes"
+    kinds = set(map(type, listed.keys))
     key = repr(source.keys[name])
     if missing := [i for i, value in enumerate(listed.keys) if value is False] if bool in kinds else []:
         example = "MATCH (n) WHERE id(n) = $id RETURN elementId(n), keys(n)"
@@ -148,7 +151,8 @@ def _edges(
         degrees = integers(collect(transaction, seek, f"collect(COUNT {{ (src){edge}() }})", 1, ids=some.tolist()))
         cuts = np.flatnonzero(np.diff(np.cumsum(degrees) // (INTEGERS_A_PAGE // 2))) + 1
         for page, counts in zip(np.split(some, cuts), np.split(degrees, cuts)):
-            page, value = page[counts > 0], f"collect(i * {2**ID_BITS} + id(n))"
+            page = page[counts > 0]
+            value = f"collect(i * {2**ID_BITS} + id(n))"
             packed = integers(
                 collect(transaction, f"{seek} MATCH (src){edge}(n)", value, int(counts.sum()), ids=page.tolist())
             )
@@ -163,7 +167,10 @@ def read(transaction: neo4j.Transaction, source: Neo4jSource) -> Graph:
         keys = {name: found.cast(pa.large_string()) for name, found in keys.items()}
     orders = {name: pc.sort_indices(found).to_numpy() for name, found in keys.items()}
     ids = np.concatenate([listed[name].ids[order] for name, order in orders.items()])
-    by_id, ends, count, ignored = np.argsort(ids).astype(np.int32), [], 0, {"null_ends": 0, "unknown_ends": 0}
+    by_id = np.argsort(ids).astype(np.int32)
+    ends = []
+    count = 0
+    ignored = {"null_ends": 0, "unknown_ends": 0}
     known = np.append(ids[by_id], 2**ID_BITS)
     for page in _edges(transaction, source, known[:-1]):
         pairs = np.stack(page)

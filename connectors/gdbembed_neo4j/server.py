@@ -59,14 +59,16 @@ class Server:
 
         The connection may go between a commit and its answer, so running `work` twice must do no harm.
         """
-        began, tries = time.monotonic(), 0
+        began = time.monotonic()
+        tries = 0
         while True:
             try:
                 with self._session(write, self.database) as session, session.begin_transaction() as transaction:
                     self._reached, self._lost_at = True, None
                     return work(transaction)
             except (exceptions.Neo4jError, exceptions.DriverError, OSError) as cause:
-                error, tries = self._explain(cause), tries + 1
+                error = self._explain(cause)
+                tries += 1
                 lost = isinstance(cause, exceptions.ServiceUnavailable | exceptions.SessionExpired | OSError)
                 if lost:
                     self._lost_at = self._lost_at or time.monotonic()

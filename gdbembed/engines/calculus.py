@@ -25,7 +25,8 @@ class Calculus:
     """Beyond the formula's symbols these read a_0, a_1, ..., the loss's derivative by each sum, and io_NAME."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.formula = model, model.formula
+        self.model = model
+        self.formula = model.formula
         self.fields = [field.name for field in model.fields()]
         self.vectors = [vector.name for vector in model.shared()]
         self.scalars = [scalar.name for scalar in model.scalars()]

@@ -17,7 +17,8 @@ from gdbembed.sampling.sampler import Plan, Sampler
 
 class CpuEngine(Engine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
-        self.known, self.discounts = known or graph, discounts
+        self.known = known or graph
+        self.discounts = discounts
         self.sampler = Sampler(graph, seed, known=KnownPairs(self.known.indptr, self.known.indices))
         self._undirected: Graph | None = None  # for nearby negatives
 
@@ -68,7 +69,8 @@ class CpuEngine(Engine):
         return out
 
     def sweep(self, anchors: np.ndarray, end: str) -> np.ndarray:
-        table, anchors = self.state.table, np.ascontiguousarray(anchors, np.int64)
+        table = self.state.table
+        anchors = np.ascontiguousarray(anchors, np.int64)
         score = partial(score_all, cpu_code.tile_scores(self.layout.model, end, screen=False), table, self.state.shared)
         out = np.empty((len(anchors), padded(len(table))), np.float32)
         tile = partial(aligned, 1, self.layout.row, padded(1))

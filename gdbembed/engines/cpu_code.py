@@ -156,7 +156,8 @@ def row_update(model: Model) -> int:
     )
 
     def move(i: Any) -> list[Vector]:
-        here, moved = f.at(row, i, LANES), []
+        here = f.at(row, i, LANES)
+        moved = []
         for at in offsets:
             value = f.load(here, at) - rule(RATE, i, at) * penalised(i, at) * step_size
             moved.append(value.fmax(rule(LOW, i, at)).fmin(rule(HIGH, i, at)))

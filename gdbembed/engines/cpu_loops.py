@@ -35,7 +35,9 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
 def transpose(table: np.ndarray, nodes: np.ndarray, tiles: np.ndarray) -> None:
     """Lay rows out as tiles (tile, entry, lane), so that one instruction works on 16 nodes."""
     for i in range(len(nodes)):
-        row, tile, lane = table[nodes[i]], tiles[i // LANES], i % LANES
+        row = table[nodes[i]]
+        tile = tiles[i // LANES]
+        lane = i % LANES
         for entry in range(len(row)):
             tile[entry, lane] = row[entry]
 
@@ -101,7 +103,9 @@ def train_bucket(
     gradients = scratch[: 3 * row].reshape(3, row)
     shared_gradient = np.zeros_like(shared.values)
     io = np.zeros(2, np.float32)
-    shared_at, shared_gradient_at, io_at = at(shared.values, 0), at(shared_gradient, 0), at(io, 0)
+    shared_at = at(shared.values, 0)
+    shared_gradient_at = at(shared_gradient, 0)
+    io_at = at(io, 0)
 
     def negative(u: int, v: int) -> bool:
         return not lists_meet(plan.known, u, v) if by_paths else is_negative(indptr, indices, u, v)

@@ -49,7 +49,9 @@ class Batch(NamedTuple):
 
 class EagerEngine(TensorEngine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
-        self.graph, self.seed, self.discounts = graph, seed, discounts
+        self.graph = graph
+        self.seed = seed
+        self.discounts = discounts
         self.known = known or graph
         self.batch = min(max(len(graph.indices) // 64, 16), 8192)
 
@@ -118,8 +120,10 @@ class EagerEngine(TensorEngine):
         return loss.detach()
 
     def update(self, n_id: Tensor, gradient: Tensor, rules: Tensor) -> None:
-        state, programs = self.state, calculus(self.layout.model)
-        rows, gradient = state.table[n_id], torch.where(rules[RATE] > 0, gradient + rules[PENALTY], 0)
+        state = self.state
+        programs = calculus(self.layout.model)
+        rows = state.table[n_id]
+        gradient = torch.where(rules[RATE] > 0, gradient + rules[PENALTY], 0)
         known = {
             "io_gradient2": gradient.square().sum(1),
             "io_norm2": rows.square().sum(1),

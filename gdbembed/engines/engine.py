@@ -30,7 +30,9 @@ class Engine:
     """A model's state on a device. Here u is always the container, whichever way the user's edges run."""
 
     def __init__(self, layout: Layout, state: State, threads: int | None = None) -> None:
-        self.layout, self.state, self.threads = layout, state, threads
+        self.layout = layout
+        self.state = state
+        self.threads = threads
 
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         """Choose the edges that `run` trains on; negatives avoid those of `known`, by default the same.

@@ -43,10 +43,8 @@ def free_bytes(device: torch.device) -> int:
 
 def check_fit(layout: Layout, nodes: int, edges: int, device: str) -> None:
     rows = nodes + MOST_SLOTS * batch_size(edges)
-    needed, free = (
-        rows * (4 * layout.row + 24) + 4 * bloom_words(edges) + 4 * edges + WORKSPACE,
-        free_bytes(torch.device(device)),
-    )
+    needed = rows * (4 * layout.row + 24) + 4 * bloom_words(edges) + 4 * edges + WORKSPACE
+    free = free_bytes(torch.device(device))
     if needed > free:
         raise InputError(
             f"This model needs {amount(needed)} on the card, and {amount(free)} is free. "
@@ -57,7 +55,8 @@ def check_fit(layout: Layout, nodes: int, edges: int, device: str) -> None:
 class GpuEngine(TensorEngine):
     def __init__(self, layout: Layout, state: State, device: str) -> None:
         super().__init__(layout, state, device)
-        self.code, self.lanes = gpu_code.functions(layout.model), next_power_of_2(layout.stride)
+        self.code = gpu_code.functions(layout.model)
+        self.lanes = next_power_of_2(layout.stride)
         shape = len(layout.fields), len(layout.vectors), len(layout.model.formula.sums), layout.width, layout.stride
         self.shape = tuple(map(constexpr, shape))
 
@@ -78,30 +77,27 @@ class GpuEngine(TensorEngine):
         return self.from_host(array) if resident else torch.from_numpy(array).pin_memory()
 
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
-        self.known, self.seed, self.discounts = known or graph, seed, self.from_host(discounts)
+        self.known = known or graph
+        self.seed = seed
+        self.discounts = self.from_host(discounts)
         self.random = torch.Generator(self.device)
-        count, starts, types = len(graph.indices), graph.nodes.starts, len(graph.joined)
+        count = len(graph.indices)
+        starts = graph.nodes.starts
+        types = len(graph.joined)
         self.batch = batch_size(count)
-        self.nodes, self.weights = (
-            self._zeros(self.batch * MOST_SLOTS, dtype=torch.int32),
-            self._zeros(self.batch * MOST_SLOTS),
-        )
-        self.gradients, self.to_shared = (
-            self._zeros(self.batch * MOST_SLOTS, self.layout.row),
-            self._zeros(self.layout.shared),
-        )
-        self.slot_of, self.bloom = (
-            self._zeros(graph.num_nodes, dtype=torch.int32),
-            self._zeros(bloom_words(len(self.known.indices)), dtype=torch.int32),
-        )
+        self.nodes = self._zeros(self.batch * MOST_SLOTS, dtype=torch.int32)
+        self.weights = self._zeros(self.batch * MOST_SLOTS)
+        self.gradients = self._zeros(self.batch * MOST_SLOTS, self.layout.row)
+        self.to_shared = self._zeros(self.layout.shared)
+        self.slot_of = self._zeros(graph.num_nodes, dtype=torch.int32)
+        self.bloom = self._zeros(bloom_words(len(self.known.indices)), dtype=torch.int32)
 
-        edges, self.spans = np.stack([graph.sources, graph.indices], axis=1), [(0, count)]
+        edges = np.stack([graph.sources, graph.indices], axis=1)
+        self.spans = [(0, count)]
         if types > 1:
             type_pair = graph.nodes.type_ids[edges] @ np.array([types, 1])
-            edges, ends = (
-                edges[np.argsort(type_pair, kind="stable")],
-                np.cumsum(np.unique(type_pair, return_counts=True)[1]),
-            )
+            edges = edges[np.argsort(type_pair, kind="stable")]
+            ends = np.cumsum(np.unique(type_pair, return_counts=True)[1])
             self.spans = list(zip([0, *ends[:-1]], ends))
         self.resident = self._fits(50 * count)  # shuffling on the card takes several times the edges' own size
         if not self.resident:
@@ -153,7 +149,8 @@ class GpuEngine(TensorEngine):
         return float(losses.sum()) / len(self.edges)
 
     def choose(self, negatives: Negatives, chunks: Tensor, first: int, edges: int, seed: int) -> None:
-        state, around = self.state, self._around if negatives.nearby else (self.chunks, self.nodes)
+        state = self.state
+        around = self._around if negatives.nearby else (self.chunks, self.nodes)
         pool = next_power_of_2(pool_size(negatives.candidates, 1))
         gpu_kernels.choose[(edges // CHUNK,)](
             state.table, state.shared, self.edges, chunks, first, seed, self.bloom, len(self.bloom), self.discounts, *around,
@@ -163,7 +160,9 @@ class GpuEngine(TensorEngine):
         )  # fmt: skip
 
     def differentiate(self, edges: int, slots: int, reverse: bool, losses: Tensor) -> None:
-        state, code, rows = self.state, self.code, self._rows(TILE)
+        state = self.state
+        code = self.code
+        rows = self._rows(TILE)
         gpu_kernels.differentiate[(edges // rows,)](
             state.table, state.shared, self.nodes, self.weights, self.slot_of, self.gradients, self.to_shared, losses,
             code.terms, code.head_gradients, code.term_gradients, self.shape, len(self.layout.model.scalars()), slots, reverse,
@@ -171,7 +170,8 @@ class GpuEngine(TensorEngine):
         )  # fmt: skip
 
     def update(self, edges: int, slots: int, rules: Tensor, shared_rules: Tensor) -> None:
-        state, rows = self.state, self._rows(UPDATE_TILE)
+        state = self.state
+        rows = self._rows(UPDATE_TILE)
         gpu_kernels.update[(edges * slots // rows,)](
             state.table, state.accumulator, rules, self.nodes, self.slot_of, self.gradients,
             state.shared, state.shared_accumulator, shared_rules, self.to_shared, edges,
@@ -179,8 +179,10 @@ class GpuEngine(TensorEngine):
         )  # fmt: skip
 
     def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-        pairs, out = self.from_host(np.stack([u, v], axis=1, dtype=np.int32)), self._zeros(len(u), dtype=torch.float64)
-        state, rows = self.state, self._rows(TILE)
+        pairs = self.from_host(np.stack([u, v], axis=1, dtype=np.int32))
+        out = self._zeros(len(u), dtype=torch.float64)
+        state = self.state
+        rows = self._rows(TILE)
         with self._selected():
             gpu_kernels.score_pairs[(cdiv(len(u), rows),)](
                 state.table,

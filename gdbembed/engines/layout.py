@@ -23,7 +23,9 @@ class Layout:
     """A node's row holds its fields, each padded to whole cache lines. One shared row holds everything else."""
 
     def __init__(self, model: Model) -> None:
-        self.model, self.width, self.stride = model, model.width, padded(model.width)
+        self.model = model
+        self.width = model.width
+        self.stride = padded(model.width)
         self.fields = {field.name: i * self.stride for i, field in enumerate(model.fields())}
         self.row = len(self.fields) * self.stride
         self.vectors = {vector.name: i * self.stride for i, vector in enumerate(model.shared())}

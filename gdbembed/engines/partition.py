@@ -24,7 +24,8 @@ def schedule(ranks: int) -> np.ndarray:
 
     turns = [*tournament(2 * ranks)]
     for turn in range(1, len(turns)):
-        before, pairs = turns[turn - 1], turns[turn]
+        before = turns[turn - 1]
+        pairs = turns[turn]
         shares_a_part = (before[:, None, :, None] == pairs[None, :, None, :]).any(axis=(2, 3))
         pairs = pairs[linear_sum_assignment(shares_a_part, maximize=True)[1]]
         turns[turn] = np.where((pairs == before).any(axis=1, keepdims=True), pairs, pairs[:, ::-1])
@@ -43,7 +44,9 @@ class Partition:
     @staticmethod
     def deal(graph: Graph, parts: int, seed: int) -> "Partition":
         """Nodes of like degree are dealt out together, so that the buckets come out even."""
-        random, degree, dealt = np.random.default_rng([seed, 13]), graph.out_degree + graph.in_degree, []
+        random = np.random.default_rng([seed, 13])
+        degree = graph.out_degree + graph.in_degree
+        dealt = []
         for first, end in zip(graph.nodes.starts, graph.nodes.starts[1:]):
             order = first + np.argsort(random.random(end - first) - degree[first:end]).astype(np.int32)
             order = np.append(order, ~np.resize(order[::-1], -len(order) % parts)).astype(np.int32)
@@ -61,10 +64,12 @@ class Partition:
 
     def bucket(self, rows: csr.Rows, pair: np.ndarray, turn: int) -> tuple[Graph, Graph]:
         """In local numbers and in files: the edges to train on in this turn, and all those within the two parts."""
-        (nodes, real), local = self.nodes(pair), np.full(len(rows[0]) - 1, -1, np.int32)
+        nodes, real = self.nodes(pair)
+        local = np.full(len(rows[0]) - 1, -1, np.int32)
         local[nodes[real]] = np.flatnonzero(real)
         edges = np.sort(_among(*rows, local))
-        src, dst = edges >> 32, edges & (2**32 - 1)
+        src = edges >> 32
+        dst = edges & (2**32 - 1)
         due = ((src ^ dst) % 2 == 1) | ((src // 2 + dst // 2) % (self.members.shape[1] - 1) == turn)
 
         def graph(packed: np.ndarray) -> Graph:
@@ -77,7 +82,8 @@ class Partition:
 @compiled
 def _among(indptr: np.ndarray, indices: np.ndarray, local: np.ndarray) -> np.ndarray:
     """The edges whose ends both have a local number, packed."""
-    edges, size = np.empty(1024, np.int64), 0
+    edges = np.empty(1024, np.int64)
+    size = 0
     for src in range(len(local)):
         if local[src] >= 0:
             for dst in indices[indptr[src] : indptr[src + 1]]:

@@ -45,7 +45,8 @@ class Shard:
         for turn, pair in enumerate(self.turns[:, self.rank]):
             training_edges, known = self.partition.bucket(rows, pair, turn)
             if training_edges.num_edges:
-                own, engine = int(scramble(seed, turn << 20 | self.rank)) % 2**31, copy.copy(self.engine)
+                own = int(scramble(seed, turn << 20 | self.rank)) % 2**31
+                engine = copy.copy(self.engine)
                 engine.attach(
                     training_edges, own, spill.copy(discounts[self.partition.nodes(pair)[0]], mapped=True), known
                 )
@@ -90,7 +91,8 @@ class Shard:
     def _move_to(self, turn: int) -> None:
         """Pass one part on and take another in its place, a block at a time."""
         while self.turn != turn:
-            before, self.turn = self.turns[self.turn], self.turn + (1 if turn > self.turn else -1)
+            before = self.turns[self.turn]
+            self.turn = self.turn + (1 if turn > self.turn else -1)
             after = self.turns[self.turn]
             slot = int(np.argmax(before[self.rank] != after[self.rank]))
             receiver = int(np.argwhere(after == before[self.rank, slot])[0, 0])
@@ -99,7 +101,8 @@ class Shard:
                 torch.as_tensor(a)[slot::2] for a in (self.engine.state.table, self.engine.state.accumulator)
             )
             for block in (*(table[span] for span in self.layout.blocks(len(table))), accumulator):
-                leaving, coming = block.contiguous(), block.new_empty(block.shape)
+                leaving = block.contiguous()
+                coming = block.new_empty(block.shape)
                 both = [(distributed.isend, leaving, receiver), (distributed.irecv, coming, sender)]
                 for request in distributed.batch_isend_irecv([distributed.P2POp(*one) for one in both]):
                     request.wait()
@@ -153,14 +156,17 @@ class ShardedEngine(CpuEngine):
 
     def __init__(self, layout: Layout, state: State, device: str, threads: int | None, ranks: Ranks) -> None:
         super().__init__(layout, state, threads)
-        self.device, self.ranks, self.stale = device, ranks, False
+        self.device = device
+        self.ranks = ranks
+        self.stale = False
 
     def _all(self, method: Callable[..., Any], *arguments: Any) -> list[Any]:
         return self.ranks.call(_on_shard, method, *arguments)
 
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         assert known is None or known is graph
-        partition, self.edges = Partition.deal(graph, 2 * self.ranks.count, seed), len(graph.indices)
+        partition = Partition.deal(graph, 2 * self.ranks.count, seed)
+        self.edges = len(graph.indices)
         self.ranks.call(_begin, self.layout.model, partition, self.device, self.threads)
         self.ranks.held.home = Engine(self.layout, self.state)
         self._all(Shard.attach, (graph.indptr, graph.indices), seed, discounts)

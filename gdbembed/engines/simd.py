@@ -101,7 +101,9 @@ class Function:
     """One function under construction. Its arguments are addresses of float32 arrays."""
 
     def __init__(self, lanes: int, element: ir.Type = FLOAT) -> None:
-        self.module, self.lanes, self.element = ir.Module(), lanes, element
+        self.module = ir.Module()
+        self.lanes = lanes
+        self.element = element
         function = ir.Function(self.module, ir.FunctionType(ir.VoidType(), [FLOAT.as_pointer()] * ARGUMENTS), "run")
         self.builder = ir.IRBuilder(function.append_basic_block())
         self.arguments = function.args
@@ -137,7 +139,9 @@ class Function:
         if count <= unroll:
             return [reduce(Vector.__add__, parts) for parts in zip(*[body(i) for i in range(count)])]
         builder = self.builder
-        before, loop, after = builder.block, builder.append_basic_block(), builder.append_basic_block()
+        before = builder.block
+        loop = builder.append_basic_block()
+        after = builder.append_basic_block()
         builder.branch(loop)
         builder.position_at_end(loop)
         i = builder.phi(LONG)

@@ -28,7 +28,9 @@ def even_shares(graph: Graph) -> np.ndarray:
 
 class Baselines:
     def __init__(self, graph: Graph) -> None:
-        self.forward, self.backward, self.around = graph, graph.reversed(), graph.undirected()
+        self.forward = graph
+        self.backward = graph.reversed()
+        self.around = graph.undirected()
 
     @cached_property
     def _routes(self) -> dict[str, list[tuple[Graph, np.ndarray]]]:
@@ -56,7 +58,8 @@ class Baselines:
             return self.forward.in_degree[pairs[1]].astype(np.float64)
         (first, first_share), *rest = self._routes[name]
         back = self.around if name == "adamic_adar" else self.backward
-        order, scores = np.argsort(pairs[1], kind="stable"), np.empty(pairs.shape[1])
+        order = np.argsort(pairs[1], kind="stable")
+        scores = np.empty(pairs.shape[1])
         hops = (first.indptr, first.indices), (back.indptr, back.indices)
         src, dst = pairs[:, order].astype(np.int64)
         scores[order] = first_share[src] * _meet(*hops, rest[0][1], rest[-1][1], len(rest) > 1, src, dst)
@@ -74,7 +77,9 @@ def _meet(
     dst: np.ndarray,
 ) -> np.ndarray:
     """Walk back from each distinct target to where the first step from its sources lands."""
-    chance, owner, scores = np.zeros(len(last_share)), np.full(len(last_share), -1), np.zeros(len(src))
+    chance = np.zeros(len(last_share))
+    owner = np.full(len(last_share), -1)
+    scores = np.zeros(len(src))
     for i, target in enumerate(dst):
         if i == 0 or target != dst[i - 1]:
             for last in back[1][back[0][target] : back[0][target + 1]]:

@@ -23,7 +23,8 @@ class Evaluator:
     """Held-out edges, as many uniform non-edges, and an evenly spaced share of the edges to rank."""
 
     def __init__(self, graph: Graph, edges: Pairs, seed: int) -> None:
-        self.graph, self.edges = graph, edges[:, np.lexsort(edges[::-1])]
+        self.graph = graph
+        self.edges = edges[:, np.lexsort(edges[::-1])]
         self.negatives = uniform_negatives(graph, edges.shape[1], np.random.default_rng([seed, 3]))
         count = min(int(np.clip(RANKED_PAIRS // graph.num_nodes, 100, 1000)), edges.shape[1])
         self.ranked = self.edges[:, np.linspace(0, edges.shape[1] - 1, count).round().astype(int)]
@@ -35,7 +36,9 @@ class Evaluator:
         return rank_among(energy, row)
 
     def evaluate(self, energy: Callable[[Pairs], np.ndarray], ranks: Iterable[float]) -> dict[str, float]:
-        positive, negative, ranked = energy(self.edges), energy(self.negatives), np.fromiter(ranks, float)
+        positive = energy(self.edges)
+        negative = energy(self.negatives)
+        ranked = np.fromiter(ranks, float)
         error = np.hypot(standard_error(pair_wins(positive, negative)), standard_error(pair_wins(negative, positive)))
         return {
             "auc": auc(positive, negative),
@@ -62,14 +65,14 @@ class Evaluator:
 
 def evaluate_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str, float]]:
     """F1 against the exact closure, which is what was trained on, and the calibration; from a sample of whole rows."""
-    upward, random = scorer if scorer.flipped else scorer.reversed(), np.random.default_rng([seed, 12])
+    upward = scorer if scorer.flipped else scorer.reversed()
+    random = np.random.default_rng([seed, 12])
     graph, energies = upward.graph, ([], [])  # type: ignore[var-annotated]
-    matrix, sources = (
-        graph.adjacency(np.float64),
-        random.permutation(graph.num_nodes)[: max(RANKED_PAIRS // graph.num_nodes, 100)],
-    )
+    matrix = graph.adjacency(np.float64)
+    sources = random.permutation(graph.num_nodes)[: max(RANKED_PAIRS // graph.num_nodes, 100)]
     for source in sources:
-        row, reached = upward.engine.sweep(np.array([source]), "uv"[upward.flipped])[0], np.zeros(graph.num_nodes, bool)
+        row = upward.engine.sweep(np.array([source]), "uv"[upward.flipped])[0]
+        reached = np.zeros(graph.num_nodes, bool)
         reached[breadth_first_order(matrix, source, return_predecessors=False)] = True
         energies[1].append(row[~reached])
         reached[source] = False

@@ -9,7 +9,8 @@ def _last_if_unknown(energies: np.ndarray) -> np.ndarray:
 
 def pair_wins(positive: np.ndarray, negative: np.ndarray) -> np.ndarray:
     """For each positive, the share of negatives that it beats."""
-    positive, negative = _last_if_unknown(positive), np.sort(_last_if_unknown(negative))
+    positive = _last_if_unknown(positive)
+    negative = np.sort(_last_if_unknown(negative))
     ahead = np.searchsorted(negative, positive, "left") + np.searchsorted(negative, positive, "right")
     return 1 - ahead / (2 * len(negative))
 

@@ -25,7 +25,9 @@ def is_among(edges: np.ndarray, others: np.ndarray) -> np.ndarray:
 
 def from_sorted(nodes: int, blocks: Iterable[np.ndarray], most: int, mapped: bool) -> Rows:
     """From at most `most` packed edges, distinct and ascending."""
-    indptr, indices, size = np.zeros(nodes + 1, np.int64), spill.zeros(most, np.int32, mapped), 0
+    indptr = np.zeros(nodes + 1, np.int64)
+    indices = spill.zeros(most, np.int32, mapped)
+    size = 0
     for block in filter(len, blocks):
         indices[size : size + len(block)] = block  # the low half
         size += len(block)

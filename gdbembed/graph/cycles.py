@@ -72,12 +72,15 @@ def summary(graph: Graph, back: Pairs | None, most: int) -> dict[str, Any]:
             "Cyclic components are a matter of directed graphs. Give a node to list the cycles through it."
         )
     component = components(graph)
-    sizes, of_source = np.bincount(component), component[graph.sources]
+    sizes = np.bincount(component)
+    of_source = component[graph.sources]
     inner = np.bincount(
         np.append(of_source[of_source == component[graph.indices]], component[graph.loops]), minlength=len(sizes)
     )
     backs = None if back is None else np.bincount(component[back[0]], minlength=len(sizes))
-    cyclic, degree, rows = np.flatnonzero(inner), graph.in_degree + graph.out_degree, []
+    cyclic = np.flatnonzero(inner)
+    degree = graph.in_degree + graph.out_degree
+    rows = []
     for found in cyclic[np.argsort(-sizes[cyclic], kind="stable")[:most]]:
         members = np.flatnonzero(component == found)
         counts = {

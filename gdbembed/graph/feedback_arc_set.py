@@ -16,7 +16,9 @@ def back_edges(graph: Graph, learned: np.ndarray | None, threads: int | None = N
     Nodes then move to wherever fewest of their edges run backward. The order by degrees gets the same polish, and the
     better of the two is kept.
     """
-    component, src, dst = components(graph), graph.sources, graph.indices
+    component = components(graph)
+    src = graph.sources
+    dst = graph.indices
     cyclic = component[src] == component[dst]
     src, dst = src[cyclic], dst[cyclic]
     inner = Graph.from_numbers(graph.nodes, src, dst)
@@ -25,7 +27,9 @@ def back_edges(graph: Graph, learned: np.ndarray | None, threads: int | None = N
     def polished(place: np.ndarray) -> np.ndarray:
         wrong = np.ones(len(src), bool)
         for _ in range(PASSES):
-            order, before, place = np.argsort(place, kind="stable"), np.count_nonzero(wrong), np.empty(len(place))
+            order = np.argsort(place, kind="stable")
+            before = np.count_nonzero(wrong)
+            place = np.empty(len(place))
             place[order] = np.arange(len(order))
             for span in spill.spans(len(src)):
                 wrong[span] = place[src[span]] > place[dst[span]]
@@ -48,13 +52,13 @@ def _sift(out_ptr: np.ndarray, out: np.ndarray, in_ptr: np.ndarray, into: np.nda
                 np.concatenate((into[in_ptr[node] : in_ptr[node + 1]], out[out_ptr[node] : out_ptr[node + 1]]))
             ]
             order = np.argsort(others, kind="mergesort")
-            cost, least, best = 0, 0, others[order[0]] - 0.5
+            cost = 0
+            least = 0
+            best = others[order[0]] - 0.5
             for i in range(len(order)):
                 cost += 1 if order[i] >= len(others) - targets else -1
                 following = others[order[i + 1]] if i + 1 < len(order) else others[order[i]] + 1
                 if following > others[order[i]] and (cost < least or (cost == least and (node + i) % 2)):
-                    least, best = (
-                        cost,
-                        others[order[i]] + (following - others[order[i]]) * (0.25 + 0.5 * (node * 0.618034 % 1)),
-                    )
+                    least = cost
+                    best = others[order[i]] + (following - others[order[i]]) * (0.25 + 0.5 * (node * 0.618034 % 1))
             place[node] = best

@@ -64,7 +64,8 @@ class Numbering:
         order = pc.sort_indices(self.distinct).to_numpy()
         rank = np.full(len(order) + 1, -1, np.int32)
         rank[order] = np.arange(len(order))
-        ranks, self.codes = dict(enumerate(self.codes)), []
+        ranks = dict(enumerate(self.codes))
+        self.codes = []
         for codes in ranks.values():
             codes[:] = rank[codes]
         return self.distinct.take(order), ranks

@@ -22,7 +22,8 @@ class KnownPairs(NamedTuple):
 
 @compiled
 def has_edge(indptr: np.ndarray, indices: np.ndarray, src: int, dst: int) -> bool:
-    first, count = indptr[src], indptr[src + 1] - indptr[src]
+    first = indptr[src]
+    count = indptr[src + 1] - indptr[src]
     if count == 0:
         return False
     while count > 1:

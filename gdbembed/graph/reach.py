@@ -66,8 +66,11 @@ def _prune_landmarks(
     A list moves to the end of the pool, with twice the room, whenever it is full.
     """
     count = len(order)
-    pool, spans = np.empty(4 * count, np.int32), np.zeros((2, count, 2), np.int64)
-    marked, seen, queue = np.full(count, -1, np.int32), np.full(count, -1), np.empty(count, np.int32)
+    pool = np.empty(4 * count, np.int32)
+    spans = np.zeros((2, count, 2), np.int64)
+    marked = np.full(count, -1, np.int32)
+    seen = np.full(count, -1)
+    queue = np.empty(count, np.int32)
     used, hubs, work = 0, 0, 0
     for turn in range(2 * count):
         rank, side = turn // 2, turn % 2
@@ -90,7 +93,8 @@ def _prune_landmarks(
                 if used + 2 * size + 1 > len(pool):
                     pool = np.concatenate((pool, np.empty_like(pool)))
                 pool[used : used + size] = pool[first : first + size]
-                first, used = used, used + max(2 * size, 1)
+                first = used
+                used = used + max(2 * size, 1)
             pool[first + size], spans[side, node, 0], spans[side, node, 1] = rank, first, size + 1
             hubs += 1
             work += indptr[node + 1] - indptr[node]
@@ -130,9 +134,11 @@ def sample_paths(upward: Graph, seed: int) -> Graph:
 
 @compiled
 def _walk(indptr: np.ndarray, indices: np.ndarray, seed: int) -> np.ndarray:
-    pairs, size = np.empty((2, 0), np.int32), 0
+    pairs = np.empty((2, 0), np.int32)
+    size = 0
     for keep in range(2):  # count, then keep
-        pairs, size = np.empty((2, size), np.int32), 0
+        pairs = np.empty((2, size), np.int32)
+        size = 0
         for first in range(len(indptr) - 1):
             node = first
             for step in range(WALK_STEPS):

@@ -63,7 +63,9 @@ def is_closed(graph: Graph) -> bool:
 
 @compiled
 def _count_paths(indptr: np.ndarray, indices: np.ndarray) -> tuple[int, int]:
-    reached_from, closed, paths = np.full(len(indptr) - 1, -1, np.int32), 0, 0
+    reached_from = np.full(len(indptr) - 1, -1, np.int32)
+    closed = 0
+    paths = 0
     for u in range(len(reached_from)):
         for v in indices[indptr[u] : indptr[u + 1]]:
             reached_from[v] = u

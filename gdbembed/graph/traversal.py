@@ -19,7 +19,8 @@ def condense(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     from scipy.sparse import csr_array
 
     component = components(graph)
-    src, dst = np.repeat(component, graph.out_degree), component[graph.indices]
+    src = np.repeat(component, graph.out_degree)
+    dst = component[graph.indices]
     between = src != dst
     matrix = csr_array((between[between], (src[between], dst[between])), (component.max() + 1,) * 2)
     return component, matrix.indptr.astype(np.int64), matrix.indices.astype(np.int32)
@@ -29,7 +30,8 @@ def condense(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 def topological_order(indptr: np.ndarray, indices: np.ndarray, seed: int) -> np.ndarray:
     """The nodes of an acyclic graph in a random order in which every edge runs forward."""
     waiting = np.bincount(indices, minlength=len(indptr) - 1)
-    order, size = np.argsort(waiting > 0, kind="mergesort"), np.count_nonzero(waiting == 0)
+    order = np.argsort(waiting > 0, kind="mergesort")
+    size = np.count_nonzero(waiting == 0)
     for done in range(len(order)):
         pick = done + below(seed, done, size - done)
         node = order[pick]
@@ -58,7 +60,8 @@ def intervals(indptr: np.ndarray, indices: np.ndarray, seed: int) -> tuple[np.nd
             parent[child] = node
     for node in order[::-1]:
         size[parent[node]] += size[node]
-    low, free = np.zeros(count, np.int32), np.zeros(count + 1, np.int32)
+    low = np.zeros(count, np.int32)
+    free = np.zeros(count + 1, np.int32)
     for node in order:
         low[node] = free[parent[node]]
         free[node] = low[node]
@@ -75,7 +78,10 @@ def intervals(indptr: np.ndarray, indices: np.ndarray, seed: int) -> tuple[np.nd
 def forest(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
     """A breadth-first spanning forest. The rows: each node's depth, its place, and the span of its children's places."""
     count = len(indptr) - 1
-    found, queue, size, head = np.full((4, count), -1, np.int32), np.empty(count, np.int32), 0, 0
+    found = np.full((4, count), -1, np.int32)
+    queue = np.empty(count, np.int32)
+    size = 0
+    head = 0
     for root in np.argsort(np.bincount(indices, minlength=count), kind="mergesort"):
         if found[0, root] < 0:
             found[0, root], found[1, root], queue[size] = 0, size, root
@@ -87,5 +93,6 @@ def forest(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
                 if found[0, child] < 0:
                     found[0, child], found[1, child], queue[size] = found[0, node] + 1, size, child
                     size += 1
-            found[3, node], head = size, head + 1
+            found[3, node] = size
+            head = head + 1
     return found

@@ -31,7 +31,8 @@ def compiled(function: Function) -> Function:
 @intrinsic
 def prefetch(typing: Any, address: Any) -> Any:
     def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
-        pointer, word = ir.IntType(8).as_pointer(), ir.IntType(32)
+        pointer = ir.IntType(8).as_pointer()
+        word = ir.IntType(32)
         kind = ir.FunctionType(ir.VoidType(), [pointer, word, word, word])
         function = builder.module.declare_intrinsic("llvm.prefetch", [pointer], kind)
         builder.call(function, [builder.inttoptr(values[0], pointer), word(0), word(3), word(1)])
@@ -66,7 +67,8 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
 
 def parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> list[Result]:
     """`map` on threads. A forked process gets a pool of its own."""
-    items, threads = list(items), threads or cores()
+    items = list(items)
+    threads = threads or cores()
     if threads == 1 or len(items) == 1:
         return [work(item) for item in items]
     return list(_pool(threads, os.getpid()).map(work, items))

@@ -31,7 +31,10 @@ class EdgeLoader:
     ) -> None:
         if batch_size < 1 or negatives < 0:
             raise InputError("batch_size must be at least 1, and negatives at least 0.")
-        self.graph, self.batch_size, self.negatives, self.epoch = graph, batch_size, negatives, 0
+        self.graph = graph
+        self.batch_size = batch_size
+        self.negatives = negatives
+        self.epoch = 0
         self._sampler = Sampler(graph, seed, 2, KnownPairs(known.indptr, known.indices) if known else None)
 
     def __len__(self) -> int:
@@ -87,7 +90,9 @@ def _batch(
                 found[0, size], found[1, size], found[2, size] = src if end else other, other if end else dst, i
                 size += is_negative(plan.known.indptr, plan.known.indices, found[0, size], found[1, size])
         edge += 1
-    pairs, n_id, nodes = found[:2, :size].copy(), np.empty(min(2 * size, len(local)), np.int64), 0
+    pairs = found[:2, :size].copy()
+    n_id = np.empty(min(2 * size, len(local)), np.int64)
+    nodes = 0
     flat = pairs.reshape(-1)
     for i in range(len(flat)):
         if local[flat[i]] < 0:

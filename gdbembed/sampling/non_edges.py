@@ -8,7 +8,8 @@ from gdbembed.graph.pairs import Pairs, are_negatives
 
 def uniform_negatives(graph: Graph, count: int, random: np.random.Generator) -> Pairs:
     """Up to `count` non-edges, uniform over the pairs whose types some edge joins. Dense graphs give fewer."""
-    starts, type_pairs = graph.nodes.starts, np.argwhere(graph.joined)
+    starts = graph.nodes.starts
+    type_pairs = np.argwhere(graph.joined)
     pairs_of = np.diff(starts)[type_pairs].prod(axis=1)
     tries = int(count * min(1.2 * pairs_of.sum() / max(graph.num_pairs - len(graph.indices), 1), 8)) + 1000
     types = type_pairs[
@@ -22,7 +23,8 @@ def corrupt(graph: Graph, edges: Pairs, random: np.random.Generator) -> Pairs:
     """A non-edge for each edge that has one: either end, with equal chance, becomes a random node of its type."""
     starts, found = graph.nodes.starts, []
     for _ in range(20):
-        pairs, which = edges.astype(np.int64), (random.integers(2, size=edges.shape[1]), np.arange(edges.shape[1]))
+        pairs = edges.astype(np.int64)
+        which = (random.integers(2, size=edges.shape[1]), np.arange(edges.shape[1]))
         types = graph.nodes.type_ids[pairs[which]]
         pairs[which] = random.integers(starts[types], starts[types + 1])
         good = are_negatives(graph.indptr, graph.indices, *pairs)

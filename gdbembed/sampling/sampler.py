@@ -34,7 +34,9 @@ class Plan(NamedTuple):
 
 class Sampler:
     def __init__(self, graph: Graph, seed: int, parts: int | None = None, known: KnownPairs | None = None) -> None:
-        self.graph, self.seed, self.known = graph, seed, known or KnownPairs(graph.indptr, graph.indices)
+        self.graph = graph
+        self.seed = seed
+        self.known = known or KnownPairs(graph.indptr, graph.indices)
         self.type_pairs = np.argwhere(graph.joined)
         self.type_pair_of = np.cumsum(graph.joined).reshape(graph.joined.shape) - 1
         sizes = np.diff(graph.nodes.starts)
@@ -47,7 +49,8 @@ class Sampler:
         self.rounds = np.arange(len(self.buckets)).reshape(parts - 1, -1)
 
     def plan(self, epoch: int) -> Plan:
-        graph, seed = self.graph, scramble(self.seed, epoch)
+        graph = self.graph
+        seed = scramble(self.seed, epoch)
         members, part_of = _deal(self.cuts, seed)
         edges = spill.zeros((len(graph.indices), 2), np.int32, graph.mapped)
         groups = _sort_edges(
@@ -118,7 +121,8 @@ def chunks(plan: Plan, bucket: int) -> np.ndarray:
     found = np.empty(((bounds[-1] - bounds[0]) // CHUNK + type_pairs, 3), np.int64)
     count = 0
     for type_pair in range(type_pairs):
-        first, end = bounds[type_pair], bounds[type_pair + 1]
+        first = bounds[type_pair]
+        end = bounds[type_pair + 1]
         shuffle(plan.edges[first:end].reshape(-1).view(np.int64), scramble(plan.seed, 2 * first))
         for at in range(first, end, CHUNK):
             found[count, 0], found[count, 1], found[count, 2] = at, min(at + CHUNK, end), type_pair

@@ -24,7 +24,8 @@ SAMPLE = 200_000
 
 def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
     """The fields of a `Candidate`, from samples of the edges and of the other pairs. Edges are few, and matter most."""
-    graph, random = scorer.graph, np.random.default_rng([seed, 9])
+    graph = scorer.graph
+    random = np.random.default_rng([seed, 9])
     counts = len(graph.indices), graph.num_pairs - len(graph.indices)
     energies = (
         scorer(sample_edges(graph, SAMPLE, random)),
@@ -41,11 +42,14 @@ def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
 
 
 def parameter_code(model: Any, values: dict[str, Any]) -> dict[str, float]:
-    nodes, sums, squares = len(values["lo"]), 0, 0
+    nodes = len(values["lo"])
+    sums = 0
+    squares = 0
     for rows in Layout(model).blocks(nodes):
         lo, hi = values["lo"][rows] / model.nu, values["hi"][rows] / model.nu
         both = np.hstack([(lo + hi) / 2, np.log(hi - lo + 1e-3)], dtype=np.float64)
-        sums, squares = sums + both.sum(axis=0), squares + np.square(both).sum(axis=0)
+        sums = sums + both.sum(axis=0)
+        squares = squares + np.square(both).sum(axis=0)
     variances = np.asarray(squares / nodes - (sums / nodes) ** 2)
     sigma = variances.clip(*SIGMA)
     prior = nodes * (np.log(2 * math.pi * sigma) + variances / sigma).sum() / 2

@@ -64,7 +64,8 @@ def log_inside(sigma: np.ndarray, curvature: float, terms: int = 300) -> np.ndar
     """log W: the chance that a normal tangent vector stops short of the antipode, by Ruben's series. σ is (..., D)."""
     if curvature <= 0:
         return np.zeros(sigma.shape[:-1])
-    least, dim = sigma.min(axis=-1, keepdims=True), sigma.shape[-1]
+    least = sigma.min(axis=-1, keepdims=True)
+    dim = sigma.shape[-1]
     powers = ((1 - least / sigma)[..., None] ** np.arange(1, terms)).sum(axis=-2)
     series = np.ones((*sigma.shape[:-1], terms))
     for k in range(1, terms):
@@ -113,7 +114,8 @@ def sphere_normaliser(nodes: int, dim: int, draws: int = 400) -> float:
     It is (D/2)·log(n/2π) + log ∫ √det I d(log σ), where I is the covariance of v²/2σ under the truncated normal. The
     draws lean toward small σ, where truncation leaves information and the integrand has its mass.
     """
-    random, (low, high) = np.random.default_rng(0), np.log(SIGMA)
+    random = np.random.default_rng(0)
+    low, high = np.log(SIGMA)
     tilts = np.array([0.3, 0.7, 1.0, 1.4])
     masses = 1 - np.exp(-tilts * (high - low))
     which = random.integers(len(tilts), size=(draws, 1))
@@ -129,7 +131,8 @@ def _log_information(sigma: np.ndarray) -> float:
     """log det Cov(v²/2σ) given |v| ≤ π. Each moment is an inverse Laplace transform in |v|², taken along the vertical
     line through its saddle point.
     """
-    limit, rates = math.pi**2, 1 / (2 * sigma)
+    limit = math.pi**2
+    rates = 1 / (2 * sigma)
     saddle = brentq(lambda s: (0.5 / (rates + s)).sum() + 1 / s - limit, 1e-3, 1e3)
     step = 0.25 * min(saddle, 1.0)
     s = saddle + 1j * step * np.arange(-600, 601)

@@ -29,7 +29,8 @@ def starts(fit: Fit) -> list[Fit]:
 
 def sample_curvature(pairs: AllPairs, first: Fit, seed: int, held: bool = False, steps: int = STEPS) -> np.ndarray:
     """Draws of K, after the first third of the chain. If `held`, K keeps its start until then, and the points adapt to it."""
-    (nodes, dim), degree = first.tangent.shape, pairs.indptr.diff()[:, None].double()
+    nodes, dim = first.tangent.shape
+    degree = pairs.indptr.diff()[:, None].double()
     random = torch.Generator(pairs.device).manual_seed(seed)
     radius = first.tangent.norm(dim=1, keepdim=True).clamp(min=1e-3)
     scalars = radius.new_tensor(
@@ -40,7 +41,8 @@ def sample_curvature(pairs: AllPairs, first: Fit, seed: int, held: bool = False,
     velocities = [torch.zeros_like(part) for part in parts]  # in units of their thermal spread
     limits = radius.new_tensor([(-WIDEST, WIDEST), GAMMA, (-8, 12)]).T
     for step in range(steps):
-        curvature, sigma = LINEAR_BELOW * scalars[0].sinh(), scalars[2].exp()
+        curvature = LINEAR_BELOW * scalars[0].sinh()
+        sigma = scalars[2].exp()
         energy = pairs.loss(radius * direction, curvature, scalars[1]) + nodes * dim * scalars[2] / 2
         energy = (
             energy

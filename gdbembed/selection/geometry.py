@@ -19,7 +19,8 @@ def sinc(square: Tensor) -> Tensor:
 
 def factors(tangent: Tensor, curvature: Tensor) -> tuple[Tensor, Tensor]:
     radius2 = tangent.square().sum(-1, keepdim=True)
-    sideways, lift = tangent * sinc(curvature * radius2), radius2 / 2 * sinc(curvature * radius2 / 4) ** 2
+    sideways = tangent * sinc(curvature * radius2)
+    lift = radius2 / 2 * sinc(curvature * radius2 / 4) ** 2
     return torch.cat([lift, torch.ones_like(lift), sideways], -1), torch.cat(
         [1 - curvature * lift, lift, -sideways], -1
     )

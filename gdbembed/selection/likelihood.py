@@ -26,9 +26,13 @@ class AllPairs:
         def tensor(array: Any) -> Tensor:
             return torch.tensor(array, device=device)
 
-        self.nodes, self.count, self.device = graph.num_nodes, graph.num_pairs // 2, device
-        self.indptr, self.ends = tensor(graph.indptr), tensor(np.stack([graph.sources, graph.indices], dtype=np.int64))
-        self.types, self.apart = tensor(graph.nodes.type_ids.astype(np.int64)), tensor(~graph.joined)
+        self.nodes = graph.num_nodes
+        self.count = graph.num_pairs // 2
+        self.device = device
+        self.indptr = tensor(graph.indptr)
+        self.ends = tensor(np.stack([graph.sources, graph.indices], dtype=np.int64))
+        self.types = tensor(graph.nodes.type_ids.astype(np.int64))
+        self.apart = tensor(~graph.joined)
         self.blocks = 1 if self.nodes <= exact_up_to else -(-self.nodes // BLOCK)
         self.size = self.nodes // self.blocks
         self.weight = self.nodes * (self.nodes - 1) / (self.blocks * self.size * (self.size - 1))
@@ -37,7 +41,8 @@ class AllPairs:
 
     def _deal(self, order: Tensor) -> tuple[Tensor, Tensor]:
         """The members of each block, and the flat places of the pairs there that are edges, loops or impossible."""
-        members, place = order[: self.blocks * self.size].view(self.blocks, self.size), order.argsort()
+        members = order[: self.blocks * self.size].view(self.blocks, self.size)
+        place = order.argsort()
         u, v = place[self.ends]
         together = ((u // self.size == v // self.size) & (u < members.numel())).nonzero()[:, 0]
         own = torch.arange(members.numel(), device=self.device)
@@ -77,7 +82,8 @@ class AllPairs:
     def turning_stiffness(self, tangent: Tensor, curvature: Tensor) -> Tensor:
         """About how sharply each point's edges resist a change of its direction, as a column."""
         left, right = factors(tangent, curvature)
-        sine, arm = distance(self.edge_gaps(left, right), float(curvature))[1], left[:, 2:].norm(dim=1, keepdim=True)
+        sine = distance(self.edge_gaps(left, right), float(curvature))[1]
+        arm = left[:, 2:].norm(dim=1, keepdim=True)
         return arm * (self.sparse(1 / sine.clamp(min=1)) @ arm)
 
     def loss(self, tangent: Tensor, curvature: Tensor, gamma: Tensor) -> Tensor:
@@ -103,7 +109,8 @@ def _derivatives(gap: Tensor, curvature: float, gamma: float, skipped: Tensor | 
     length, sine = distance(gap.clone(), curvature)
     excess = (gamma - length).sigmoid_()  # the chance of an edge, less whether there is one
     excess = excess.sub_(1) if skipped is None else excess.flatten().index_fill_(0, skipped, 0).view_as(gap)
-    by_gamma, moment = excess.sum(), excess.flatten() @ length.flatten()
+    by_gamma = excess.sum()
+    moment = excess.flatten() @ length.flatten()
     if abs(curvature) < 1e-4:
         return -excess / sine, -(excess * length**3).sum() / 24, by_gamma
     by_gap = excess.div_(sine).neg_()

@@ -31,7 +31,8 @@ class Fit:
 
     def values(self) -> dict[str, Any]:
         """The same points, as the parameters of the model of their space."""
-        tangent, scale = self.tangent.cpu().numpy(), abs(self.curvature) ** 0.5
+        tangent = self.tangent.cpu().numpy()
+        scale = abs(self.curvature) ** 0.5
         if not scale:
             return {"point": tangent, "gamma": self.gamma}
         radius = np.linalg.norm(tangent, axis=1, keepdims=True).clip(min=1e-12)

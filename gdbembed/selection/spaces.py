@@ -64,7 +64,10 @@ class Spaces:
         return InitContext(self.graph, width, seed=self.seed, threads=self.job.threads).position
 
     def fit(self, model: Model, position: np.ndarray, criteria: bool) -> Candidate:
-        pairs, nodes, dim, sign = self.pairs(self.graph), self.graph.num_nodes, model.dim, points.SIGNS[model.name]
+        pairs = self.pairs(self.graph)
+        nodes = self.graph.num_nodes
+        dim = model.dim
+        sign = points.SIGNS[model.name]
         fit = points.fit(pairs, points.init(position[:, :dim], self.graph.out_degree, sign, self.device))
         code = codelength.edge_code(pairs, fit.tangent, fit.curvature)
         candidate = Candidate(

@@ -66,7 +66,8 @@ class Database(Versions, LiveQueries):
 
         if not os.fspath(path).lower().endswith(".parquet"):
             raise InputError(f"The export is a Parquet file, so its name must end in .parquet, unlike {path}.")
-        table, manifest = self.load(name).to_arrow(), self.current(name)
+        table = self.load(name).to_arrow()
+        manifest = self.current(name)
         table = table.set_column(0, "node", self.connector.keys_as_stored(manifest.source, table["node"]))
         about = {
             key: getattr(manifest, key) for key in ("format", "version", "model", "flipped", "directed", "constants")

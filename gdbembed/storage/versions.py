@@ -46,7 +46,8 @@ class Versions(Reader):
                 "This embedding's graph was not read from a database of this kind, or has been altered since. "
                 "Train on `db.read()`."
             )
-        version, seen = to_version(embedding), embedding.graph.seen
+        version = to_version(embedding)
+        seen = embedding.graph.seen
         with self.lock(name):
             self.check_writable(version.manifest.source, name)
             current = self.manifest(name)

@@ -80,7 +80,8 @@ class Suggester:
         return found, energy, np.concatenate(features, axis=-1)
 
     def _energies(self, sources: np.ndarray, found: np.ndarray, reverse: bool) -> np.ndarray:
-        energy, present = np.full(found.shape, np.inf), found >= 0
+        energy = np.full(found.shape, np.inf)
+        present = found >= 0
         pairs = np.stack([np.repeat(sources, present.sum(axis=1)), found[present]])
         energy[present] = self.scorer(pairs[::-1] if reverse else pairs)
         return energy

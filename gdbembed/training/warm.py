@@ -70,7 +70,8 @@ class WarmStart:
         return np.where(before >= 0, self.last.columns["accumulator"].to_numpy()[before], np.float32(0))
 
     def _init(self, graph: Graph, touched: np.ndarray) -> State:
-        layout, before = Layout(self.last.model), self.change.before
+        layout = Layout(self.last.model)
+        before = self.change.before
         values = {name: value[before] if name in layout.fields else value for name, value in self.last.values.items()}
         state = layout.pack(values, graph.num_nodes)
         state.accumulator[:] = np.where(touched, self._last_accumulator(), STILL)

@@ -56,7 +56,8 @@ def _imports(node: ast.AST, package: list[str]) -> Iterator[tuple[str, ...]]:
 
 def standard_library() -> pa.Table:
     """`src` imports `dst`."""
-    root, files = Path(sysconfig.get_path("stdlib")), {}
+    root = Path(sysconfig.get_path("stdlib"))
+    files = {}
     for top in sorted(sys.stdlib_module_names - LEFT_OUT):
         for path in [*root.glob(f"{top}.py"), *(root / top).rglob("*.py")]:
             parts = path.relative_to(root).with_suffix("").parts

@@ -37,7 +37,8 @@ def _on_file(embedding: Embedding, path: str | os.PathLike[str]) -> dict[str, An
 
     from gdbembed.graph.io.edgelist import read_edges
 
-    table, source = read_edges(path, extra=["label"]), embedding.graph.source
+    table = read_edges(path, extra=["label"])
+    source = embedding.graph.source
     label = pc.utf8_lower(pc.utf8_trim_whitespace(table["label"].cast(pa.string())))
     edge, other = (
         pc.is_in(label, pa.array(names)).to_numpy() for names in (["1", "1.0", "true"], ["0", "0.0", "false"])

@@ -16,7 +16,8 @@ from gdbembed.training.memory import Size, training_bytes
 def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
     """A graph's statistics, and the bytes of memory that training it with these settings needs."""
     chosen = Settings.of(**settings)
-    size, model = Size.of(graph), largest_model(chosen, graph.directed)
+    size = Size.of(graph)
+    model = largest_model(chosen, graph.directed)
     cyclic_edges, cyclic_nodes = cyclicity(graph)
     closed, exact = transitivity(graph)
     return {

@@ -47,7 +47,8 @@ def train(
     from gdbembed.training.job import Job
     from gdbembed.workflows.train import run
 
-    began, seconds = time.perf_counter(), Stopwatch()
+    began = time.perf_counter()
+    seconds = Stopwatch()
     chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
     largest_model(chosen, directed=True)  # these two refuse wrong options before the read
     devices.resolve(device)

@@ -44,7 +44,8 @@ def evaluate_held_out(job: Job, scorer: Scorer, split: Split, earlier: EvalResul
     with job.seconds("measure"):
         evaluator = Evaluator(split.graph, split.test, job.settings.seed)
         metrics = evaluator.evaluate_model(scorer)
-        negative, density = _non_edge_energies(job, scorer), scorer.graph.density
+        negative = _non_edge_energies(job, scorer)
+        density = scorer.graph.density
         calibration = earlier.calibration if earlier else calibrate(scorer(split.validation), negative, density)
         metrics["reliability"] = reliability(calibration, scorer(split.test), negative, density)
     result = EvalResult(metrics, calibration, held_out={"validation": split.validation, "test": split.test})

@@ -33,7 +33,8 @@ def refresh(
 
     `force` retrains an unchanged graph, and passes the gate.
     """
-    began, seconds = time.perf_counter(), Stopwatch()
+    began = time.perf_counter()
+    seconds = Stopwatch()
     db.current(name)
     with db.lock(name):
         manifest = db.current(name)
@@ -82,7 +83,8 @@ def _train(db: Database, name: str, manifest: Manifest[Any], graph: "Graph", **r
     from gdbembed.training.job import Job
     from gdbembed.workflows.renew import Renewal, renew, train_like
 
-    model, settings = models.create(**manifest.model), manifest.settings
+    model = models.create(**manifest.model)
+    settings = manifest.settings
     memory.check_refresh(memory.Size.of(graph), model, settings)
     job = Job.create(graph, settings, **resources)
     try:

@@ -40,7 +40,8 @@ class Renewal(NamedTuple):
 
 def renew(job: Job, last: Embedding) -> Renewal:
     """The model stays the same."""
-    change, record = Change(last.graph, job.graph), last.record
+    change = Change(last.graph, job.graph)
+    record = last.record
     drift = change.share + (record.change["drift"] if record.change else 0)
     can_warm = record.hyperparameters.goal == "predict" and record.init != "constructed"
     if can_warm and change.share > 0 and drift < FAR:
@@ -53,7 +54,8 @@ def renew(job: Job, last: Embedding) -> Renewal:
 
 
 def _warm(job: Job, last: Embedding, change: Change) -> Renewal:
-    warm, losses = WarmStart(job, last, change), []
+    warm = WarmStart(job, last, change)
+    losses = []
     ranker = Ranker.from_json(last.record.ranker) if last.record.ranker else None
     result = EvalResult(last.metrics | {"carried_forward": True} if last.metrics else {}, last.calibration, ranker)
     if split := warm.split():

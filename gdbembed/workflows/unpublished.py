@@ -22,7 +22,9 @@ class Unpublished:
     """The result of one job: the same `job` on the same graph, while the same version is current."""
 
     def __init__(self, db: Database, graph: "Graph", job: object, name: str = NAME) -> None:
-        self.db, self.graph, self.name = db, graph, name
+        self.db = db
+        self.graph = graph
+        self.name = name
         current = db.manifest(name)
         about = name, current and current.id, graph.fingerprint, job
         self.path = folder("checkpoints") / f"gdbembed-{hashlib.sha256(repr(about).encode()).hexdigest()[:32]}.parquet"

@@ -200,7 +200,8 @@ def _with_integers(table: pa.Table) -> pa.Table:
     other = whole.index(False) if any(whole) and False in whole else None
     if other is not None and pc.all(pc.match_substring_regex(ends[other], WITH_POINT)).as_py():
         log.info(f"Reading {table.column_names[other]} as integers, like the other end, although it has 7.0 for 7")
-        ends[other], whole[other] = pc.utf8_slice_codeunits(ends[other], 0, -2), True
+        ends[other] = pc.utf8_slice_codeunits(ends[other], 0, -2)
+        whole[other] = True
     if all(whole):
         with suppress(pa.ArrowInvalid):  # beyond 64 bits, so text
             for at, numbers in enumerate([end.cast(pa.int64()) for end in ends]):

@@ -59,7 +59,8 @@ def nested(context: InitContext) -> Boxes:
     For a forest that is exact. Where nodes have several parents, boxes take in strangers too, so they are shrunk to a
     scale at which training can move them.
     """
-    found, nodes = _intervals(context), context.graph.num_nodes
+    found = _intervals(context)
+    nodes = context.graph.num_nodes
     low, high = found.low[context.rows], found.high[context.rows]
     if found.exact:
         return _spaced(context, low, high, 0.125)

@@ -85,9 +85,11 @@ def _generator(context: InitContext) -> np.random.Generator:
 
 @once
 def _heights(context: InitContext) -> np.ndarray:
-    graph, height = context.graph, np.zeros(context.graph.num_nodes, np.float32)
+    graph = context.graph
+    height = np.zeros(context.graph.num_nodes, np.float32)
     if context.one_way:
-        surplus, degree = graph.out_degree - graph.in_degree, np.maximum(graph.out_degree + graph.in_degree, 1)
+        surplus = graph.out_degree - graph.in_degree
+        degree = np.maximum(graph.out_degree + graph.in_degree, 1)
         for _ in range(ROUNDS):
             height += (1 - STAY) * ((_sum_around(graph.indptr, graph.indices, height) + surplus) / degree - height)
     return min(context.one_way, 1) * (height - np.median(height))[:, None]
@@ -98,7 +100,9 @@ def _positions(context: InitContext) -> np.ndarray:
     """Random points are averaged over each node's neighbours, round after round. On a graph with hubs that leaves few
     directions in use, so the weaker ones are then stretched back out.
     """
-    graph, old, new = context.graph.undirected(), context.matrix(), context.matrix()
+    graph = context.graph.undirected()
+    old = context.matrix()
+    new = context.matrix()
     context.random.standard_normal(dtype=np.float32, out=old)
     pieces = (context.threads or cores()) if len(graph.indices) > PARALLEL_FROM else 1
     cuts = np.searchsorted(

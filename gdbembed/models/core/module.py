@@ -52,12 +52,15 @@ class EnergyModule(nn.Module):
 
     def __init__(self, model: Model, values: Mapping[str, Any], flipped: bool = False, sparse: bool = False) -> None:
         super().__init__()
-        self.model, self.flipped, self.sparse = model, flipped, sparse
+        self.model = model
+        self.flipped = flipped
+        self.sparse = sparse
 
         def learned(parameters: Sequence[Any]) -> nn.ParameterDict:
             return nn.ParameterDict({p.name: torch.tensor(values[p.name], dtype=torch.float32) for p in parameters})
 
-        self.nodes, self.shared = learned(model.fields()), learned([*model.shared(), *model.scalars()])
+        self.nodes = learned(model.fields())
+        self.shared = learned([*model.shared(), *model.scalars()])
 
     def forward(self, edge_label_index: Tensor) -> Tensor:
         values = {

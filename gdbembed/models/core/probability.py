@@ -45,7 +45,8 @@ def _program(formula: Expr) -> Program:
 
 
 def _evaluate(formula: Expr, constants: Calibration, energy: np.ndarray) -> np.ndarray:
-    energies, result = energy.ravel(), np.empty(energy.size)
+    energies = energy.ravel()
+    result = np.empty(energy.size)
     symbols = {f"c_{name}": value for name, value in constants.items()}
     for span in spill.spans(energy.size, BLOCK):
         (result[span],) = _program(formula)(NUMPY, {**symbols, "io_energy": energies[span]}.__getitem__)

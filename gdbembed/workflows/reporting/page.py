@@ -41,7 +41,8 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
 def _figures(embedding: Embedding) -> list[tuple[str, str, str]]:
     """Each one's title, note and picture."""
     record, metrics, model = embedding.record, embedding.metrics, embedding.model
-    is_boxes, note = "lo" in embedding.values, "The best-connected nodes are named; grey dots are others."
+    is_boxes = "lo" in embedding.values
+    note = "The best-connected nodes are named; grey dots are others."
     found = [
         (
             "Boxes" if is_boxes else "Points",

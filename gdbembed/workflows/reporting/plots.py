@@ -30,7 +30,8 @@ NAMED, DOTS = 14, 4000
 def picture(draw: Callable[..., None], *arguments: Any, size: tuple[float, float] = (5.4, 3.4)) -> str:
     """A plot as a data URL."""
     with matplotlib.rc_context(STYLE), warnings.catch_warnings(action="ignore"):  # of glyphs that the font lacks
-        figure, file = Figure(figsize=size, layout="constrained"), io.BytesIO()
+        figure = Figure(figsize=size, layout="constrained")
+        file = io.BytesIO()
         draw(figure.subplots(), *arguments)
         figure.savefig(file, format="png", dpi=160)
     return "data:image/png;base64," + base64.b64encode(file.getvalue()).decode()
@@ -111,7 +112,9 @@ def _name(axes: Axes, places: np.ndarray, names: list[str]) -> None:
 
 
 def boxes(axes: Axes, embedding: Embedding) -> None:
-    (hubs, names), lo, hi = _hubs(embedding), embedding.values["lo"], embedding.values["hi"]
+    hubs, names = _hubs(embedding)
+    lo = embedding.values["lo"]
+    hi = embedding.values["hi"]
     on = embedding.values["code"][hubs].min(axis=0) if "code" in embedding.values else 1
     dims = np.argsort(-(lo[hubs].std(axis=0) + hi[hubs].std(axis=0) + 1e-9) * on)[[0, min(1, lo.shape[1] - 1)]]
     _dots(axes, (lo[_some(embedding)] + hi[_some(embedding)])[:, dims].T / 2, s=4, color="0.75")
@@ -124,7 +127,8 @@ def boxes(axes: Axes, embedding: Embedding) -> None:
 
 def points(axes: Axes, embedding: Embedding) -> None:
     """The two main directions. In the Poincaré ball each point keeps its norm, which is what shows its depth."""
-    (hubs, names), point = _hubs(embedding), embedding.values["point"]
+    hubs, names = _hubs(embedding)
+    point = embedding.values["point"]
     shown = np.pad(np.vstack([point[hubs], point[_some(embedding)]]), ((0, 0), (0, 1)))
     flat = shown @ np.linalg.eigh(shown.T @ shown)[1][:, -2:]
     if embedding.model.metric_factor(0.0) != embedding.model.metric_factor(0.5):
@@ -144,7 +148,8 @@ def codes(axes: Axes, used: np.ndarray) -> None:
 
 def drift(axes: Axes, now: Embedding, before: Embedding, numbers: np.ndarray) -> None:
     """`numbers` is each node's number in the version before, or −1."""
-    graph, random = now.graph, np.random.default_rng(0)
+    graph = now.graph
+    random = np.random.default_rng(0)
     for name, pairs in (
         ("other pairs", uniform_negatives(graph, 1500, random)),
         ("edges", sample_edges(graph, 1500, random)),
