@@ -98,7 +98,8 @@ def _cold(job: Job, last: Embedding, choose_again: bool) -> Renewal:
 def train_like(job: Job, model: Model, record: TrainingRecord) -> Embedding:
     """From scratch, and from the same kind of init as the version that has this record."""
     if record.init == "dnml":
-        return Selection.of(job, Search([model.name], [model.dim])).best
+        only = Selection.of(job, Search([model.name], [model.dim]))
+        return only.best.with_record(selection=None)  # nothing was chosen
     return train_model(job, model)
 
 

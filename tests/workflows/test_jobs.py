@@ -36,7 +36,7 @@ def test_after_a_far_drift_a_better_model_is_advised_until_the_next_train(duckdb
     assert (result["model"]["name"], result["change"]["start"]) == ("spherical", "cold")
     assert result["advice"] == "hyperbolic would now predict better: run `gdbembed train --model hyperbolic`"
     assert cli("refresh", at, "--force")["advice"] in cli("status", at, text=True)
-    assert cli("status", at)["init"] == "dnml"
+    assert cli("status", at).items() >= {"init": "dnml", "selection": None}.items()
     assert "advice" not in cli("train", at, "--model", "hyperbolic", "--dim", 2)
 
 
