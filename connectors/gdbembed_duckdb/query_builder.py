@@ -195,9 +195,10 @@ class QueryBuilder(Sql):
             for name in limited
         )
         given = self.arguments("node", others=limited, where=f"CASE {within} ELSE {self.frame.check} END")
+        # With the hops read only in the recursion, DuckDB 2 may compute them again at each step, MATERIALIZED or not.
         start = (
-            f"SELECT DISTINCT e.near AS node, e.near_type AS type FROM gdbembed_given q JOIN {self.live(directed=False)} e "
-            "ON e.near = q.gdbembed_node AND coalesce(e.near_type = q.gdbembed_node_is, true)"
+            "SELECT DISTINCT h.near AS node, h.near_type AS type FROM gdbembed_given q JOIN gdbembed_hops h "
+            "ON h.near = q.gdbembed_node AND coalesce(h.near_type = q.gdbembed_node_is, true)"
         )
         far = "{'node': h.far, 'type': h.far_type}"
         grow = (
