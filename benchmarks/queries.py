@@ -191,4 +191,4 @@ if __name__ == "__main__":
     parts = {part.__name__: part for part in (suggestions, learned, back_edges, cost, exact)}
     given = arguments(__doc__, parts).parse_args()
     for part in given.parts or parts:
-        parts[part](given.data, Saved("questions"))
+        parts[part](given.data, Saved("queries"))
