@@ -1,6 +1,7 @@
 """Databases as a release left them, with that release's answers.
 
-To add a release's, install it and run `python -m tests.support.stored_fixtures COMMIT`. This file uses only public names.
+To add a release's, install it with the oldest DuckDB that is supported, whose files all later ones read, and run
+`python -m tests.support.stored_fixtures COMMIT`. This file uses only public names.
 """
 
 import gzip
