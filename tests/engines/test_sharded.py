@@ -14,7 +14,6 @@ from gdbembed import generators
 from gdbembed.engines.partition import Partition, schedule
 from tests.support.databases import flags
 from tests.support.graphs import (
-    UNTRAINED,
     communities,
     community_edges,
     edge_set,
@@ -24,7 +23,7 @@ from tests.support.graphs import (
     typed,
 )
 from tests.support.launcher import finished, torchrun
-from tests.support.learning import precision
+from tests.support.learning import UNTRAINED, precision
 
 MODELS = ("vbc-box", "gbc-box", "hyperbolic")
 
