@@ -10,7 +10,7 @@ import torch
 
 import gdbembed
 from benchmarks.common import arguments, median_seconds, show, table_of, timed
-from benchmarks.questions import mixed_pairs
+from benchmarks.queries import mixed_pairs
 from tests.support.neo4j_server import Neo4jServer
 
 FIELDS = ("lo", "hi", "code")
