@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import gdbembed
+from gdbembed.storage.queries import REVISION
 from tests.support import stored_fixtures
 from tests.support.databases import restored
 from tests.support.stored_fixtures import FOLDER, LATE
@@ -47,6 +48,8 @@ def test_what_the_release_stored_loads_answers_rolls_back_refreshes_and_drops(st
             assert gdbembed.refresh(db, name).items() >= {"outcome": "unchanged", "version": 2}.items()
             assert_same(stored_fixtures.answers(db, name), expected["2"][name])
             assert_same(saved(), before)
+            assert db.published(name)["queries"] == REVISION
+            assert db.connector.language == "sql" or "print it again" in db.queries(name=name)["closes_cycle"]
         assert db.rollback(name) == 1
         assert_same(stored_fixtures.answers(db, name), expected["1"][name])
         assert gdbembed.refresh(db, name)["change"].items() >= {"start": "warm", "edges_added": len(LATE)}.items()

@@ -138,7 +138,7 @@ def test_the_card_learns_as_much_as_the_cpu(name):
 @pytest.mark.parametrize("name", models.NAMES)
 def test_held_out_auc_and_answers_match_the_cpus(name):
     cpu, card = (gdbembed.train(with_hubs(), name, dim=21, device=device) for device in ("cpu", "cuda"))
-    assert card.metrics["auc"] > cpu.metrics["auc"] - 2 * cpu.metrics["auc_error"]
+    assert card.metrics["auc"] > cpu.metrics["auc"] - 0.002
     on_card = card.successors(50, 20)
     del card.scorer
     card.device = "cpu"

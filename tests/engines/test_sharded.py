@@ -18,7 +18,6 @@ from tests.support.graphs import (
     community_edges,
     edge_set,
     graph_of,
-    noise,
     shopping_edges,
     typed,
 )
@@ -58,23 +57,25 @@ def share_of_rows(ranks, nodes):
 def results(ranks):
     """What a job gives, with ranks or without."""
     found = {model: precision(model, 400, epochs=12, ranks=ranks) for model in MODELS}
-    found["shares"] = ranks and ranks.call(share_of_rows, noise(400).num_nodes)
     found["in tensors"] = precision("hyperbolic", 400, ranks=ranks, device="cpu:0", epochs=3)
     lean = {"epochs": 6, "suggestions": 0, "reach": False, "device": "cpu", "ranks": ranks}
+    ring = communities(2000, reach=20)
+    found["auc"] = {model: gdbembed.train(ring, model, dim=8, **lean).metrics["auc"] for model in MODELS}
+    found["shares"] = ranks and ranks.call(share_of_rows, ring.num_nodes)
+    in_tensors = lean | {"epochs": 1, "device": "cpu:0"}
+    found["auc"]["in tensors"] = gdbembed.train(ring, "vbc-box", dim=8, **in_tensors).metrics["auc"]
     shop = gdbembed.train(typed(shopping_edges()), "gumbel-box", dim=4, ranks=ranks, device="cpu")
     found["typed"] = float(shop.energy(*zip(*shopping_edges()), src_type="user", dst_type="product").mean())
-    found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), dim=4, **lean).probability([1], [2])[0])
-    for family, small, dims in (
-        ("boxes", communities(200), [4, 8]),
-        ("points", generators.latent(80, -1, 5.5, 5), [2, 4]),
-    ):
-        found[family] = [c.row() for c in gdbembed.select(small, dims=dims, device="cpu", ranks=ranks).candidates]
+    found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), **lean).probability([1], [2])[0])
+    for family, small in (("boxes", communities(200)), ("points", generators.latent(120, -1, 5.5, 5))):
+        found[family] = [c.row() for c in gdbembed.select(small, device="cpu", ranks=ranks).candidates]
     return found
 
 
 def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_does():
     spread, alone = json.loads(finished(torchrun(4, "-m", __name__))[0]), json.loads(json.dumps(results(None)))
-    assert spread["shares"] == pytest.approx([0.25] * 4, abs=0.01)
+    assert spread["shares"] == [0.25] * 4
+    assert spread["auc"] == pytest.approx(alone["auc"], abs=0.015)
     for case, model in {**dict(zip(MODELS, MODELS)), "in tensors": "hyperbolic"}.items():
         untrained = precision(model, 400, **UNTRAINED)
         # Ranks average their moves of the shared parameters, which a run this short feels.
@@ -84,7 +85,7 @@ def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_do
 
 
 def test_a_dead_rank_publishes_nothing_and_the_restart_matches_an_unbroken_job(duckdb_store, tmp_path, monkeypatch):
-    source = duckdb_store.load(community_edges(3000, 8, reach=40))
+    source = duckdb_store.load(community_edges(8000, 8, reach=60))
     train = "-m", "gdbembed_cli", "train", duckdb_store.address, *flags(source), "--model", "vbc-box", "--dim", 8
     train += "--epochs", 25, "--device", "cpu", "--json"
     monkeypatch.setenv("GDBEMBED_CHECKPOINT_SECONDS", "0")
@@ -103,7 +104,7 @@ def test_a_dead_rank_publishes_nothing_and_the_restart_matches_an_unbroken_job(d
         assert np.array_equal(resumed.values["lo"], db.load().values["lo"])
         assert resumed.metrics == db.load().metrics
         alone = gdbembed.train(db.read(), "vbc-box", dim=8, epochs=25, device="cpu", suggestions=0)
-        assert resumed.metrics["auc"] == pytest.approx(alone.metrics["auc"], abs=0.005)
+        assert resumed.metrics["auc"] == pytest.approx(alone.metrics["auc"], abs=0.003)
 
 
 def test_wrong_input_on_rank_0_ends_the_job_with_its_message(duckdb_store):

@@ -69,8 +69,7 @@ def test_every_model_learns_edges_that_its_init_does_not_hold(name):
 @every_model
 def test_every_model_predicts_and_a_seed_fixes_it_at_any_thread_count(name):
     graph = graph_of([edge for edge in community_edges(1500, 8) if edge[0] < edge[1]])
-    settings = {"dim": 12, "epochs": 6, "device": "cpu", "suggestions": name == "vbc-box"}  # they need only energies
-    one, three = (gdbembed.train(graph, name, threads=threads, **settings) for threads in (1, 3))
+    one, three = (gdbembed.train(graph, name, dim=12, epochs=6, threads=threads, device="cpu") for threads in (1, 3))
     assert one.metrics["auc"] > 0.85 and one.metrics == three.metrics
     assert all(np.array_equal(one.values[key], three.values[key]) for key in one.values)
     forward, backward = one.energy(graph.sources, graph.indices), one.energy(graph.indices, graph.sources)
