@@ -65,12 +65,17 @@ class Embedding:
                 f"The embedding's node types are {listing(self.graph.nodes.types)}, not {listing(nodes.types)}."
             )
         origin = self.graph.nodes.numbers_of(nodes)
+        moved = self._values_at(origin, values)
+        graph = self.graph.with_nodes(nodes).joining(self.graph.joined)
+        return replace(self, graph=graph, values=moved, columns=node_columns.take(self.columns, origin), all_nodes=None)
+
+    def _values_at(self, origin: np.ndarray, new: Mapping[str, np.ndarray] | None = None) -> dict[str, Any]:
+        """The values with the rows of these node numbers. Where a number is −1, the row is the next of `new`, or NaN."""
         moved = dict(self.values)
         for name in Layout(self.model).fields:
             moved[name] = self.values[name][origin]
-            moved[name][origin < 0] = np.nan if values is None else values[name]
-        graph = self.graph.with_nodes(nodes).joining(self.graph.joined)
-        return replace(self, graph=graph, values=moved, columns=node_columns.take(self.columns, origin), all_nodes=None)
+            moved[name][origin < 0] = np.nan if new is None else new[name]
+        return moved
 
     @property
     def split(self) -> "Split | None":
@@ -154,8 +159,10 @@ class Embedding:
         """A copy as a `torch.nn.Module`, with nodes numbered as in the graph given to `train` and its `EdgeLoader`."""
         from gdbembed.models.core.module import EnergyModule
 
-        whole = self.with_nodes(self.all_nodes) if self.all_nodes and self.all_nodes is not self.graph.nodes else self
-        return EnergyModule(self.model, whole.values, self.flipped)
+        values = self.values
+        if self.all_nodes and self.all_nodes is not self.graph.nodes:
+            values = self._values_at(self.graph.nodes.numbers_of(self.all_nodes))
+        return EnergyModule(self.model, values, self.flipped)
 
     def vector_columns(self) -> dict[str, pa.Array]:
         """The parameters of each node, with hard codes as bytes."""
