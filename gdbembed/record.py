@@ -4,9 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Goal = Literal["predict", "reconstruct", "reach"]  # unseen edges, the given ones, or every pair that a path joins
-Init = Literal[
-    "smooth", "constructed", "dnml"
-]  # averaged over neighbours, written down, or the points that DNML scored
+Init = Literal["smooth", "constructed", "dnml"]  # docs/models.md describes each
 Curve = list[dict[str, float]]  # `epoch` and `loss`; with validation edges, `auc` and `error` too
 
 

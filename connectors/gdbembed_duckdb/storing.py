@@ -72,9 +72,8 @@ def write(
         raise LockedError(f"Another run published {name!r} first. Nothing was written.")
     if previous == REPLACED and not (replaces and store in names):
         previous = None
-    elif (
-        previous == REPLACED and replaces and replaces.is_outdated
-    ):  # its rows may be in another format, or too long for a backup
+    elif previous == REPLACED and replaces and replaces.is_outdated:
+        # Its rows may be in another format, or too long for a backup.
         previous = load(connection, name, "current")
     with _keeping_indexes(connection, name):
         remove(connection, [entry for entry in ours if not (previous == REPLACED and entry.name == store)])

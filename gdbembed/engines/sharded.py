@@ -92,7 +92,7 @@ class Shard:
         """Pass one part on and take another in its place, a block at a time."""
         while self.turn != turn:
             before = self.turns[self.turn]
-            self.turn = self.turn + (1 if turn > self.turn else -1)
+            self.turn += 1 if turn > self.turn else -1
             after = self.turns[self.turn]
             slot = int(np.argmax(before[self.rank] != after[self.rank]))
             receiver = int(np.argwhere(after == before[self.rank, slot])[0, 0])

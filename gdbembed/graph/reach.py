@@ -94,7 +94,7 @@ def _prune_landmarks(
                     pool = np.concatenate((pool, np.empty_like(pool)))
                 pool[used : used + size] = pool[first : first + size]
                 first = used
-                used = used + max(2 * size, 1)
+                used += max(2 * size, 1)
             pool[first + size], spans[side, node, 0], spans[side, node, 1] = rank, first, size + 1
             hubs += 1
             work += indptr[node + 1] - indptr[node]

@@ -14,9 +14,8 @@ class Source:
 
     kind: str  # of database
     undirected: bool = False
-    checksum: str | None = field(
-        default=None, compare=False
-    )  # of the rows, if that is quicker to take than reading them
+    # Of the rows, if that is quicker to take than reading them.
+    checksum: str | None = field(default=None, compare=False)
 
     def options(self) -> GraphOptions:
         """Those that read this graph again."""

@@ -94,5 +94,5 @@ def forest(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
                     found[0, child], found[1, child], queue[size] = found[0, node] + 1, size, child
                     size += 1
             found[3, node] = size
-            head = head + 1
+            head += 1
     return found

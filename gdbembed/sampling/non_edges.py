@@ -10,7 +10,7 @@ def uniform_negatives(graph: Graph, count: int, random: np.random.Generator) -> 
     """Up to `count` non-edges, uniform over the pairs whose types some edge joins. Dense graphs give fewer."""
     starts = graph.nodes.starts
     type_pairs = np.argwhere(graph.joined)
-    pairs_of = np.diff(starts)[type_pairs].prod(axis=1)
+    pairs_of = graph.nodes.sizes[type_pairs].prod(axis=1)
     tries = int(count * min(1.2 * pairs_of.sum() / max(graph.num_pairs - len(graph.indices), 1), 8)) + 1000
     types = type_pairs[
         random.choice(len(type_pairs), tries, p=pairs_of / pairs_of.sum()) if len(type_pairs) > 1 else [0]

@@ -31,7 +31,7 @@ def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
         scorer(sample_edges(graph, SAMPLE, random)),
         scorer(uniform_negatives(graph, min(2 * SAMPLE, 4 * counts[1] + 1), random)),
     )
-    fitted = calibrate(*energies, counts[0] / graph.num_pairs)
+    fitted = calibrate(*energies, graph.density)
     losses = -np.log(probability(fitted, energies[0])), -np.log1p(-probability(fitted, energies[1]).clip(max=1 - 1e-12))
     errors = [count * standard_error(loss) for count, loss in zip(counts, losses) if len(loss) and len(loss) != count]
     return {

@@ -22,9 +22,8 @@ from gdbembed.selection.likelihood import AllPairs
 from gdbembed.training.job import Job
 
 EXACT_NODES = {"cpu": 1000, "cuda": 4000}  # up to here every pair counts; the sampler of K takes this many nodes
-ACCUMULATED_PER_EDGE = (
-    10  # about what Adagrad gathers in a whole run. From zero, its first steps would scatter the points
-)
+# About what Adagrad gathers in a whole run. From zero, its first steps would scatter the points.
+ACCUMULATED_PER_EDGE = 10
 
 
 @contextmanager

@@ -61,10 +61,9 @@ class StoredQueries(Reader):
     def score(self, src: Any, dst: Any, name: str = NAME, **types: str | None) -> Row:
         """The energy and probability of one edge."""
         with self.connector.session():
-            (energy,), (probability,) = (
-                self.ask(query, name, src=src, dst=dst, **types) for query in ("energy", "probability")
-            )
-        return energy | probability
+            return {
+                query: self.ask(query, name, src=src, dst=dst, **types)[0][query] for query in ("energy", "probability")
+            }
 
     def predict(
         self, node: Any, k: int = 10, name: str = NAME, *, incoming: bool = False, **types: str | None

@@ -7,6 +7,7 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.statistics import RECIPROCITY_SAMPLE, is_closed, reciprocity
 from gdbembed.models.core.base import Model
 from gdbembed.record import Hyperparameters
+from gdbembed.sampling.negatives import NEARBY_WALKS
 from gdbembed.settings import Settings
 
 MOST_REVERSE_WEIGHT = 4.0
@@ -53,7 +54,7 @@ def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
         hub_discount=0.0,
         reverse_weight=0.5 if graph.directed else 0.0,
         saturation=0.01 if model.symmetric else 0.1,  # a box that cannot avoid a stranger gives up on it sooner
-        nearby=2,  # the hard non-edges are close by, where uniform draws seldom land
+        nearby=NEARBY_WALKS,  # the hard non-edges are close by, where uniform draws seldom land
         decay=0.9,  # over hundreds of epochs, steps would otherwise die out
     )
 
@@ -67,7 +68,7 @@ def _to_reach(model: Model) -> Hyperparameters:
         hub_discount=0.2,
         reverse_weight=0.3,
         saturation=0.01,
-        nearby=2,
+        nearby=NEARBY_WALKS,
         decay=0.9,
     )
 

@@ -30,7 +30,7 @@ class WarmStart:
         self.last = last
         self.graph = job.seen_by(last.model)
         # A symmetric model sees a directed graph without direction, and so another change.
-        self.change = change if self.graph is change.new else Change(last.scorer.graph, self.graph)
+        self.change = change if self.graph is change.new else Change(last.present, self.graph)
         self.random = np.random.default_rng([last.settings.seed, 11])
 
     def split(self) -> Split | None:
