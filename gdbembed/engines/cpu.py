@@ -19,12 +19,14 @@ class CpuEngine(Engine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         self.known = known or graph
         self.discounts = discounts
-        self.sampler = Sampler(graph, seed, known=KnownPairs(self.known.indptr, self.known.indices))
+        self.sampler = Sampler(
+            graph, seed, known=KnownPairs(self.known.indptr, self.known.indices), joined=self.known.joined
+        )
         self._undirected: Graph | None = None  # for nearby negatives
 
     def switch(self, graph: Graph, known: KnownPairs) -> None:
         """Train on other pairs from now on, with another filter of negatives."""
-        self.sampler = Sampler(graph, self.sampler.seed, known=known)
+        self.sampler = Sampler(graph, self.sampler.seed, known=known, joined=graph.joined)
 
     def run(self, epoch: Epoch) -> float:
         model, state = self.layout.model, self.state

@@ -66,7 +66,9 @@ class EagerEngine(TensorEngine):
         return energy(self.layout.model, self._fields("u", u) | self._fields("v", v) | self._shared(shared))
 
     def run(self, epoch: Epoch) -> float:
-        loader = EdgeLoader(self.graph, self.batch, epoch.negatives.candidates, self.seed, known=self.known)
+        loader = EdgeLoader(
+            self.graph, self.batch, epoch.negatives.candidates, self.seed, known=self.known, keep_types=False
+        )
         rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
         loss = self.state.shared.new_zeros(())
         for number, (n_id, pairs, group, count) in enumerate(loader.arrays(epoch.number)):

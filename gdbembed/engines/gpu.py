@@ -16,7 +16,7 @@ from gdbembed.engines.layout import Layout, State
 from gdbembed.graph.graph import Graph
 from gdbembed.runtime.errors import InputError, amount
 from gdbembed.runtime.random import scramble
-from gdbembed.sampling.negatives import DRAWS, NEARBY_WALKS, Negatives, pool_size
+from gdbembed.sampling.negatives import DRAWS, NEARBY_WALKS, Negatives, pool_size, rival_shares
 from gdbembed.sampling.sampler import CHUNK
 
 BATCHES = 48  # in an epoch at least, so that a hub takes enough steps
@@ -105,9 +105,12 @@ class GpuEngine(TensorEngine):
                 np.random.default_rng(seed).shuffle(edges[first:end].reshape(-1).view(np.int64))
         self.edges = self._reachable(edges, self.resident)
         chunks = []
+        self.chunk_types = np.repeat(
+            np.argwhere(graph.joined), [cdiv(end - first, CHUNK) for first, end in self.spans], axis=0
+        )
         for (first, end), (a, b) in zip(self.spans, np.argwhere(graph.joined)):
             at = np.arange(first, end, CHUNK)
-            types_of_ends = starts[a], starts[a + 1] - starts[a], starts[b], starts[b + 1] - starts[b]
+            types_of_ends = 2 * (starts[a], starts[a + 1] - starts[a], starts[b], starts[b + 1] - starts[b])
             chunks.append(np.stack(np.broadcast_arrays(at, np.minimum(at + CHUNK, end), *types_of_ends), axis=1))
         self.chunks = self.from_host(np.concatenate(chunks))
         filtered = (
@@ -129,6 +132,15 @@ class GpuEngine(TensorEngine):
     def _shuffled(self, rows: Tensor) -> Tensor:
         return rows[torch.randperm(len(rows), generator=self.random, device=self.device)]
 
+    def _draw_pool_types(self, seed: int) -> None:
+        nodes = self.known.nodes
+        shares = rival_shares(self.known.joined, nodes.sizes)
+        for end, draws in enumerate(np.random.default_rng(seed).random((2, len(self.chunks), 1))):
+            types = (shares[end, self.chunk_types[:, 1 - end]] <= draws).sum(axis=1)
+            self.chunks[:, 6 + 2 * end : 8 + 2 * end] = self.from_host(
+                np.stack([nodes.starts[types], nodes.sizes[types]], axis=1)
+            )
+
     def run(self, epoch: Epoch) -> float:
         slots = 2 + epoch.negatives.draws + epoch.negatives.nearby
         assert slots <= MOST_SLOTS, "the kernels would write past their buffers"
@@ -138,6 +150,8 @@ class GpuEngine(TensorEngine):
             for first, end in self.spans:
                 packed = self.edges[first:end].view(torch.int64)[:, 0]
                 packed[:] = self._shuffled(packed)
+        if len(self.known.joined) > 1:
+            self._draw_pool_types(seed)
         chunks, losses = self._shuffled(self.chunks), self._zeros(self.batch)
         rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
         with self._selected():

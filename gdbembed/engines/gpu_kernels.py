@@ -158,16 +158,20 @@ def choose(
     """Each edge gets 2 + DRAWS + NEARBY slots: its source, weighted as the edge; its target, weighted as the reverse;
     and negatives, whose weight is positive where they replace the target and negative where they replace the source.
 
-    A chunk is (first edge, end, first source of its type, their number, and the same two for targets).
+    A chunk is its first edge and its end, and then the first node and the size of four types: those of its sources, of
+    its targets, and of the candidates for each.
     """
-    chunk = chunks + (first + tl.program_id(0)).to(tl.int64) * 6
+    chunk = chunks + (first + tl.program_id(0)).to(tl.int64) * 10
     at = tl.load(chunk) + tl.arange(0, CHUNK)
     live, pick = at < tl.load(chunk + 1), tl.arange(0, POOL)
     u, v = tl.load(edges + 2 * at, live, 0), tl.load(edges + 2 * at + 1, live, 0)
     u_first, u_count = tl.load(chunk + 2).to(tl.int32), tl.load(chunk + 3).to(tl.int32)
     v_first, v_count = tl.load(chunk + 4).to(tl.int32), tl.load(chunk + 5).to(tl.int32)
     own = mix(seed, first + tl.program_id(0))
-    sources, targets = u_first + below(mix(own, 2 * pick), u_count), v_first + below(mix(own, 2 * pick + 1), v_count)
+    sources_first, sources_count = tl.load(chunk + 6).to(tl.int32), tl.load(chunk + 7).to(tl.int32)
+    targets_first, targets_count = tl.load(chunk + 8).to(tl.int32), tl.load(chunk + 9).to(tl.int32)
+    sources = sources_first + below(mix(own, 2 * pick), sources_count)
+    targets = targets_first + below(mix(own, 2 * pick + 1), targets_count)
 
     by_source = ODDS(cross_sums(table, shared, v, sources, False, TERMS, SHAPE, STEP), shared)[0]
     by_target = ODDS(cross_sums(table, shared, u, targets, True, TERMS, SHAPE, STEP), shared)[0]
@@ -191,8 +195,10 @@ def choose(
         odds = tl.where(new_target[:, None], by_target, by_source)
         passed = (tl.cumsum(odds, 1) > tl.where(new_target, point - source_total, point)[:, None]) & (odds > 0)
         drawn = tl.min(tl.where(passed, pick[None, :], POOL), 1)
-        other = tl.where(new_target, v_first, u_first)
-        other += below(mix(own, 2 * drawn + new_target.to(tl.int32)), tl.where(new_target, v_count, u_count))
+        other = tl.where(new_target, targets_first, sources_first)
+        other += below(
+            mix(own, 2 * drawn + new_target.to(tl.int32)), tl.where(new_target, targets_count, sources_count)
+        )
         weight = tl.where(new_target, as_source, -as_target) * negative_weight / DRAWS
         put(nodes, weights, slot_of, slots + 2 + draw, other, weight, (drawn < POOL) & (total > NEGLIGIBLE))
 

@@ -40,6 +40,7 @@ class Partition:
 
     members: np.ndarray  # (size, parts)
     starts: np.ndarray  # the row at which each type begins
+    joined: np.ndarray  # as in the whole graph
 
     @staticmethod
     def deal(graph: Graph, parts: int, seed: int) -> "Partition":
@@ -51,7 +52,7 @@ class Partition:
             order = first + np.argsort(random.random(end - first) - degree[first:end]).astype(np.int32)
             order = np.append(order, ~np.resize(order[::-1], -len(order) % parts)).astype(np.int32)
             dealt.append(random.permuted(order.reshape(-1, parts), axis=1))
-        return Partition(np.vstack(dealt), np.cumsum([0, *map(len, dealt)]))
+        return Partition(np.vstack(dealt), np.cumsum([0, *map(len, dealt)]), graph.joined)
 
     def nodes(self, pair: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The node at each local number, and whether it is itself there and not a stand-in."""
@@ -76,7 +77,7 @@ class Partition:
             indptr, indices = csr.from_sorted(len(nodes), [packed], len(packed), mapped=True)
             return Graph(self._local, spill.copy(indptr, mapped=True), indices)
 
-        return graph(edges[due]), graph(edges)
+        return graph(edges[due]), graph(edges).joining(self.joined)
 
 
 @compiled

@@ -23,11 +23,19 @@ class EdgeLoader:
     `edge_label_index` holds them and then their negatives, with `edge_label` 1 and 0. `edge_label_group` is the column
     of `edge_index` that each pair was made from. A negative is never an edge or a loop, and keeps the types of both
     ends; candidates that fail this are left out, so an edge has at most `negatives`. To iterate over some of a graph's
-    edges and still draw none of the others as a negative, give the whole as `known`.
+    edges and still draw none of the others as a negative, give the whole as `known`. With `keep_types` off, a negative
+    may join any two types that some edge does, as in `train`.
     """
 
     def __init__(
-        self, graph: Graph, batch_size: int = 1024, negatives: int = 32, seed: int = 0, *, known: Graph | None = None
+        self,
+        graph: Graph,
+        batch_size: int = 1024,
+        negatives: int = 32,
+        seed: int = 0,
+        *,
+        known: Graph | None = None,
+        keep_types: bool = True,
     ) -> None:
         if batch_size < 1 or negatives < 0:
             raise InputError("batch_size must be at least 1, and negatives at least 0.")
@@ -35,7 +43,8 @@ class EdgeLoader:
         self.batch_size = batch_size
         self.negatives = negatives
         self.epoch = 0
-        self._sampler = Sampler(graph, seed, 2, KnownPairs(known.indptr, known.indices) if known else None)
+        joined = None if keep_types else (known or graph).joined
+        self._sampler = Sampler(graph, seed, 2, KnownPairs(known.indptr, known.indices) if known else None, joined)
 
     def __len__(self) -> int:
         return -(-len(self.graph.indices) // self.batch_size)

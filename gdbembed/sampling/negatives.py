@@ -3,9 +3,11 @@
 A negative is a pair that is no loop and no known edge. An edge (u, v) has three kinds, and its loss is its energy plus
 the weighted sum of theirs.
 
-1. Uniform. Each of `candidates` random nodes replaces u or v, half of them each, and has the type of the end that it
-   replaces. Those that give a negative share `weight` in proportion to their odds of being an edge. An engine may
-   estimate that sum from `draws` of them, drawn by their odds. If the odds add up to NEGLIGIBLE or less, none counts.
+1. Uniform. Each of `candidates` random nodes replaces u or v, half of them each. It may have any type that some edge
+   joins to the type of the end that stays, so that the model learns how rare each pair of types is. An end's candidates
+   share one type, which is drawn by its size. Those that give a negative share `weight` in proportion to their odds of
+   being an edge. An engine may estimate that sum from `draws` of them, drawn by their odds. If the odds add up to
+   NEGLIGIBLE or less, none counts.
 2. Nearby. Each of `nearby` random walks, of 1 to NEARBY_HOPS steps in any direction, begins at u or at v in turn. The
    node where it stops replaces the one where it began, if it has the same type. Each weighs NEARBY_WEIGHT.
 3. Reverse. (v, u) weighs `reverse_weight`, if u and v have one type.
@@ -41,6 +43,12 @@ def hub_discounts(graph: Graph, power: float) -> np.ndarray:
     """The factor for a negative that keeps node n as its target, at [n, 0], and as its source, at [n, 1]."""
     degrees = np.stack([graph.in_degree, graph.out_degree], axis=1, dtype=np.float32)
     return np.maximum(degrees, 1) ** np.float32(-power)
+
+
+def rival_shares(joined: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """The chance that the candidates for an end have type t or an earlier one, at [end, the other end's type, t]."""
+    running = np.cumsum(np.stack([joined.T, joined]) * sizes, axis=2)
+    return running / running[..., -1:].clip(min=1)
 
 
 @compiled

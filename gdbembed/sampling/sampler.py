@@ -14,6 +14,7 @@ from gdbembed.graph.pairs import KnownPairs
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.random import below, scramble, shuffle
+from gdbembed.sampling.negatives import rival_shares
 
 CHUNK = 32  # this many edges share one pool of candidate negatives
 
@@ -30,14 +31,24 @@ class Plan(NamedTuple):
     part_of: np.ndarray
     known: KnownPairs
     seed: int
+    rivals: np.ndarray  # see `rival_shares`
 
 
 class Sampler:
-    def __init__(self, graph: Graph, seed: int, parts: int | None = None, known: KnownPairs | None = None) -> None:
+    def __init__(
+        self,
+        graph: Graph,
+        seed: int,
+        parts: int | None = None,
+        known: KnownPairs | None = None,
+        joined: np.ndarray | None = None,
+    ) -> None:
+        """Candidates may have any types that are `joined`. Without that, each has the type of the end that it replaces."""
         self.graph = graph
         self.seed = seed
         self.known = known or KnownPairs(graph.indptr, graph.indices)
         self.type_pairs = np.argwhere(graph.joined)
+        self.rivals = np.empty((2, 0, 0)) if joined is None else rival_shares(joined, graph.nodes.sizes)
         self.type_pair_of = np.cumsum(graph.joined).reshape(graph.joined.shape) - 1
         sizes = np.diff(graph.nodes.starts)
         self.parts = parts = parts or _parts(len(graph.indices) // max(len(self.type_pairs), 1), sizes[sizes > 1])
@@ -56,7 +67,7 @@ class Sampler:
         groups = _sort_edges(
             graph.indptr, graph.indices, part_of, graph.nodes.type_ids, self.bucket_of, self.type_pair_of, edges
         )
-        rest = members, self.cuts, part_of, self.known, seed
+        rest = members, self.cuts, part_of, self.known, seed, self.rivals
         return Plan(edges, groups, self.type_pairs, self.buckets, *rest)
 
 
@@ -139,6 +150,11 @@ def draw_pool(plan: Plan, bucket: int, chunk: np.ndarray, pool: np.ndarray) -> N
     seed = scramble(plan.seed, 2 * chunk[0] + 1)
     for end in range(2):
         cuts = plan.cuts[plan.type_pairs[chunk[2], end]]
+        if plan.rivals.shape[1] > 1:
+            kept = plan.type_pairs[chunk[2], 1 - end]
+            rival = plan.cuts[np.sum(plan.rivals[end, kept] <= below(seed, -1 - end, 2**30) / 2**30)]
+            if rival[a + 1] + rival[b + 1] > rival[a] + rival[b]:  # a type of one node may be in neither part
+                cuts = rival
         in_a = cuts[a + 1] - cuts[a]
         for i in range(pool.shape[1]):
             pick = below(seed, 2 * i + end, in_a + cuts[b + 1] - cuts[b])
