@@ -21,11 +21,16 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def compiled(function: Function) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy")(function)
+def compiled(function: Function, **options: Any) -> Function:
+    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each run compiles
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
+
+
+def vectorised(function: Function) -> Function:
+    """`compiled`, and free to add up a sum in any order, which SIMD needs."""
+    return compiled(function, fastmath={"reassoc", "nsz"})
 
 
 @intrinsic
