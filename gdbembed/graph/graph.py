@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from itertools import chain
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -290,6 +291,14 @@ class Graph:
         gone = csr.pack(src, dst) if self.directed else np.append(csr.pack(src, dst), csr.pack(dst, src))
         gone.sort()
         return self._with_pairs(lambda src, dst: ~csr.is_among(csr.pack(src, dst), gone))
+
+    def plus(self, src: np.ndarray, dst: np.ndarray) -> "Graph":
+        """The graph's pairs and these, with no attributes."""
+        more = [csr.pack(src, dst)] if self.directed else [csr.pack(src, dst), csr.pack(dst, src)]
+        blocks = chain((csr.pack(*ends) for ends in self.blocks()), more)
+        return self._with_edges(
+            csr.from_any(self.num_nodes, blocks, len(self.indices) + 2 * len(src), self.mapped), None
+        )
 
     def reversed(self) -> "Graph":
         if not self.directed:

@@ -57,6 +57,10 @@ def lists_meet(known: KnownPairs, src: int, dst: int) -> bool:
     return False
 
 
+def no_pairs() -> Pairs:
+    return np.empty((2, 0), np.int64)
+
+
 def edges_at(graph: Graph, positions: np.ndarray) -> Pairs:
     return np.stack([np.searchsorted(graph.indptr, positions, side="right") - 1, graph.indices[positions]])
 
@@ -79,4 +83,4 @@ def are_absent(graph: Graph, pairs: Pairs) -> np.ndarray:
 def edges_where(graph: Graph, wanted: Callable[[Pairs], np.ndarray]) -> Pairs:
     """The edges for which `wanted`, given a block of them, is true."""
     parts = [edges[:, wanted(edges)] for edges in map(np.stack, graph.blocks())]
-    return np.hstack([np.empty((2, 0), np.int64), *parts], dtype=np.int64)
+    return np.hstack([no_pairs(), *parts], dtype=np.int64)

@@ -12,6 +12,7 @@ CLOSED_TWO_STEPS = 0.8  # a closure with a tenth of its edges held out has 0.9
 CLOSED_ANY_LENGTH = 0.7  # the same share over all paths, with room for the noise of a small sample
 CLOSED_SOURCES = 32  # each costs a search of the graph
 RECIPROCITY_SAMPLE = 20_000  # edges, which give that share to within 0.01
+TWO_WAY = 0.999  # the share of reciprocal edges in a graph that is stored both ways, allowing for a few strays
 
 
 def reciprocity(graph: Graph, most: int | None = None) -> float:
@@ -24,6 +25,11 @@ def reciprocity(graph: Graph, most: int | None = None) -> float:
         for src, dst in blocks
     )
     return float(1 - absent / min(most or graph.num_edges, graph.num_edges))
+
+
+def is_two_way(graph: Graph) -> bool:
+    """Whether the graph is undirected, or has each edge stored in both directions."""
+    return reciprocity(graph, 100) > 0.9 and reciprocity(graph, RECIPROCITY_SAMPLE) >= TWO_WAY
 
 
 def cyclicity(graph: Graph) -> tuple[float, float]:

@@ -31,3 +31,23 @@ def corrupt(graph: Graph, edges: Pairs, random: np.random.Generator) -> Pairs:
         found.append(pairs[:, good])
         edges = edges[:, ~good]
     return np.concatenate(found, axis=1)
+
+
+def matched_negatives(graph: Graph, training: Graph, edges: Pairs, count: int, random: np.random.Generator) -> Pairs:
+    """Uniform non-edges to set against held-out edges, but for one thing.
+
+    Hiding an edge can leave its source no outgoing edge, or its target no incoming one, and a model rightly expects none
+    there. So that hiding does not decide the figure, the non-edges have such ends as often as the edges do.
+    """
+    pairs = uniform_negatives(graph, count, random)
+    is_stranded = np.stack([training.out_degree[edges[0]], training.in_degree[edges[1]]]) == 0
+    like = random.integers(edges.shape[1], size=pairs.shape[1])
+    matched = pairs.copy()
+    for end in range(2):
+        wanted = is_stranded[end, like]
+        if wanted.any():
+            matched[end, wanted] = random.choice(edges[end, is_stranded[end]], wanted.sum())
+    is_possible = graph.joined[tuple(graph.nodes.type_ids[matched])] & are_negatives(
+        graph.indptr, graph.indices, *matched
+    )
+    return np.where(is_possible, matched, pairs)
