@@ -79,13 +79,12 @@ class Embedding:
 
     @property
     def split(self) -> "Split | None":
-        """The edges that were held out for `metrics`, if these were measured on this version."""
+        """The edges that were held out to measure this version, if any were. Of several folds, the first."""
         from gdbembed.sampling.split import Split
 
         if "test" not in self.columns:
             return None
-        validation, test = (unpack_pairs(self.columns[name]) for name in ("validation", "test"))
-        return Split(self.present, self.present.without(*np.hstack([validation, test])), validation, test)
+        return Split.of(self.present, *(unpack_pairs(self.columns[name]) for name in ("validation", "test")))
 
     @property
     def directed(self) -> bool:
@@ -135,7 +134,7 @@ class Embedding:
         return probability(self.calibration, energy) * possible
 
     def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[dict[str, Any]]:
-        """The k likeliest absent edges from a node, best first."""
+        """The k likeliest absent edges from a node, best first, each with the chance that it is a missing one."""
         return self._top(self.scorer, node, k, node_type)
 
     def predecessors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[dict[str, Any]]:
@@ -146,8 +145,9 @@ class Embedding:
         (number,) = self.graph.nodes.find([node], node_type)
         if number < 0 or k < 1:
             raise InputError(f"No node {node!r} in the embedding." if number < 0 else f"k must be at least 1, not {k}.")
-        found, energy = scorer.top(number, k, absent=self.settings.target == "edges")
-        chance = probability(self.calibration, energy)
+        absent = self.settings.target == "edges"
+        found, energy = scorer.top(number, k, absent)
+        chance = probability(self.calibration, energy, absent)
         return pa.table({**self._identity(found), "probability": chance}).to_pylist()
 
     def _identity(self, numbers: np.ndarray) -> dict[str, pa.Array]:

@@ -55,7 +55,7 @@ class Sql(StoredFormulas[DuckDBSource]):
             "nodes": self.nodes(),
             "energy": self.pair("p.energy"),
             "probability": self.pair(
-                f"CASE WHEN {self.joined('p.a_type', 'p.b_type')} THEN {self.chance('p')} ELSE 0 END"
+                f"CASE WHEN {self.joined('p.a_type', 'p.b_type')} THEN {self.chance('p', listed=False)} ELSE 0 END"
             ),
             "successors": self.top(incoming=False),
             "predecessors": self.top(incoming=True),
@@ -112,8 +112,8 @@ class Sql(StoredFormulas[DuckDBSource]):
 
         return printer(expressions, symbol)
 
-    def chance(self, row: str) -> str:
-        return self.text([self.probability], io_energy=f"{row}.energy")[0]
+    def chance(self, row: str, listed: bool = True) -> str:
+        return self.text([self.listed_probability if listed else self.probability], io_energy=f"{row}.energy")[0]
 
     def energies(self, src: str, dst: str, keep: dict[str, str], rows: str) -> str:
         """Select `keep`, which must tell pairs apart, and the energy, for each pair of stored rows in `FROM rows`."""

@@ -86,13 +86,11 @@ class Cypher(StoredFormulas[Neo4jSource]):
 
         return printer(expressions, symbol)
 
-    def chance(self, energy: str) -> str:
-        return self.text([self.probability], io_energy=energy)[0]
+    def chance(self, energy: str, listed: bool = True) -> str:
+        return self.text([self.listed_probability if listed else self.probability], io_energy=energy)[0]
 
     def pair_chance(self) -> str:
-        return (
-            f"CASE WHEN energy IS NULL THEN null WHEN {self.joined('a', 'b')} THEN {self.chance('energy')} ELSE 0.0 END"
-        )
+        return f"CASE WHEN energy IS NULL THEN null WHEN {self.joined('a', 'b')} THEN {self.chance('energy', listed=False)} ELSE 0.0 END"
 
     def lists(self, node: str, end: str) -> str:
         return ", ".join(f"{self.frame.property(node, field)} AS {end}_{field}" for field in self.fields)

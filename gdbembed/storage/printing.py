@@ -64,6 +64,9 @@ class StoredFormulas(Generic[S]):
         self.model = models.create(**manifest.model)
         self.formula = self.model.formula
         self.probability = probability_formula()  # of the symbol io_energy
+        self.listed_probability = probability_formula(
+            absent=manifest.settings.target == "edges"
+        )  # beside a listed edge
         self.fields = [field.name for field in self.model.fields()]
         self.vectors = [vector.name for vector in self.model.shared()]
 
