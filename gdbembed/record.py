@@ -34,7 +34,8 @@ class TrainingRecord:
     epochs: int
     curve: Curve
     metrics: dict[str, Any] = field(default_factory=dict)
-    ranker: dict[str, Any] | None = None  # the weights of the network that ranks suggestions
+    baselines: dict[str, dict[str, Any]] | None = None  # the same figures for each, if training measured them
+    ranker: dict[str, Any] | None = None  # what ranks suggestions and gives their confidence
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
     selection: dict[str, Any] | None = None  # the candidates, if a model was chosen
     change: dict[str, Any] | None = None  # what a refresh found

@@ -1,33 +1,53 @@
 """Fitting the constants that turn an energy into a probability, and checking them."""
 
+from collections.abc import Sequence
+from typing import NamedTuple
+
 import numpy as np
 
-from gdbembed.evaluation.logistic import fit_logistic
+from gdbembed.evaluation.logistic import fit_logistic, segments, supported_odds
 from gdbembed.models.core.probability import FLOOR, KNOTS, Calibration, log_energy, probability
 
-KNOT_QUANTILES = (0.15, 0.4, 0.7, 0.9, 0.98)  # of the edges' energies; closer in the tail, where the odds bend most
+KNOT_QUANTILES = (0.02, 0.25, 0.6, 0.9, 0.98)  # of the edges' energies; closer at both ends, where the odds bend most
 BINS = 400  # the regression runs on bins of energy, so that its cost does not grow with the pairs
 LEAST_SLOPE = 1e-3  # above zero, so that probabilities keep the order of the energies
 SLOPE_PENALTY = 0.01  # enough to keep a slope finite where edges and non-edges do not overlap
 RELIABILITY_BINS = 11  # at most; each holds about ten edges or more
 
 
-def calibrate(positive: np.ndarray, negative: np.ndarray, density: float) -> dict[str, float]:
-    """From the energies of edges and of non-edges, weighted so that edges make up `density` of all pairs."""
-    positive, negative = log_energy(positive), log_energy(negative)
-    knots = np.maximum.accumulate([np.log(FLOOR), *np.quantile(positive, KNOT_QUANTILES)])
-    centres, edges, non_edges = _binned(positive, negative)
-    segments = np.clip(centres[:, None] - knots, 0, np.append(np.diff(knots), np.inf))
+class Energies(NamedTuple):
+    """Of a sample of the edges, and of one of the non-edges, which are weighted to stand beside the first as all do."""
 
-    prior = min(density, 1 - 1e-6)
-    non_edge_weight = len(positive) * (1 - prior) / prior / max(len(negative), 1)
+    positive: np.ndarray
+    negative: np.ndarray
+    weight: np.ndarray  # of each non-edge, against 1 for an edge
+
+    @staticmethod
+    def of(positive: np.ndarray, negative: np.ndarray, density: float, shares: np.ndarray | None = None) -> "Energies":
+        """`density` is the share of all pairs that are edges. `shares` say how many non-edges each stands for, if not alike."""
+        prior = min(density, 1 - 1e-6)
+        shares = np.ones(len(negative)) if shares is None else shares
+        return Energies(positive, negative, shares * len(positive) * (1 - prior) / prior / max(shares.sum(), 1e-30))
+
+    @staticmethod
+    def pooled(samples: Sequence["Energies"]) -> "Energies":
+        return Energies(*(np.concatenate(parts) for parts in zip(*samples)))
+
+
+def calibrate(energies: Energies) -> dict[str, float]:
+    positive, negative = log_energy(energies.positive), log_energy(energies.negative)
+    knots = np.maximum.accumulate([np.log(FLOOR), *np.quantile(positive, KNOT_QUANTILES)])
+    centres, edges, non_edges = _binned(positive, negative, energies.weight)
+
+    base = np.log(edges.sum() / max(non_edges.sum(), 1e-6))
+    highest = max(np.log(supported_odds(edges, non_edges) + 1e-30), base)
     smoothing = 1 / (len(positive) + 2)  # Platt's, which keeps a perfect separation from becoming certainty
     odds, *slopes = fit_logistic(
-        np.column_stack([np.ones(len(centres)), -segments]),
+        np.column_stack([np.ones(len(centres)), -segments(centres, knots)]),
         positives=edges * (1 - smoothing),
-        negatives=non_edges * non_edge_weight + edges * smoothing,
-        init=[np.log(prior / (1 - prior)), *[LEAST_SLOPE] * KNOTS],
-        least=[None, *[LEAST_SLOPE] * KNOTS],
+        negatives=non_edges + edges * smoothing,
+        init=[base, *[LEAST_SLOPE] * KNOTS],
+        bounds=[(None, highest), *[(LEAST_SLOPE, None)] * KNOTS],
         l2=np.array([0, *[SLOPE_PENALTY] * KNOTS]),
     )
     return {
@@ -37,29 +57,30 @@ def calibrate(positive: np.ndarray, negative: np.ndarray, density: float) -> dic
     }
 
 
-def _binned(positive: np.ndarray, negative: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """Each bin's mean value, and its counts of positives and of negatives."""
-    balanced = np.concatenate([positive, negative[: len(positive)]])
+def _binned(
+    positive: np.ndarray, negative: np.ndarray, weight: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Each bin's mean value, its count of positives, and its weight of negatives."""
+    balanced = np.concatenate([positive, negative[:: 1 + len(negative) // len(positive)]])
     limits = np.unique(np.quantile(balanced, np.linspace(0, 1, BINS)))
     values = np.concatenate([positive, negative])
     bins = np.searchsorted(limits, values)
     counts = np.bincount(bins)
     positives = np.bincount(bins[: len(positive)], minlength=len(counts))
-    return np.bincount(bins, values) / np.maximum(counts, 1), positives, counts - positives
+    negatives = np.bincount(bins[len(positive) :], weight, minlength=len(counts))
+    return np.bincount(bins, values) / np.maximum(counts, 1), positives, negatives
 
 
-def reliability(
-    calibration: Calibration, positive: np.ndarray, negative: np.ndarray, density: float
-) -> list[dict[str, float]]:
+def reliability(calibration: Calibration, energies: Energies) -> list[dict[str, float]]:
     """The mean predicted probability beside the share that are edges, in bins that hold as many edges each."""
-    energy = np.concatenate([positive, negative])
-    is_edge = np.arange(len(energy)) < len(positive)
-    weight = np.where(is_edge, density / len(positive), (1 - density) / max(len(negative), 1))
+    positive = energies.positive
+    energy = np.concatenate([positive, energies.negative])
+    weight = np.append(np.ones(len(positive)), energies.weight)
     count = min(1 + len(positive) // 10, RELIABILITY_BINS)
     bins = np.searchsorted(np.quantile(positive, np.linspace(0, 1, count + 1)[1:-1]), energy)
     totals = np.bincount(bins, weight)
     predicted = np.bincount(bins, weight * probability(calibration, energy))
-    observed = np.bincount(bins, weight * is_edge)
+    observed = np.bincount(bins[: len(positive)])
     return [
         {"predicted": float(predicted[at] / totals[at]), "observed": float(observed[at] / totals[at])}
         for at in np.flatnonzero(observed)

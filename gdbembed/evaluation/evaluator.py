@@ -1,66 +1,94 @@
 """Quality on edges that the measured model never saw."""
 
-from collections.abc import Callable, Iterable
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.sparse.csgraph import breadth_first_order
 
-from gdbembed.engines.scorer import Scorer, rule_out
-from gdbembed.evaluation import baselines
-from gdbembed.evaluation.calibration import calibrate
-from gdbembed.evaluation.metrics import auc, average_precision, pair_wins, rank_among, rank_summary, standard_error
+from gdbembed.engines.scorer import Scorer
+from gdbembed.evaluation.calibration import Energies, calibrate
+from gdbembed.evaluation.metrics import pair_summary, rank_among, rank_summary
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs
+from gdbembed.graph.pairs import Pairs, are_absent
 from gdbembed.models.core.probability import probability
-from gdbembed.runtime.jit import parallel
-from gdbembed.sampling.non_edges import uniform_negatives
+from gdbembed.sampling.non_edges import matched_negatives
+from gdbembed.sampling.split import Split
 
 RANKED_PAIRS = 30_000_000  # about how many energies ranking may take
+FEWEST_NON_EDGES = 1000
+LINK_BACKS_RANKED = 0.25  # for each edge of the headline that may be
+
+
+class Scores(NamedTuple):
+    """How one method did on test edges. Lower is likelier, and NaN stands for an edge that it was not asked about."""
+
+    is_link_back: np.ndarray  # the edge's reverse was in training
+    ranks: np.ndarray
+    positive: np.ndarray  # empty, like the next, for a method that gives only a top 10
+    negative: np.ndarray
 
 
 class Evaluator:
-    """Held-out edges, as many uniform non-edges, and an evenly spaced share of the edges to rank."""
+    """A split's test edges, non-edges to set against them, and an evenly spaced share of the edges to rank."""
 
-    def __init__(self, graph: Graph, edges: Pairs, seed: int) -> None:
-        self.graph = graph
-        self.edges = edges[:, np.lexsort(edges[::-1])]
-        self.negatives = uniform_negatives(graph, edges.shape[1], np.random.default_rng([seed, 3]))
-        count = min(int(np.clip(RANKED_PAIRS // graph.num_nodes, 100, 1000)), edges.shape[1])
-        self.ranked = self.edges[:, np.linspace(0, edges.shape[1] - 1, count).round().astype(int)]
+    def __init__(self, split: Split, seed: int) -> None:
+        self.training = split.training
+        self.edges = split.test[:, np.lexsort(split.test[::-1])]
+        self.is_link_back = ~are_absent(split.training, self.edges[::-1])
+        count = max(self.edges.shape[1], FEWEST_NON_EDGES)
+        headline = self.edges if self.is_link_back.all() else self.edges[:, ~self.is_link_back]
+        self.negatives = matched_negatives(
+            split.graph, split.training, headline, count, np.random.default_rng([seed, 3])
+        )
+        most = most_ranked(split.graph)
+        groups = (~self.is_link_back, most), (self.is_link_back, int(LINK_BACKS_RANKED * most))
+        self.ranked = np.concatenate([spaced(np.flatnonzero(group), count) for group, count in groups])
 
-    def rank(self, source: int, target: int, row: np.ndarray) -> float:
-        """A target's rank in its source's row of energies, among the nodes that the source has no edge to."""
-        energy = row[target]
-        row[self.graph.neighbours(source)] = np.nan
-        return rank_among(energy, row)
+    def of_model(self, scorer: Scorer) -> Scores:
+        ranks = np.full(self.edges.shape[1], np.nan)
+        ranks[self.ranked] = model_ranks(scorer, self.edges[:, self.ranked], self.training)
+        return Scores(self.is_link_back, ranks, scorer(self.edges), scorer(self.negatives))
 
-    def evaluate(self, energy: Callable[[Pairs], np.ndarray], ranks: Iterable[float]) -> dict[str, float]:
-        positive = energy(self.edges)
-        negative = energy(self.negatives)
-        ranked = np.fromiter(ranks, float)
-        error = np.hypot(standard_error(pair_wins(positive, negative)), standard_error(pair_wins(negative, positive)))
-        return {
-            "auc": auc(positive, negative),
-            "ap": average_precision(positive, negative),
-            **rank_summary(ranked),
-            "auc_error": float(error),
-            "mrr_error": standard_error(1 / ranked),
-        }
+    def of_lists(self, ranks: np.ndarray) -> Scores:
+        """From the place of each of `edges` in its source's list."""
+        return Scores(self.is_link_back, ranks, np.empty(0), np.empty(0))
 
-    def model_ranks(self, scorer: Scorer) -> np.ndarray:
-        rows = (row for _, block in scorer.rows(self.ranked[0]) for row in block)
-        return np.fromiter(map(self.rank, self.ranked[0], self.ranked[1], rows), float)
 
-    def evaluate_model(self, scorer: Scorer) -> dict[str, Any]:
-        counts = {"held_out_edges": self.edges.shape[1], "ranked_edges": self.ranked.shape[1]}
-        return self.evaluate(scorer, self.model_ranks(scorer)) | counts
+def most_ranked(graph: Graph) -> int:
+    return int(np.clip(RANKED_PAIRS // graph.num_nodes, 100, 1000))
 
-    def evaluate_baseline(self, known: baselines.Baselines, name: str) -> dict[str, float]:
-        def rank(pair: np.ndarray) -> float:
-            return self.rank(pair[0], pair[1], rule_out(self.graph, pair[:1], -known.row(name, pair[0])[None])[0])
 
-        return self.evaluate(lambda pairs: -known.pairs(name, pairs), parallel(rank, self.ranked.T))
+def spaced(items: np.ndarray, most: int) -> np.ndarray:
+    """Evenly, along the last axis."""
+    count = items.shape[-1]
+    return items[..., np.linspace(0, count - 1, min(most, count)).round().astype(int)]
+
+
+def rank_in_row(row: np.ndarray, source: int, target: int, known: Graph) -> float:
+    """A target's rank in its source's row of energies, among the nodes that the source has no `known` edge to."""
+    energy = row[target]
+    row[known.neighbours(source)] = row[target] = np.nan
+    return rank_among(energy, row)
+
+
+def model_ranks(scorer: Scorer, edges: Pairs, known: Graph) -> np.ndarray:
+    rows = (row for _, block in scorer.rows(edges[0]) for row in block)
+    return np.array([rank_in_row(row, source, target, known) for row, source, target in zip(rows, *edges)])
+
+
+def summary(folds: Sequence[Scores]) -> dict[str, Any]:
+    """Figures over all folds. They leave out the edges whose reverse was in training, which `link_backs` has."""
+    is_link_back, ranks, positive, negative = (np.concatenate(parts) for parts in zip(*folds))
+
+    def figures(group: np.ndarray) -> dict[str, Any]:
+        found = rank_summary(ranks[group & ~np.isnan(ranks)], whole=bool(len(positive)))
+        if len(positive):
+            found = pair_summary(positive[group & ~np.isnan(positive)], negative, balanced=True) | found
+        return found | {"held_out_edges": int(group.sum())}
+
+    headline = {} if is_link_back.all() else figures(~is_link_back)
+    return headline | ({"link_backs": figures(is_link_back)} if is_link_back.any() else {})
 
 
 def evaluate_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str, float]]:
@@ -80,7 +108,7 @@ def evaluate_reach(scorer: Scorer, seed: int) -> tuple[dict[str, Any], dict[str,
     positive, negative = (np.concatenate(parts).astype(np.float64) for parts in energies)
     if not len(positive):  # a few edges among very many nodes
         positive = scorer(np.stack([scorer.graph.sources, scorer.graph.indices]))
-    fitted = calibrate(positive, negative, len(positive) / (len(positive) + len(negative)))
+    fitted = calibrate(Energies.of(positive, negative, len(positive) / (len(positive) + len(negative))))
     right, wrong = (
         int((probability(fitted, values[values <= positive.max()]) > 0.5).sum()) for values in (positive, negative)
     )

@@ -12,14 +12,14 @@ from scipy.special import entr
 
 from gdbembed.engines.layout import Layout
 from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.calibration import calibrate
+from gdbembed.evaluation.calibration import Energies, calibrate
 from gdbembed.evaluation.metrics import standard_error
 from gdbembed.graph.pairs import sample_edges
 from gdbembed.models.core.probability import KNOTS, probability
 from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.gaussian import SIGMA, gaussian_normaliser
 
-SAMPLE = 200_000
+SAMPLE = 60_000  # edges, which give a code length to about 0.3%
 
 
 def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
@@ -29,9 +29,9 @@ def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
     counts = len(graph.indices), graph.num_pairs - len(graph.indices)
     energies = (
         scorer(sample_edges(graph, SAMPLE, random)),
-        scorer(uniform_negatives(graph, min(2 * SAMPLE, 4 * counts[1] + 1), random)),
+        scorer(uniform_negatives(graph, min(3 * SAMPLE, 4 * counts[1] + 1), random)),
     )
-    fitted = calibrate(*energies, graph.density)
+    fitted = calibrate(Energies.of(*energies, graph.density))
     losses = -np.log(probability(fitted, energies[0])), -np.log1p(-probability(fitted, energies[1]).clip(max=1 - 1e-12))
     errors = [count * standard_error(loss) for count, loss in zip(counts, losses) if len(loss) and len(loss) != count]
     return {

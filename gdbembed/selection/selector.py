@@ -100,7 +100,6 @@ class Selector:
         shortest = min(families[0], key=lambda candidate: candidate.code_length)
         across = "; it also ranks them better than the other family" if self.mixed else ""
         reason = f"Chose {_name(winner)}: {_why(winner, shortest, criterion)}{across}."
-        log.info(reason)
         candidates = [candidate for family in families for candidate in family]
         overruled = criterion == "default" and winner is not shortest
         return Choice(candidates, criterion, overruled, reason, self.job, self.trials)

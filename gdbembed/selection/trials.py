@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.evaluator import Evaluator
+from gdbembed.evaluation.evaluator import model_ranks, most_ranked, spaced
 from gdbembed.evaluation.validator import Validator
 from gdbembed.models.core.base import Model
 from gdbembed.runtime import spill
@@ -45,7 +45,7 @@ class Trials:
         """The same held-out edges, each with its reverse."""
         if not self.split or not self.job.graph.directed:
             return self.split
-        held = np.hstack([self.split.validation, self.split.test])
+        held = self.split.held_out
         first = np.sort(np.unique(np.sort(held, axis=0), axis=1, return_index=True)[1])  # of an edge and its reverse
         is_test = first >= self.split.validation.shape[1]
         return GivenSplitter(held[:, first[~is_test]], held[:, first[is_test]]).split(self.job.graph.undirected())
@@ -126,7 +126,8 @@ class Trials:
         split = self.undirected_split if candidate.model.symmetric and not self.mixed else self.split
         if split:
             seed = self.job.settings.seed
-            ranks = Evaluator(split.graph, split.validation, seed).model_ranks(replace(scorer, graph=split.graph))
+            ranked = spaced(split.validation[:, np.lexsort(split.validation[::-1])], most_ranked(split.graph))
+            ranks = model_ranks(replace(scorer, graph=split.graph), ranked, split.graph)
             candidate.scores = {"auc": Validator(split, seed).wins(scorer), "mrr": 1 / ranks}
             candidate.auc = float(candidate.scores["auc"].mean())
             candidate.mrr = float(candidate.scores["mrr"].mean())

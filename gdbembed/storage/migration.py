@@ -45,6 +45,7 @@ def _from_format_1(old: Json, name: str) -> Json:
         "hyperparameters": recipe,
         "init": "constructed" if constructed else "smooth" if epochs else "dnml",
         "epochs": epochs,
+        "ranker": None,  # it read other features, so the next refresh teaches a new one
         "params_per_node": old["numbers"],
         "columns": sorted(_renamed(old["columns"])),
     }

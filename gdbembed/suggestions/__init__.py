@@ -1,1 +1,1 @@
-"""Each node's best guesses at missing edges: candidates from walks and the embedding, ranked by a small network."""
+"""Each node's best guesses at missing edges: candidates from walks and linear models, ranked by a small network."""

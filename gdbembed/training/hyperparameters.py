@@ -36,7 +36,7 @@ def _to_predict(model: Model, graph: Graph) -> Hyperparameters:
     return Hyperparameters(
         goal="predict",
         learning_rate=model.learning_rate,
-        negative_weight=16.0,  # non-edges far outnumber edges, and the top of a ranking is decided among them
+        negative_weight=48.0,  # non-edges far outnumber edges, and the top of a ranking is decided among them
         hub_discount=0.5,  # keeps energies comparable between hubs and leaves
         reverse_weight=_reverse_weight(graph),
         saturation=0.01,

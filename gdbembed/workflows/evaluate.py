@@ -1,57 +1,103 @@
 """The quality of a trained embedding, beside baselines or on a file of pairs."""
 
 import os
-from functools import partial
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from gdbembed.embedding import Embedding
 from gdbembed.evaluation import baselines
-from gdbembed.evaluation.evaluator import Evaluator
-from gdbembed.evaluation.metrics import auc, average_precision
+from gdbembed.evaluation.evaluator import Evaluator, summary
+from gdbembed.evaluation.metrics import pair_summary
+from gdbembed.graph.pairs import Pairs, are_absent, no_pairs
 from gdbembed.runtime.errors import InputError
+from gdbembed.sampling.split import RandomSplitter, Split
+from gdbembed.workflows.verdict import verdict
 
 
 def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) -> dict[str, Any]:
-    """The figures measured at training, beside baselines on the same edges; or AUC and AP on a file of pairs."""
+    """The figures measured at training, beside baselines on the same edges; or those on a file of pairs."""
     if pairs is not None:
         return _on_file(embedding, pairs)
-    if "reach_f1" in embedding.metrics:
-        return {"model": embedding.metrics, "baselines": {}}
-    if "auc" not in embedding.metrics:
+    metrics = embedding.metrics
+    if not metrics:
         raise InputError(
-            "This embedding was trained with no held-out edges. Give --pairs, or train with --holdout 0.1."
+            "This embedding was trained with --holdout 0. Give --pairs, or train with --holdout 0.1."
+            if not embedding.settings.holdout
+            else "This graph has too few edges that can be hidden and leave both of their ends an edge. Give --pairs."
         )
-    result: dict[str, Any] = {"model": embedding.metrics, "baselines": {}}
+    result = {"model": metrics, "baselines": embedding.record.baselines or {}}
     if split := embedding.split:
-        evaluator = Evaluator(split.graph, split.test, embedding.settings.seed)
-        evaluate_baseline = partial(evaluator.evaluate_baseline, baselines.Baselines(split.training))
-        result["baselines"] = {name: evaluate_baseline(name) for name in baselines.NAMES}
-    return result
+        if "new_edges" in metrics:
+            result["new_edges"] = {"model": metrics["new_edges"], "baselines": _baselines(embedding, [split])}
+        elif embedding.record.baselines is None:
+            result["baselines"] = _baselines(embedding, _folds(embedding, split))
+    return result | {"verdict": verdict(metrics, result["baselines"])}
+
+
+def _folds(embedding: Embedding, first: Split) -> list[Split]:
+    """Only the first is stored. The seed gives the others."""
+    if embedding.metrics.get("folds", 1) == 1:
+        return [first]
+    splitter = RandomSplitter(embedding.settings.holdout, embedding.settings.seed)
+    return splitter.folds(first.graph, first if first.validation.size else None)
+
+
+def _baselines(embedding: Embedding, folds: list[Split]) -> dict[str, dict[str, Any]]:
+    evaluators = [Evaluator(fold, embedding.settings.seed) for fold in folds if fold.test.size]  # `erase` can empty one
+    return baselines.figures(evaluators) if evaluators else {}
 
 
 def _on_file(embedding: Embedding, path: str | os.PathLike[str]) -> dict[str, Any]:
-    import pyarrow as pa
-    import pyarrow.compute as pc
-
+    """With a column `label`, AUC and AP. A file of edges alone is ranked."""
     from gdbembed.graph.io.edgelist import read_edges
 
-    table = read_edges(path, extra=["label"])
+    table = read_edges(path, optional=["label"])
     source = embedding.graph.source
-    label = pc.utf8_lower(pc.utf8_trim_whitespace(table["label"].cast(pa.string())))
+    types = source.end_types() if source else (None, None)
+    pairs = np.stack([embedding.graph.nodes.find(table[end], kind) for end, kind in zip(("src", "dst"), types)])
+    is_known = (pairs >= 0).all(axis=0)
+    if not is_known.any():
+        raise InputError(
+            f"No pair in {path} has both ends in the embedding, whose keys look like {embedding.graph.keys[0]}."
+        )
+    counts = {"pairs": len(table), "unknown_pairs": int((~is_known).sum())}
+    if "label" not in table.column_names:
+        return _ranked(embedding, pairs, path) | counts
+    is_edge = _labels(table["label"], path)
+    energy = np.full(len(table), np.nan)
+    energy[is_known] = embedding.scorer(pairs[:, is_known])
+    return pair_summary(energy[is_edge], energy[~is_edge]) | counts
+
+
+def _labels(column: pa.ChunkedArray, path: str | os.PathLike[str]) -> np.ndarray:
+    label = pc.utf8_lower(pc.utf8_trim_whitespace(column.cast(pa.string())))
     edge, other = (
         pc.is_in(label, pa.array(names)).to_numpy() for names in (["1", "1.0", "true"], ["0", "0.0", "false"])
     )
     if not (edge | other).all():
         raise InputError(f"A label must be 1 or 0, and {path} has {label[int(np.argmin(edge | other))].as_py()!r}.")
     if not (edge.any() and other.any()):
-        raise InputError(f"{path} needs both edges (label 1) and non-edges (label 0).")
-    src_type, dst_type = source.end_types() if source else (None, None)
-    energy = embedding.energy(table["src"], table["dst"], src_type=src_type, dst_type=dst_type)
-    if np.isnan(energy).all():
-        raise InputError(
-            f"No pair in {path} has both ends in the embedding, whose keys look like {embedding.graph.keys[0]}."
-        )
-    figures = {"auc": auc(energy[edge], energy[other]), "ap": average_precision(energy[edge], energy[other])}
-    return figures | {"pairs": len(table), "unknown_pairs": int(np.isnan(energy).sum())}
+        raise InputError(f"{path} needs both edges (label 1) and non-edges (label 0), or no column of labels.")
+    return np.asarray(edge)
+
+
+def _ranked(embedding: Embedding, pairs: Pairs, path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The published model, its stored suggestions and the baselines, on those edges that training did not have."""
+    graph = embedding.present
+    is_possible = (pairs >= 0).all(axis=0) & (pairs[0] != pairs[1]) & graph.joined[tuple(graph.nodes.type_ids[pairs])]
+    is_trained = ~are_absent(graph, pairs) & (pairs[0] != pairs[1])
+    edges = np.unique(pairs[:, is_possible & ~is_trained], axis=1).astype(np.int64)
+    if not edges.size:
+        raise InputError(f"{path} has no new edge between known nodes. Edges that were trained on measure nothing.")
+    evaluator = Evaluator(Split(graph.plus(*edges), graph, no_pairs(), edges), embedding.settings.seed)
+    if not evaluator.negatives.size:
+        raise InputError(f"With the edges of {path}, every pair is an edge, so there is nothing to rank them against.")
+    model = summary([evaluator.of_model(embedding.scorer)])
+    if "suggested" in embedding.columns:
+        lists = embedding.columns["suggested"].take(evaluator.edges[0]).to_pylist()
+        ranks = [listed.index(dst) + 1 if dst in listed else np.inf for listed, dst in zip(lists, evaluator.edges[1])]
+        model["suggestions"] = summary([evaluator.of_lists(np.array(ranks, float))])
+    return {"model": model, "baselines": baselines.figures([evaluator]), "trained_pairs": int(is_trained.sum())}

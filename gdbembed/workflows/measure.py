@@ -1,63 +1,82 @@
-"""Evaluating a trained model, and fitting what turns its energies into probabilities and suggestions."""
+"""Evaluating trained models on their folds, and fitting what turns their energies into probabilities."""
 
-from dataclasses import dataclass, field, replace
-from functools import partial
-from typing import Any
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdbembed.engines.cpu import CpuEngine
-from gdbembed.engines.layout import Layout, State
 from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation.calibration import calibrate, reliability
-from gdbembed.evaluation.evaluator import Evaluator, evaluate_reach
-from gdbembed.evaluation.metrics import rank_summary
-from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs, sample_edges
-from gdbembed.models.core.probability import probability
+from gdbembed.evaluation import baselines
+from gdbembed.evaluation.calibration import Energies, calibrate, reliability
+from gdbembed.evaluation.evaluator import Evaluator, Scores, evaluate_reach, summary
+from gdbembed.graph import csr
+from gdbembed.graph.pairs import Pairs, are_absent, no_pairs, sample_edges
+from gdbembed.graph.statistics import is_two_way
 from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.sampling.split import Split
-from gdbembed.suggestions.ranker import Ranker
-from gdbembed.suggestions.suggester import Rule, Suggester
+from gdbembed.suggestions.evidence import TOP
+from gdbembed.suggestions.guesses import places
+from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.training.job import Job
 
 CALIBRATION_EDGES = 20_000
-CALIBRATION_NON_EDGES = 1000, 1_000_000  # so many, since only the few with a low energy tell anything
+# Only the few non-edges with a low energy tell anything. So a sample has very many, or is told where to find those.
+UNIFORM_NON_EDGES, SUGGESTED_NON_EDGES = 1_000_000, 200_000
+NON_EDGES_AN_EDGE = 100  # at most, for each edge that is held out
+BASELINES_UP_TO = 2_000_000  # edges and nodes together. Beyond, they are left to `evaluate`
 
 
 @dataclass(frozen=True)
 class EvalResult:
-    """What a model that never met the held-out edges showed. The refit, on every edge, inherits all of it."""
+    """What models that never met the held-out edges showed. The refit, on every edge, inherits all of it."""
 
     metrics: dict[str, Any]
     calibration: dict[str, float]
-    ranker: Ranker | None = None
+    baselines: dict[str, dict[str, Any]] | None = None
     held_out: dict[str, Pairs] = field(default_factory=dict)  # `validation` and `test`
 
-    @property
-    def rule(self) -> Rule:
-        return self.ranker or partial(probability, self.calibration)
+
+class Measured(NamedTuple):
+    """One fold, by the model that was trained on the rest of the graph."""
+
+    evaluator: Evaluator
+    model: Scores
+    suggestions: Scores | None
+    held_out: Energies
+    chance: float  # that a guess at random puts a test edge in the top 10
 
 
-def evaluate_held_out(job: Job, scorer: Scorer, split: Split, earlier: EvalResult | None = None) -> EvalResult:
-    """Fit on the validation edges, or keep what an `earlier` result has fitted; then measure on the test edges."""
-    with job.seconds("measure"):
-        evaluator = Evaluator(split.graph, split.test, job.settings.seed)
-        metrics = evaluator.evaluate_model(scorer)
-        negative = _non_edge_energies(job, scorer)
-        density = scorer.graph.density
-        calibration = earlier.calibration if earlier else calibrate(scorer(split.validation), negative, density)
-        metrics["reliability"] = reliability(calibration, scorer(split.test), negative, density)
-    result = EvalResult(metrics, calibration, held_out={"validation": split.validation, "test": split.test})
-    if not job.settings.suggestions:
-        return result
-    with job.seconds("suggest"):
-        suggester = suggester_for(job, scorer.engine.layout, scorer.engine.host_state(), scorer.flipped, split.training)
-        result = replace(result, ranker=earlier.ranker if earlier else suggester.fit_ranker(split))
-        summary = rank_summary(suggester.ranks(split.graph, evaluator.ranked, result.rule))
-    return replace(
-        result, metrics=metrics | {"suggestions": {key: summary[key] for key in ("mrr_at_10", "hits_at_10")}}
-    )
+def measure(job: Job, scorer: Scorer, fold: Split, suggestions: Suggestions | None) -> Measured:
+    evaluator = Evaluator(fold, job.settings.seed)
+    listed = None
+    if suggestions:
+        listed = evaluator.of_lists(places(suggestions.sources, suggestions.targets, evaluator.edges))
+    nodes, sources = fold.graph.nodes, evaluator.edges[0]
+    rivals = (fold.graph.joined @ nodes.sizes)[nodes.type_ids[sources]] - fold.training.out_degree[sources]
+    chance = float(np.minimum(TOP / np.maximum(rivals - 1, 1), 1).mean())
+    energies = _energies(job, scorer, fold.held_out, suggestions.pairs() if suggestions else no_pairs())
+    return Measured(evaluator, evaluator.of_model(scorer), listed, energies, chance)
+
+
+def figures(folds: Sequence[Measured]) -> dict[str, Any]:
+    metrics = summary([fold.model for fold in folds])
+    metrics |= {"folds": len(folds), "chance_hits_at_10": float(np.mean([fold.chance for fold in folds]))}
+    if listed := [fold.suggestions for fold in folds if fold.suggestions]:
+        metrics["suggestions"] = summary(listed)
+    return metrics
+
+
+def conclude(job: Job, folds: Sequence[Measured], calibrated_on: Sequence[Measured], first: Split) -> EvalResult:
+    graph = first.graph
+    energies = Energies.pooled([fold.held_out for fold in calibrated_on])
+    calibration = calibrate(energies)
+    metrics = figures(folds) | {"reliability": reliability(calibration, energies)}
+    metrics["stored_both_ways"] = graph.directed and is_two_way(graph)
+    others = None
+    if job.settings.suggestions and graph.num_nodes + graph.num_edges <= BASELINES_UP_TO:
+        others = baselines.figures([fold.evaluator for fold in folds], job.threads)
+    return EvalResult(metrics, calibration, others, {"validation": first.validation, "test": first.test})
 
 
 def evaluate_on_training_edges(job: Job, scorer: Scorer) -> EvalResult:
@@ -65,14 +84,18 @@ def evaluate_on_training_edges(job: Job, scorer: Scorer) -> EvalResult:
     if job.settings.target == "reach":
         return EvalResult(*evaluate_reach(scorer, job.settings.seed))
     edges = sample_edges(scorer.graph, CALIBRATION_EDGES, np.random.default_rng(job.settings.seed))
-    return EvalResult({}, calibrate(scorer(edges), _non_edge_energies(job, scorer), scorer.graph.density))
+    return EvalResult({}, calibrate(_energies(job, scorer, edges, no_pairs())))
 
 
-def suggester_for(job: Job, layout: Layout, state: State, flipped: bool, graph: Graph) -> Suggester:
-    scorer = Scorer(CpuEngine(layout, state, threads=1), flipped, graph)
-    return Suggester(scorer, job.settings.seed, job.threads, job.settings.suggestions)
-
-
-def _non_edge_energies(job: Job, scorer: Scorer) -> np.ndarray:
-    count = int(np.clip(scorer.graph.num_pairs, *CALIBRATION_NON_EDGES))
-    return scorer(uniform_negatives(scorer.graph, count, np.random.default_rng([job.settings.seed, 5])))
+def _energies(job: Job, scorer: Scorer, edges: Pairs, suggested: Pairs) -> Energies:
+    """Of these edges, and of non-edges in two strata: those that are suggested, and all others."""
+    graph, random = scorer.graph, np.random.default_rng([job.settings.seed, 5])
+    suggested = suggested[:, are_absent(graph, suggested)]
+    most = NON_EDGES_AN_EDGE * edges.shape[1]
+    count = min(SUGGESTED_NON_EDGES if suggested.size else UNIFORM_NON_EDGES, max(most, 10_000))
+    others = uniform_negatives(graph, count, random)
+    others = others[:, ~np.isin(csr.pack(*others), csr.pack(*suggested))]
+    strata = suggested[:, random.permutation(suggested.shape[1])[:SUGGESTED_NON_EDGES]], others
+    totals = suggested.shape[1], graph.num_pairs - len(graph.indices) - suggested.shape[1]
+    shares = [np.full(pairs.shape[1], total / max(pairs.shape[1], 1)) for pairs, total in zip(strata, totals)]
+    return Energies.of(scorer(edges), scorer(np.hstack(strata)), graph.density, np.concatenate(shares))

@@ -1,4 +1,4 @@
-"""One model from scratch: split, fit, evaluate, refit on every edge, and post-process."""
+"""One model from scratch: split, teach the ranker, fit, evaluate, refit on every edge, and post-process."""
 
 from collections.abc import Callable
 from dataclasses import replace
@@ -6,17 +6,21 @@ from typing import NamedTuple
 
 from gdbembed.embedding import Embedding
 from gdbembed.engines.layout import State
+from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
-from gdbembed.record import Init, TrainingRecord
+from gdbembed.record import Curve, Init, TrainingRecord
 from gdbembed.runtime.errors import InputError
-from gdbembed.runtime.progress import log
+from gdbembed.runtime.progress import Update, log, silent
 from gdbembed.sampling.split import Split
+from gdbembed.suggestions.suggester import Suggestions
+from gdbembed.suggestions.teaching import Taught, covers_all_sources
 from gdbembed.training import hyperparameters
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
-from gdbembed.workflows.measure import evaluate_held_out, evaluate_on_training_edges
+from gdbembed.workflows.measure import EvalResult, Measured, conclude, evaluate_on_training_edges, measure
 from gdbembed.workflows.postprocess import build_embedding
+from gdbembed.workflows.suggest import finish, teach, wants_suggestions
 
 
 class FittedInit(NamedTuple):
@@ -32,34 +36,68 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     job = job.with_room_for(model)
     graph = job.seen_by(model)
     split = fitted.split if fitted else job.splitter.split(graph)
+    folds = job.splitter.folds(graph, split)
 
-    hyper = hyperparameters.choose(model, split.training if split else graph, job.settings)
+    hyper = hyperparameters.choose(model, folds[0].training if folds else graph, job.settings)
     if fitted and model.curvature({}):
         hyper = replace(hyper, frozen=("radius",))  # the curvature stays the one that was chosen
     checkpoints = Checkpoints(job, model, hyper, fitted is not None)
     loop = TrainLoop(job, model, hyper, checkpoints, init=fitted.state if fitted else None)
+    taught = teach(job, graph, folds) if wants_suggestions(job) else None
 
-    if split:
+    result, epochs, curve = None, job.settings.epochs or hyperparameters.epochs_without_validation(graph, hyper), None
+    if folds:
         with job.seconds("measure"):
-            state = loop.fit(split)
-        result = evaluate_held_out(job, state.scorer(graph), split)
-        epochs, curve = state.epochs_done, state.curve
-        del state, split  # the refit needs their memory
-        with job.seconds("train"):
-            state = loop.run("Refitting", graph, epochs)
-    else:
-        if job.settings.holdout and job.settings.target == "edges":
-            log.info("Too few edges can be held out, so quality is not measured")
-        epochs = job.settings.epochs or hyperparameters.epochs_without_validation(graph, hyper)
-        with job.seconds("train"):
-            state = loop.run("Training", graph, epochs)
-        result = evaluate_on_training_edges(job, state.scorer(graph))
-        curve = state.curve
+            result, epochs, curve = _measure(loop, folds, taught, epochs)
+    elif job.settings.holdout and job.settings.target == "edges":
+        log.info("Too few edges can be hidden and leave both of their ends an edge")
+    learns_from_suggestions = bool(folds) and covers_all_sources(graph)
+    del split, folds  # what follows needs their memory
+
+    suggester, suggestions = finish(job, taught, graph) if taught else (None, None)
+    del taught
+    with job.seconds("train"):
+        edges = _with_surest(graph, suggestions if learns_from_suggestions else None)
+        state = loop.run("Refitting" if result else "Training", edges, epochs)
+    result = result or evaluate_on_training_edges(job, state.scorer(graph))
 
     init: Init = "dnml" if fitted else "constructed" if state.constructed else "smooth"
+    record = TrainingRecord(
+        hyperparameters=hyper,
+        init=init,
+        epochs=epochs,
+        curve=curve or state.curve,
+        ranker=suggester.to_json() if suggester else None,
+    )
     parameters = state.engine.host_state()
-    del state  # with its sampler, and its copy on a card
-    record = TrainingRecord(hyperparameters=hyper, init=init, epochs=epochs, curve=curve)
-    embedding = build_embedding(job, model, parameters, record, result)
+    del state, edges  # with its sampler, and its copy on a card
+    embedding = build_embedding(job, model, parameters, record, result, suggestions)
     checkpoints.clear()
     return embedding
+
+
+def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs: int) -> tuple[EvalResult, int, Curve]:
+    """Train a model on each fold. One with validation edges, which comes first, settles the number of epochs."""
+    # Further folds are small. They do without a fitted init, since that has met their test edges.
+    local = replace(loop.job, device="cpu", ranks=None, progress=silent)
+    further = TrainLoop(local, loop.model, replace(loop.hyperparameters, frozen=()))
+    measured: list[Measured] = []
+    curve: Curve = []
+    for at, fold in enumerate(folds):
+        suggestions = taught.folds[at] if taught else None
+        edges = _with_surest(fold.training, suggestions if covers_all_sources(fold.graph) else None)
+        if fold.validation.size:
+            state = loop.fit(replace(fold, training=edges))
+            epochs, curve = state.epochs_done, state.curve
+        else:
+            loop.job.progress(Update("Cross-validating", at + 1, len(folds), 0))
+            state = further.run("Cross-validating", edges, epochs)
+        measured.append(measure(loop.job, state.scorer(fold.graph), fold, suggestions))
+        del state, edges
+    like_the_refit = measured[:1] if loop.init and curve else measured
+    return conclude(loop.job, measured, like_the_refit, folds[0]), epochs, curve
+
+
+def _with_surest(graph: Graph, suggestions: Suggestions | None) -> Graph:
+    """The loss draws its negatives from all nodes, and so seldom sees the top of a list. Suggestions show it that top."""
+    return graph.plus(*suggestions.surest(graph)) if suggestions else graph

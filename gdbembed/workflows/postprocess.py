@@ -13,19 +13,21 @@ from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime.lists import pack_pairs
-from gdbembed.runtime.progress import Update, log
+from gdbembed.runtime.progress import log
+from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.training.job import Job
-from gdbembed.workflows.measure import EvalResult, suggester_for
+from gdbembed.workflows.measure import EvalResult
 
 
-def build_embedding(job: Job, model: Model, state: State, record: TrainingRecord, result: EvalResult) -> Embedding:
+def build_embedding(
+    job: Job, model: Model, state: State, record: TrainingRecord, result: EvalResult, suggestions: Suggestions | None
+) -> Embedding:
     values = Layout(model).unpack(state)
     flipped = record.hyperparameters.flipped
     columns = {"accumulator": pa.array(state.accumulator)}
     columns |= {name: pack_pairs(job.graph.num_nodes, pairs) for name, pairs in result.held_out.items()}
-    if job.settings.suggestions and job.settings.target == "edges":
-        with job.seconds("suggest"):
-            columns |= _suggestions(job, model, state, flipped, result)
+    if suggestions:
+        columns |= suggestions.columns(job.settings.suggestions)
     if job.settings.reach:
         with job.seconds("reach"):
             columns |= _reachability(job.graph)
@@ -33,26 +35,17 @@ def build_embedding(job: Job, model: Model, state: State, record: TrainingRecord
                 columns["back"] = _back_edges(job, model, values, flipped)
     if job.ranks:
         job.ranks.roll_call()
-    ranker = result.ranker.to_json() if result.ranker else None
     return Embedding(
         model=model,
         graph=job.graph,
         values=values,
         calibration=result.calibration,
         settings=job.settings,
-        record=replace(record, metrics=result.metrics, ranker=ranker, seconds=dict(job.seconds)),
+        record=replace(record, metrics=result.metrics, baselines=result.baselines, seconds=dict(job.seconds)),
         columns=columns,
         all_nodes=job.all_nodes,
         device=job.device,
     )
-
-
-def _suggestions(job: Job, model: Model, state: State, flipped: bool, result: EvalResult) -> dict[str, pa.Array]:
-    job.progress(Update("Suggesting", 0, 1, 0))
-    suggester = suggester_for(job, Layout(model), state, flipped, job.seen_by(model))
-    columns = suggester.columns(job.settings.suggestions, result.rule)
-    job.progress(Update("Suggesting", 1, 1, 0))
-    return columns
 
 
 def _reachability(graph: Graph) -> dict[str, pa.Array]:

@@ -1,12 +1,16 @@
 """The next embedding of a changed graph, by a warm start or a cold one, and whether it is worse than the last."""
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
+
+import numpy as np
 
 from gdbembed.embedding import Embedding
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.metrics import pair_wins, standard_error
 from gdbembed.graph.change import Change
+from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, sample_edges
 from gdbembed.models.core.base import Model
 from gdbembed.record import TrainingRecord
@@ -14,13 +18,14 @@ from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.candidates import ties
 from gdbembed.selection.search_space import BOXES, SPACES
 from gdbembed.selection.selector import Search
-from gdbembed.suggestions.ranker import Ranker
+from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.training.job import Job
 from gdbembed.training.warm import WarmStart
-from gdbembed.workflows.measure import EvalResult, evaluate_held_out
+from gdbembed.workflows.measure import EvalResult, figures, measure
 from gdbembed.workflows.pipeline import train_model
 from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.select import Selection
+from gdbembed.workflows.suggest import finish, suggest, teach, wants_suggestions
 
 CLEARLY_WORSE = 0.02  # of AUC, beyond three standard errors
 FAR = 0.35  # the share of edges changed since the last cold start that calls for another
@@ -54,20 +59,37 @@ def renew(job: Job, last: Embedding) -> Renewal:
 
 
 def _warm(job: Job, last: Embedding, change: Change) -> Renewal:
+    """The last cold start's figures are carried forward. Those from the new edges are another kind, under `new_edges`."""
     warm = WarmStart(job, last, change)
+    suggester, suggestions = _suggestions(job, last, warm.graph) if wants_suggestions(job) else (None, None)
     losses = []
-    ranker = Ranker.from_json(last.record.ranker) if last.record.ranker else None
-    result = EvalResult(last.metrics | {"carried_forward": True} if last.metrics else {}, last.calibration, ranker)
+    held_out = {}
+    metrics = {name: figure for name, figure in last.metrics.items() if name != "new_edges"}
+    metrics |= {"carried_forward": True} if metrics else {}
     if split := warm.split():
         with job.seconds("train"):
             scorer = warm.train("Training", split.training).scorer(warm.graph)
-        result = evaluate_held_out(job, scorer, split, earlier=result)
+        listed = suggest(job, suggester, split.training, np.unique(split.test[0])) if suggester else None
+        with job.seconds("measure"):
+            metrics["new_edges"] = figures([measure(job, scorer, split, listed)])
         losses.append(_auc_lost(warm, scorer, split.test))
+        held_out = {"validation": split.validation, "test": split.test}
         del scorer, split  # the refit needs their memory
     with job.seconds("train"):
         state = warm.train("Refitting" if losses else "Training", warm.graph)
     losses.append(_auc_lost(warm, state.scorer(warm.graph), sample_edges(warm.graph, COMPARED, warm.random)))
-    return Renewal(build_embedding(job, last.model, state.engine.host_state(), last.record, result), max(losses))
+    record = replace(last.record, ranker=suggester.to_json() if suggester else None)
+    result = EvalResult(metrics, last.calibration, last.record.baselines, held_out)
+    return Renewal(
+        build_embedding(job, last.model, state.engine.host_state(), record, result, suggestions), max(losses)
+    )
+
+
+def _suggestions(job: Job, last: Embedding, graph: Graph) -> tuple[Suggester, Suggestions]:
+    if not last.record.ranker:
+        return finish(job, teach(job, graph), graph)
+    suggester = Suggester.from_json(last.record.ranker)
+    return suggester, suggest(job, suggester, graph)
 
 
 def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> float:

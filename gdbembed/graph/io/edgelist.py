@@ -32,9 +32,9 @@ def read_edges(
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str = "utf-8",
-    extra: Sequence[str] = (),
+    optional: Sequence[str] = (),
 ) -> pa.Table:
-    """The columns `src`, `dst` and any `extra` ones. A column is a name, or a position from 1.
+    """The columns `src`, `dst` and those `optional` ones that the file has. A column is a name, or a position from 1.
 
     Keys in text become integers only if every one of them is spelt as an integer prints, so 007 and 7 stay two nodes.
     """
@@ -48,14 +48,14 @@ def read_edges(
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             table = pyarrow.parquet.read_table(path)
-            return _choose(table, table.column_names, src, dst, extra, path)
+            return _choose(table, table.column_names, src, dst, optional, path)
         text = read_text(path, encoding, delimiter and delimiter.replace(r"\t", "\t"))
     except (UnicodeError, LookupError) as error:
         raise InputError(f"Cannot read {path} as {encoding.upper()}: {error}. Name its --encoding.") from error
     except (pa.ArrowException, duckdb.Error, OSError) as error:
         raise InputError(f"Cannot read {path} as text or Parquet: {str(error).splitlines()[0][:200]}") from error
     table, names = _below_header(text, header, [name for name in (src, dst) if name], path)
-    return _with_integers(_choose(table, names, src, dst, extra, path))
+    return _with_integers(_choose(table, names, src, dst, optional, path))
 
 
 def _below_header(text: Text, header: bool | None, given: list[str], path: Path) -> tuple[pa.Table, Names]:
@@ -139,7 +139,7 @@ def _counts_rows(column: pa.ChunkedArray) -> bool:
 
 
 def _choose(
-    table: pa.Table, names: Names, src: str | None, dst: str | None, extra: Sequence[str], path: Path
+    table: pa.Table, names: Names, src: str | None, dst: str | None, optional: Sequence[str], path: Path
 ) -> pa.Table:
     def position(column: str) -> int:
         folded = [name.lower() for name in names or []]
@@ -153,6 +153,11 @@ def _choose(
 
     if not len(table):
         raise InputError(f"{path} holds no edges.")
+    extra = (
+        [name for name in optional if name in map(str.lower, names)]
+        if names
+        else optional[: max(table.num_columns - 2, 0)]
+    )
     if src is None or dst is None:
         usual = usual_ends(names or [])
         src, dst = usual or _only_ends(table, names, len(extra), path)

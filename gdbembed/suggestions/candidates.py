@@ -1,0 +1,113 @@
+"""Each source's short list of absent targets, with what walks and linear models say about them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gdbembed.runtime.jit import compiled, vectorised
+from gdbembed.runtime.spill import aligned
+from gdbembed.suggestions import ease, item_knn, ridge, walks
+from gdbembed.suggestions.scratch import COLUMNS, EASE, OUT, Scratch, Sides, largest, meet
+
+# The columns' weights in a first, rough order. Paths that end along an edge, and so at a likely target, count more.
+MERIT = np.array([0.7, 0.3, 0.7, 0.3, 0.3, 1, 1, 1, 0.5, 0, 1.5, 0.5, 1, 0.5, 0.5, 2], np.float32)
+RULED_OUT = -1  # in place of a merit
+FROM_EASE = 40  # candidates
+EASE_AROUND, ROUGH = COLUMNS, COLUMNS + 1  # after the columns of the scratch space: EASE either way, and the merit
+SCORES = COLUMNS + 2
+
+
+class Search(NamedTuple):
+    """All that is known about the graph."""
+
+    sides: Sides
+    neighbours: item_knn.Neighbours
+    ease: ease.Ease
+    ease_around: ease.Ease  # the same as `ease`, where no node has edges both in and out
+    popular: np.ndarray  # a row for each type of source
+    type_of: np.ndarray
+    rates: np.ndarray  # how densely type s links to type t, at [s, t], as a share of its densest
+    merit: np.ndarray  # MERIT, with this graph's weight for the reverse edge
+
+
+def scratch(search: Search) -> Scratch:
+    nodes = len(search.type_of)
+    most = search.popular.shape[1] + FROM_EASE + walks.MOST_MET + 2 * ridge.MOST_MET + item_knn.MOST_MET
+    room = min(nodes, most) + 1
+    return Scratch(np.full(nodes, -1, np.int32), np.empty(room, np.int32), aligned(room, COLUMNS))
+
+
+@compiled
+def _explore(search: Search, source: int, work: Scratch) -> int:
+    sides = search.sides
+    place, nodes, scores = work
+    size: int = np.int64(0)  # type: ignore[assignment]  # a plain 0 would compile each helper twice
+    for node in search.popular[search.type_of[source]]:
+        size = meet(place, nodes, size, node)
+
+    of_hubs = ease.scores(sides, search.ease, source)
+    for target in sides.indices[OUT, sides.indptr[OUT, source] : sides.indptr[OUT, source + 1]]:
+        of_hubs[search.ease.place[target]] = 0
+    for i in largest(of_hubs, FROM_EASE):
+        if of_hubs[i] > 0:
+            size = meet(place, nodes, size, search.ease.hubs[i])
+
+    size, by_targets, by_neighbours = walks.walk(sides, source, work, size)
+    for either_way in (False, True):
+        size = ridge.regress(sides, source, by_neighbours if either_way else by_targets, either_way, work, size)
+    size = item_knn.look_up(sides, search.neighbours, source, work, size)
+    for row in range(size):
+        scores[row, EASE] = of_hubs[search.ease.place[nodes[row]]]
+    return size
+
+
+@vectorised
+def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray:
+    """For each met node, a blend of its columns, each scaled by its best; or RULED_OUT if it cannot be suggested."""
+    indptr, indices = search.sides.indptr, search.sides.indices
+    place, nodes, scores = work
+    merit = np.empty(size, np.float32)
+    rates = search.rates[search.type_of[source]]
+    for row in range(size):
+        rate = rates[search.type_of[nodes[row]]]
+        merit[row] = rate if rate > 0 and nodes[row] != source else RULED_OUT
+    for target in indices[OUT, indptr[OUT, source] : indptr[OUT, source + 1]]:
+        if place[target] >= 0:
+            merit[place[target]] = RULED_OUT
+
+    best = np.full(COLUMNS, 1e-9, np.float32)
+    for row in range(size):
+        if merit[row] != RULED_OUT:
+            for column in range(scores.shape[1]):
+                best[column] = scores[row, column] if scores[row, column] > best[column] else best[column]
+    weights = search.merit / best
+    for row in range(size):
+        if merit[row] != RULED_OUT:
+            blend = np.float32(0)
+            for column in range(scores.shape[1]):
+                blend += weights[column] * scores[row, column]
+            merit[row] *= max(blend, np.float32(0)) + np.float32(1e-3)  # so the rate orders those with no evidence
+    return merit
+
+
+@compiled
+def short_lists(search: Search, sources: np.ndarray, count: int, work: Scratch) -> tuple[np.ndarray, np.ndarray]:
+    """Each source's candidates, by merit and padded with −1; and their scores, at [score, source, candidate]."""
+    place, nodes, scores = work
+    found = np.full((len(sources), count), -1, np.int32)
+    out = np.zeros((SCORES, len(sources), count), np.float32)
+    for i, source in enumerate(sources):
+        size = _explore(search, source, work)
+        merit = _merits(search, source, work, size)
+        around = ease.scores(search.sides, search.ease_around, source)
+        for at, row in enumerate(largest(merit, count)):
+            if merit[row] != RULED_OUT:
+                found[i, at] = nodes[row]
+                for column in range(COLUMNS):
+                    out[column, i, at] = scores[row, column]
+                out[EASE_AROUND, i, at] = around[search.ease_around.place[nodes[row]]]
+                out[ROUGH, i, at] = merit[row]
+        for node in nodes[:size]:
+            place[node] = -1
+        scores[:size] = 0
+    return found, out

@@ -1,0 +1,131 @@
+"""What a graph says about each source's candidates, as features for the ranker."""
+
+import threading
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from typing import Any, NamedTuple
+
+import numpy as np
+from threadpoolctl import threadpool_limits
+
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.linear import Factors, Matrix, truncated_svd
+from gdbembed.graph.pairs import are_absent
+from gdbembed.runtime.jit import parallel
+from gdbembed.suggestions import candidates, ease, item_knn
+from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
+
+TOP = 10  # guesses for each source that are measured and calibrated, even if fewer are stored
+BLOCK = 128  # sources at a time, whose features fit in the cache
+POPULAR = 30  # candidates by in-degree, which fill the list of a source that walks say little about
+RANKED = 64  # candidates that the ranker sees; twice as many find 1% more edges
+RESOLUTION = 100  # scores are on a log scale down to its inverse
+LINK_BACK_MERIT = 6  # where every edge has its reverse; that is about a perfect score in half of the other columns
+
+
+class Candidates(NamedTuple):
+    """A row for each source, in the order of merit."""
+
+    targets: np.ndarray  # padded with −1
+    is_link_back: np.ndarray
+    merit: np.ndarray
+    features: np.ndarray  # (features, sources, candidates)
+
+
+class Evidence:
+    def __init__(self, graph: Graph, seed: int, threads: int | None = None, count: int = 10) -> None:
+        """`count` is how many suggestions a source is to get."""
+        self.graph = graph
+        self.threads = threads
+        self.count = max(count, TOP)
+        self.ranked = min(max(RANKED, 2 * count), graph.num_nodes)
+        self._local = threading.local()
+
+        sides, matrix = _sides_of(graph)
+        has_two_views = graph.directed and bool(np.any(graph.out_degree * graph.in_degree))
+        views = [False, True] if has_two_views else [False]
+        fits: list[Callable[[], Any]] = [partial(ease.fit, sides, either_way) for either_way in views]
+        fits += [partial(truncated_svd, matrix.either_way if either_way else matrix, seed) for either_way in views]
+        with threadpool_limits(1, "blas"):  # whose sums would depend on its number of threads
+            fitted = parallel(lambda fit: fit(), fits, threads)
+        eases = fitted[: len(views)]
+        self.factors: list[Factors] = [fitted[len(views)], fitted[-1]]
+
+        mutual = _mutual_degree(graph)
+        merit = candidates.MERIT.copy()
+        merit[REVERSE] = LINK_BACK_MERIT * np.sqrt(mutual.sum() / max(len(graph.indices), 1))
+        degrees = np.array([graph.out_degree, graph.in_degree])
+        self.of_nodes = np.vstack([np.log1p(degrees), (mutual + 0.5) / (degrees + 1)], dtype=np.float32)
+        self.search = candidates.Search(
+            sides=sides,
+            neighbours=item_knn.neighbours(sides, threads),
+            ease=eases[0],
+            ease_around=eases[-1],
+            popular=_most_linked_to(graph, POPULAR + self.count),
+            type_of=graph.nodes.type_ids,
+            rates=_rates(graph),
+            merit=merit,
+        )
+
+    def in_blocks(
+        self, work: Callable[[np.ndarray, Candidates], tuple[np.ndarray, ...]], sources: np.ndarray
+    ) -> list[np.ndarray]:
+        """Run `work` on each block of sources with their candidates, and join the arrays that it returns."""
+        blocks = np.split(sources.astype(np.int64), range(BLOCK, len(sources), BLOCK))
+        with threadpool_limits(1, "blas"):
+            results = parallel(lambda block: work(block, self._candidates(block)), blocks, self.threads)
+        return [np.concatenate(parts) for parts in zip(*results)]
+
+    def _candidates(self, sources: np.ndarray) -> Candidates:
+        if not hasattr(self._local, "scratch"):
+            self._local.scratch = candidates.scratch(self.search)
+        targets, found = candidates.short_lists(self.search, sources, self.ranked, self._local.scratch)
+        src, dst = np.repeat(sources, self.ranked), targets.ravel().clip(min=0)
+        products, cosines = np.stack([factors.products(src, dst) for factors in self.factors], axis=1)
+        scores = np.vstack([found, products.reshape(2, *targets.shape) * (targets >= 0)])
+        types = self.search.type_of
+        of_pairs = [
+            *cosines,
+            np.log(self.search.rates[types[src], types[dst]] + 1e-6),
+            *self.of_nodes.take(src, axis=1),
+            *self.of_nodes.take(dst, axis=1),
+        ]
+        features = [
+            np.copysign(np.log(1 + RESOLUTION * np.abs(scores)), scores),
+            (scores / (scores.max(axis=2, keepdims=True, initial=0) + 1e-6)).clip(min=-1),
+            np.reshape(of_pairs, (len(of_pairs), *targets.shape)),
+        ]
+        return Candidates(targets, found[REVERSE] > 0, found[candidates.ROUGH], np.vstack(features))
+
+
+def _sides_of(graph: Graph) -> tuple[Sides, Matrix]:
+    """Both share one copy of the edges."""
+    back = graph.reversed()
+    indptr, indices = np.stack([graph.indptr, back.indptr]), np.stack([graph.indices, back.indices])
+    forward, backward = (replace(graph, indptr=indptr[side], indices=indices[side], table=None) for side in (OUT, IN))
+    return Sides(indptr, indices, 2 if graph.directed else 1), Matrix((forward,), (backward,))
+
+
+def _mutual_degree(graph: Graph) -> np.ndarray:
+    """How many of each node's edges have their reverse."""
+    mutual = np.zeros(graph.num_nodes, np.int64)
+    for src, dst in graph.blocks():
+        mutual += np.bincount(src[~are_absent(graph, np.stack([dst, src]))], minlength=graph.num_nodes)
+    return mutual
+
+
+def _rates(graph: Graph) -> np.ndarray:
+    """See `Search`. Half an edge is added, since a mask may hide the only one between two types."""
+    types, sizes = graph.nodes.type_ids, graph.nodes.sizes
+    edges = np.full(graph.joined.shape, 0.5)
+    for src, dst in graph.blocks() if len(sizes) > 1 else ():
+        np.add.at(edges, (types[src], types[dst]), 1)
+    density = graph.joined * edges / np.outer(sizes, sizes).clip(min=1)
+    return (density / density.max(axis=1, keepdims=True).clip(min=1e-30)).astype(np.float32)
+
+
+def _most_linked_to(graph: Graph, count: int) -> np.ndarray:
+    """A row for each type of source, with the nodes that it may link to first."""
+    order = np.where(graph.joined[:, graph.nodes.type_ids], -graph.in_degree, 1)
+    return np.argsort(order, axis=1, kind="stable")[:, :count].astype(np.int32)

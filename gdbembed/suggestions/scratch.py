@@ -1,0 +1,79 @@
+"""What the compiled search for one source's candidates works on: the edges, and a row of scores for each node it meets."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gdbembed.runtime.jit import compiled
+
+OUT, IN = 0, 1  # along an edge, or against it
+# Columns 0 to 3 hold the two-step paths, at 2 × the first step's side + the second's. The others:
+SHARED_TARGETS = 2 * OUT + IN
+COUNT = 4  # the number of all two-step paths
+WALK, ALIKE, SHARP = 5, 6, 7  # edges from sources with the same targets: as a walk, by similarity, by its 4th power
+AROUND = 8  # edges, either way, of nodes with the same neighbours
+REVERSE = 9  # the reverse edge
+RIDGE, RIDGE_AROUND = 10, 11  # see `ridge`
+COSINE, SUREST_RULE, RULES = 12, 13, 14  # see `item_knn`
+EASE = 15
+COLUMNS = 16  # a row is one cache line
+
+
+class Sides(NamedTuple):
+    """Each node's targets, at OUT, and its sources, at IN."""
+
+    indptr: np.ndarray  # (2, nodes + 1)
+    indices: np.ndarray  # (2, edges)
+    distinct: int  # of sides that differ: 1 in an undirected graph
+
+
+class Scratch(NamedTuple):
+    """The nodes that the search has met, with a row of scores each. It is empty between sources.
+
+    Functions that fill it take `size`, how many nodes have a row, and return the new one.
+    """
+
+    place: np.ndarray  # of each node in `nodes`, or −1
+    nodes: np.ndarray
+    scores: np.ndarray
+
+
+@compiled
+def meet(place: np.ndarray, nodes: np.ndarray, size: int, node: int) -> int:
+    """Give a node a row if it has none."""
+    is_new = place[node] < 0
+    nodes[size] = node  # with no branch, which would be mispredicted half of the time
+    place[node] = size if is_new else place[node]
+    return size + is_new
+
+
+@compiled
+def degree(indptr: np.ndarray, side: int, node: int) -> int:
+    return indptr[side, node + 1] - indptr[side, node]
+
+
+@compiled
+def thinned(indptr: np.ndarray, side: int, node: int, most: int, source: int) -> tuple[int, int, int]:
+    """A range over at most so many of a node's edges. Each source gets other ones."""
+    first, end = indptr[side, node], indptr[side, node + 1]
+    if end - first <= most:
+        return first, end, 1
+    step = -(-(end - first) // most)
+    return first + source % step, end, step
+
+
+@compiled
+def largest(values: np.ndarray, count: int) -> np.ndarray:
+    """The places of the largest values, largest first. Of ties, the first."""
+    places = np.empty(min(count, len(values)), np.int64)
+    kept = np.full(len(places) + 1, -np.inf, np.float32)
+    size = 0
+    for place, value in enumerate(values):
+        if size < len(places) or value > kept[size - 1]:  # which is soon rare
+            size = min(size + 1, len(places))
+            at = size - 1
+            while at and kept[at - 1] < value:
+                kept[at], places[at] = kept[at - 1], places[at - 1]
+                at -= 1
+            kept[at], places[at] = value, place
+    return places

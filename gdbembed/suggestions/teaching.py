@@ -1,0 +1,131 @@
+"""Teaching the ranker to find edges that are hidden from it, and calibrating it on others."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.pairs import Pairs, no_pairs
+from gdbembed.sampling.split import MOST_HELD_OUT, Split, hidden_with, spare_sample
+from gdbembed.suggestions import confidence, ranker
+from gdbembed.suggestions.evidence import Candidates, Evidence
+from gdbembed.suggestions.guesses import Guesses, are_among, guess
+from gdbembed.suggestions.ranker import Examples, Ranker
+from gdbembed.suggestions.suggester import Suggester, Suggestions
+
+MASK = 0.1  # the share of the edges that a further mask hides
+MOST_MASKS, WANTED_EDGES = 3, 3000  # further masks are drawn until they have hidden so many; more gain under 1%
+LESSON_SOURCES = 6000  # of each mask
+MOST_SOURCES = 100_000  # that a fold suggests for. On a larger graph they are a sample
+SAMPLED_SOURCES = 20_000  # beside those with a hidden edge
+# A graph without a tenth of its edges gives other scores than the whole. So confidences are fitted on light masks too:
+# of this share, and as many as hide about so many edges.
+LIGHT_MASK, MOST_LIGHT_MASKS, LIGHT_EDGES = 0.03, 2, 2500
+HEAVY_EDGES = 1000  # beside those, the fold's hidden edges count as at most so many
+
+
+class Taught(NamedTuple):
+    ranker: Ranker
+    records: list[confidence.Record]  # of the folds
+    folds: list[Suggestions]  # for each fold's training graph, with nothing learned from its test edges
+    hidden: int  # edges, in all folds
+
+
+@dataclass(frozen=True)
+class Teacher:
+    count: int  # of suggestions for each node
+    seed: int
+    threads: int | None
+
+    def teach(self, folds: Sequence[Split]) -> Taught:
+        """A single fold teaches by its validation edges and further masks. Several teach each other, half by half."""
+        if not folds:
+            return Taught(Ranker(), [], [], 0)
+        evidences = [self._evidence(fold.training) for fold in folds]
+        if len(folds) == 1:
+            first = self._examples(evidences[0], hidden_with(folds[0].graph, folds[0].validation))
+            rankers = [ranker.fit([first, *self._further_lessons(folds[0])], self.seed)]
+        else:
+            lessons = [
+                self._examples(found, hidden_with(fold.graph, fold.held_out)) for found, fold in zip(evidences, folds)
+            ]
+            rankers = [ranker.fit(lessons[1 - half :: 2], self.seed) for half in range(2)]
+
+        guesses = []
+        records = []
+        for at, fold in enumerate(folds):
+            sources, weights = self._sources(fold)
+            guesses.append(guess(evidences[at], rankers[at % 2], sources))
+            records.append(confidence.record(guesses[at], weights, fold, fold.held_out, self.seed))
+        if len(folds) == 1:
+            confidences = [confidence.fit([confidence.record(guesses[0], weights, fold, fold.validation, self.seed)])]
+        else:
+            confidences = [confidence.fit(records[1 - half :: 2]) for half in range(2)]
+        suggestions = [Suggestions.of(guesses[at], confidences[at % 2], fold.training) for at, fold in enumerate(folds)]
+        return Taught(Ranker.mean(rankers), records, suggestions, sum(fold.held_out.shape[1] for fold in folds))
+
+    def finish(self, taught: Taught, graph: Graph) -> tuple[Suggester, Suggestions]:
+        """Suggest for every node of the whole graph, and fit the confidences."""
+        guesses = guess(self._evidence(graph), taught.ranker, np.arange(graph.num_nodes))
+        records = taught.records
+        if len(records) == 1 and taught.hidden > LIGHT_MASK * graph.num_edges:
+            heavy = records[0].weighted(min(HEAVY_EDGES / taught.hidden, 1))
+            records = [heavy, *self._light_records(taught.ranker, graph, guesses)]
+        suggester = Suggester(taught.ranker, confidence.fit(records))
+        return suggester, Suggestions.of(guesses, suggester.confidence, graph)
+
+    def _light_records(self, ranking: Ranker, graph: Graph, whole: Guesses) -> Iterator[confidence.Record]:
+        """Only the sources that lose an edge are asked again. The others' guesses would hardly change."""
+        random = np.random.default_rng([self.seed, 18])
+        size = min(int(LIGHT_MASK * graph.num_edges), MOST_HELD_OUT // 4)
+        for _ in range(min(-(-LIGHT_EDGES // max(size, 1)), MOST_LIGHT_MASKS)):
+            split = Split.of(graph, spare_sample(graph, size, random), no_pairs())
+            sources, weights = self._sources(split)
+            guesses = Guesses(*(part[sources] for part in whole))
+            again = guess(self._evidence(split.training), ranking, np.unique(hidden_with(graph, split.validation)[0]))
+            rows = np.searchsorted(sources, again.sources)
+            guesses.targets[rows], guesses.scores[rows] = again.targets, again.scores
+            yield confidence.record(guesses, weights, split, split.validation, self.seed)
+
+    def _evidence(self, graph: Graph) -> Evidence:
+        return Evidence(graph, self.seed, self.threads, self.count)
+
+    def _further_lessons(self, fold: Split) -> Iterator[Examples]:
+        random = np.random.default_rng([self.seed, 16])
+        hidden = 0
+        for _ in range(MOST_MASKS - 1):
+            if hidden >= WANTED_EDGES:
+                return
+            graph = Split.of(fold.graph, no_pairs(), fold.test).training
+            mask = spare_sample(graph, min(int(MASK * graph.num_edges), MOST_HELD_OUT), random)
+            hidden += mask.shape[1]
+            yield self._examples(self._evidence(Split.of(graph, mask, no_pairs()).training), hidden_with(graph, mask))
+
+    def _examples(self, evidence: Evidence, hidden: Pairs) -> Examples:
+        """Only sources with a hidden edge give examples, so that losing one is not itself a feature."""
+
+        def of_block(block: np.ndarray, candidates: Candidates) -> tuple[np.ndarray, ...]:
+            is_edge = are_among(block, candidates.targets, hidden)
+            used = is_edge.any(axis=1, keepdims=True) & (candidates.targets >= 0)
+            return candidates.features[:, used].T.astype(np.float16, order="C"), is_edge[used]
+
+        sources = np.random.default_rng([self.seed, 8]).permutation(np.unique(hidden[0]))[:LESSON_SOURCES]
+        return Examples(*evidence.in_blocks(of_block, sources))
+
+    def _sources(self, fold: Split) -> tuple[np.ndarray, np.ndarray]:
+        """Those to suggest for, and how many sources each stands for."""
+        weights = np.zeros(fold.graph.num_nodes)
+        weights[hidden_with(fold.graph, fold.held_out)[0]] = 1
+        others = np.flatnonzero((fold.graph.out_degree > 0) & (weights == 0))
+        sample = others
+        if not covers_all_sources(fold.graph):
+            sample = np.random.default_rng([self.seed, 17]).permutation(others)[:SAMPLED_SOURCES]
+        weights[sample] = len(others) / max(len(sample), 1)
+        return np.flatnonzero(weights), weights[weights > 0]
+
+
+def covers_all_sources(graph: Graph) -> bool:
+    """Whether a fold of this graph has suggestions for every node with an outgoing edge."""
+    return bool(np.count_nonzero(graph.out_degree) <= MOST_SOURCES)

@@ -1,0 +1,42 @@
+"""A job's suggestions."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime.progress import Update
+from gdbembed.sampling.split import RandomSplitter, Split
+from gdbembed.suggestions.suggester import Suggester, Suggestions
+from gdbembed.suggestions.teaching import MASK, Taught, Teacher
+from gdbembed.training.job import Job
+
+
+def wants_suggestions(job: Job) -> bool:
+    return bool(job.settings.suggestions) and job.settings.target == "edges"
+
+
+@contextmanager
+def _stage(job: Job, name: str) -> Iterator[Teacher]:
+    with job.seconds("suggest"):
+        job.progress(Update(name, 0, 1, 0))
+        yield Teacher(job.settings.suggestions, job.settings.seed, job.threads)
+        job.progress(Update(name, 1, 1, 0))
+
+
+def teach(job: Job, graph: Graph, folds: Sequence[Split] = ()) -> Taught:
+    """Where the model holds nothing out, the ranker still has folds of its own."""
+    with _stage(job, "Learning to suggest") as teacher:
+        splitter = RandomSplitter(MASK, job.settings.seed)
+        return teacher.teach(folds or splitter.folds(graph, splitter.split(graph)))
+
+
+def finish(job: Job, taught: Taught, graph: Graph) -> tuple[Suggester, Suggestions]:
+    with _stage(job, "Suggesting") as teacher:
+        return teacher.finish(taught, graph)
+
+
+def suggest(job: Job, suggester: Suggester, graph: Graph, sources: np.ndarray | None = None) -> Suggestions:
+    with _stage(job, "Suggesting"):
+        return suggester.suggest(graph, job.settings.suggestions, job.settings.seed, job.threads, sources)

@@ -1,0 +1,49 @@
+"""What an embedding's figures come to, in one sentence."""
+
+from typing import Any
+
+CLEAR = 3  # standard errors by which a figure must pass chance to count as learned
+BASELINES = {
+    "in_degree": "popularity",
+    "reverse": "linking back",
+    "adamic_adar": "Adamic-Adar",
+    "walk": "a random walk",
+    "item_knn": "item-kNN",
+    "page_rank": "personalised PageRank",
+    "svd": "truncated SVD",
+    "ease": "EASE",
+    "ease_reverse": "EASE with linking back",
+}
+
+
+def verdict(metrics: dict[str, Any], baselines: dict[str, dict[str, Any]] | None) -> str:
+    if "reach_f1" in metrics:
+        return f"The model tells which nodes a path joins with an F1 of {metrics['reach_f1']:.3f}."
+    if "auc" not in metrics and "link_backs" in metrics:
+        return "Every hidden edge had its reverse in training, so nothing shows what else the model can predict."
+    if "auc" not in metrics:
+        return "No edges were held out, so nothing shows how well the model predicts."
+    listed = metrics.get("suggestions", metrics)
+    chance = metrics.get("chance_hits_at_10", 0)
+    model_learned = metrics["auc"] - CLEAR * metrics["auc_error"] > 0.5
+    lists_learned = listed["hits_at_10"] - CLEAR * listed.get("hits_at_10_error", 0) > chance
+    if not model_learned and not lists_learned:
+        return "The model has learned nothing useful: it finds hidden edges no better than chance."
+
+    what = "the top 10 suggestions" if "suggestions" in metrics else "the model's top 10"
+    sentence = f"A hidden edge was in {what} for its source {_share(listed)} of the time"
+    if baselines:
+        best = max(baselines, key=lambda name: baselines[name].get("hits_at_10", 0))
+        sentence += f", against {_share(baselines[best])} for the best baseline, {BASELINES[best]}"
+    elif chance:
+        sentence += f", against {_percent(chance)}% by chance"
+    return sentence + ("." if model_learned else "; the model itself has learned nothing useful.")
+
+
+def _percent(share: float) -> str:
+    return f"{100 * share:.0f}" if share >= 0.0095 else f"{100 * share:.1g}" if share >= 1e-6 else "0"
+
+
+def _share(figures: dict[str, Any]) -> str:
+    error = figures.get("hits_at_10_error")  # which format 1 lacks
+    return f"{_percent(figures['hits_at_10'])}%" + (f" (± {_percent(error)})" if error else "")
