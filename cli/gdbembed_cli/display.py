@@ -1,56 +1,16 @@
-"""Documents as text for people. Users' text is printed as it is, but for control characters."""
+"""Each command's document as text for people."""
 
-from collections.abc import Mapping, Sequence
 from typing import Any
 
 from gdbembed.runtime.errors import amount
+from gdbembed_cli.figures import figure, quality
+from gdbembed_cli.text import Document, cell, facts, table
 
-Document = dict[str, Any]
 UNDIRECTED = "This embedding knows no direction: an answer holds for both ways round."
-MEASURES = {"auc": "AUC", "ap": "AP", "mrr": "MRR", "mrr_at_10": "MRR@10", "hits_at_10": "Hits@10"}
-
-
-def cell(value: Any) -> str:
-    if value is None:
-        return "-"
-    if isinstance(value, bool):
-        return "yes" if value else "no"
-    if isinstance(value, float):
-        return f"{value:.4f}" if 1e-3 <= abs(value) < 1e5 or not value else f"{value:.2e}"
-    if isinstance(value, list):
-        return ", ".join(map(cell, value))
-    return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
-
-
-def table(rows: Sequence[Mapping[str, Any]], empty: str = "Nothing found.") -> None:
-    if not rows:
-        print(empty)
-        return
-    columns = [[name, *(cell(row.get(name)) for row in rows)] for name in rows[0]]
-    padded = [[text.ljust(max(map(len, column))) for text in column] for column in columns]
-    for line in zip(*padded):
-        print("  ".join(line).rstrip())
-
-
-def facts(pairs: Mapping[str, Any]) -> None:
-    width = max(map(len, pairs))
-    for name, value in pairs.items():
-        print(f"{name.ljust(width)}  {cell(value)}")
 
 
 def model_name(model: Document) -> str:
     return model["name"] + "".join(f", {key} {model[key]}" for key in ("dim", "d_bin", "k") if key in model)
-
-
-def quality(document: Document) -> str:
-    metrics = document["metrics"]
-    if "reach_f1" in metrics:
-        return f"F1 {metrics['reach_f1']:.4f} against the graph's own paths, from {metrics['sampled_nodes']:,} nodes"
-    if "auc" not in metrics:
-        return "not measured: no edges were held out"
-    figures = ", ".join(f"{MEASURES[key]} {metrics[key]:.4f}" for key in ("auc", "ap", "mrr", "hits_at_10"))
-    carried = f" (carried forward from {document['measured']})" if metrics.get("carried_forward") else ""
-    return f"{figures}, on {metrics['held_out_edges']:,} held-out edges{carried}"
 
 
 def age(seconds: float) -> str:
@@ -97,14 +57,15 @@ def outcome(document: Document) -> None:
             print(f"It was written again, since {document['repaired']}.")
         return
     print(f"Published {version} in {document['seconds']:.1f} s.")
-    facts({"model": model_name(document["model"]), "quality": quality(document), **remarks(document)})
+    facts({"model": model_name(document["model"]), **quality(document), **remarks(document)})
     direction(document)
+    print(document["verdict"])
 
 
 def remarks(document: Document) -> Document:
     change = "{start} start; edges +{edges_added:,} -{edges_removed:,}, nodes +{nodes_added:,} -{nodes_removed:,}"
     found = {"refreshed": change.format(**document["change"])} if document.get("change") else {}
-    return found | {key: document[key] for key in ("choice", "advice", "unreadable") if document.get(key)}
+    return found | {key: document[key] for key in ("advice", "unreadable") if document.get(key)}
 
 
 def selection(document: Document) -> None:
@@ -137,41 +98,12 @@ def selection(document: Document) -> None:
         )
         print(f"The fit's curvature is {document['chosen']['curvature']:.3g}. Sampling the points gives {sampled}.")
     if document["outcome"] == "published":
-        outcome({key: value for key, value in document.items() if key != "choice"})
+        outcome(document)
 
 
 def direction(document: Document) -> None:
     if not document["directed"]:
         print(UNDIRECTED)
-
-
-def evaluation(document: Document) -> None:
-    if "pairs" in document:
-        unknown = f"{document['unknown_pairs']:,}, ranked last"
-        facts(
-            {
-                "AUC": document["auc"],
-                "AP": document["ap"],
-                "pairs": f"{document['pairs']:,}",
-                "with an unknown node": unknown,
-            }
-        )
-        return
-    model = document["model"]
-    if "reach_f1" in model:
-        print(quality({"metrics": model}))
-        return
-    methods = {
-        "embedding": model,
-        **{key: model[key] for key in ("suggestions",) if key in model},
-        **document["baselines"],
-    }
-    table(
-        [{"method": name, **{label: row.get(key) for key, label in MEASURES.items()}} for name, row in methods.items()]
-    )
-    print(
-        f"On {model['held_out_edges']:,} edges that the measured model never saw, {model['ranked_edges']:,} of them ranked."
-    )
 
 
 def score(document: Document) -> None:
@@ -237,7 +169,8 @@ def status(document: Document) -> None:
             "graph": f"{graph['nodes']:,} nodes, {graph['edges']:,} edges",
             "changed since": document["changed"],
             **({"repair due": f"{document['repair']}; run `gdbembed refresh`"} if document["repair"] else {}),
-            "quality": quality(document),
+            "quality": document["verdict"],
+            **quality(document),
             **remarks(document),
             "other embeddings": [name for name in document["embeddings"] if name != document["name"]] or None,
         }
@@ -254,7 +187,7 @@ def _version(version: Document, state: str) -> Document:
         "age": age(version["age_seconds"]),
         "model": model_name(version["model"]),
         "edges": f"{version['graph']['edges']:,}",
-        "AUC": version["metrics"].get("auc"),
+        "AUC": figure(version["metrics"], "auc"),
         "seconds": ", ".join(f"{stage} {seconds:.1f}" for stage, seconds in version["seconds"].items()),
     }
 

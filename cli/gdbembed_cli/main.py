@@ -12,10 +12,10 @@ from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.ranks import launched
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
-from gdbembed_cli import display, options, progress
+from gdbembed_cli import display, figures, options, progress
 from gdbembed_cli.app import command, start
-from gdbembed_cli.display import Document
 from gdbembed_cli.options import Count, DatabaseName, Db, Dst, DstType, Node, NodeType, Place, Src, SrcType, Text, Wait
+from gdbembed_cli.text import Document
 
 Options = dict[str, Any]
 Output = Annotated[Path, Option("-o", "--output", help="The file to write.", dir_okay=False, show_default=False)]
@@ -142,12 +142,12 @@ def select(
         return jobs.select(place.db, place.name, source, dry_run=dry_run, **search, **chosen, **extras, **hardware)
 
 
-@command(display.evaluation)
+@command(figures.evaluation)
 def evaluate(
     place: Place,
-    pairs: Annotated[Path | None, Option(help="A file with the columns src, dst and label (1 or 0).")] = None,
+    pairs: Annotated[Path | None, Option(help="A file of edges to rank; or of src, dst and a label of 1 or 0.")] = None,
 ) -> Document:
-    """Show quality on edges that the measured model never saw, beside free baselines; or on a file of pairs."""
+    """Show quality on edges that the measured model never saw, beside strong baselines; or on a file of pairs."""
     return gdbembed.evaluate(place.db.load(place.name), pairs)
 
 
@@ -179,7 +179,7 @@ def predict(
     incoming: Annotated[bool, Option("--incoming", help="Edges into the node, not out of it.")] = False,
     node_type: NodeType = None,
 ) -> Document:
-    """List the model's likeliest absent edges of a node, computed in the database.
+    """List the model's likeliest absent edges of a node, with the chance that each is a missing one.
 
     Example: gdbembed predict demo.duckdb json -k 5
     """

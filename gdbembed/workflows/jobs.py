@@ -15,6 +15,7 @@ from gdbembed.storage.database import Database
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows.unpublished import Unpublished
+from gdbembed.workflows.verdict import verdict
 
 if TYPE_CHECKING:
     from gdbembed.graph.graph import Graph
@@ -132,6 +133,7 @@ def outcome(what: str, name: str, manifest: Manifest[Any], began: float) -> dict
         "graph": asdict(manifest.graph),
         "metrics": manifest.metrics,
         "measured": manifest.measured,
+        "verdict": verdict(manifest.metrics, manifest.baselines),
     }
     remarks: dict[str, Any] = {"change": manifest.change, "advice": manifest.advice} if what == "published" else {}
     remarks["choice"] = manifest.selection and manifest.selection["reason"]
@@ -154,6 +156,7 @@ def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]
     return {
         "name": name,
         **stored,
+        "verdict": verdict(manifest.metrics, manifest.baselines),
         "changed": bool(damage) or changed,
         "repair": OUTDATED if manifest.is_outdated else damage,
         "embeddings": db.embeddings(),

@@ -17,6 +17,7 @@ from gdbembed.workflows.evaluate import evaluate
 from gdbembed.workflows.inspect import inspect
 from gdbembed.workflows.reporting import plots
 from gdbembed.workflows.reporting.plots import picture
+from gdbembed.workflows.verdict import verdict
 
 
 def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None:
@@ -24,12 +25,14 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
     if not os.fspath(path).lower().endswith((".html", ".htm")):
         raise InputError(f"The report is an HTML page, so its name must end in .html, unlike {path}.")
     manifest, embedding = db.current(name), db.load(name)
+    quality = evaluate(embedding) if "auc" in embedding.metrics else {}
     template = jinja2.Environment(autoescape=True).from_string((files(__package__) / "page.html").read_text("utf-8"))
     page = template.render(
         name=name,
         manifest=manifest,
         graph=inspect(embedding.graph),
-        figures=_figures(embedding),
+        verdict=verdict(manifest.metrics, quality.get("baselines")),
+        figures=_figures(embedding, quality),
         suggestions=db.suggest(k=15, name=name) if "suggested" in embedding.columns else [],
         cycles=db.cyclic_components(name=name) if embedding.graph.directed else None,
         drift=_drift(embedding, db.load_previous(name)),
@@ -38,7 +41,7 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
         file.write(page.encode())
 
 
-def _figures(embedding: Embedding) -> list[tuple[str, str, str]]:
+def _figures(embedding: Embedding, quality: dict[str, Any]) -> list[tuple[str, str, str]]:
     """Each one's title, note and picture."""
     record, metrics, model = embedding.record, embedding.metrics, embedding.model
     is_boxes = "lo" in embedding.values
@@ -50,10 +53,7 @@ def _figures(embedding: Embedding) -> list[tuple[str, str, str]]:
             picture(plots.boxes if is_boxes else plots.points, embedding),
         )
     ]
-    if "auc" in metrics:
-        methods = {"embedding": metrics, **{key: metrics[key] for key in ("suggestions",) if key in metrics}}
-        note = f"On {metrics['held_out_edges']:,} edges that the measured model never saw."
-        found.append(("Quality", note, picture(plots.quality, methods | evaluate(embedding)["baselines"])))
+    found += _quality_figures(quality) if quality else []
     if record.curve:
         found.append(("Training", "From the last cold start.", picture(plots.curve, record.curve)))
     if metrics.get("reliability"):
@@ -75,6 +75,27 @@ def _figures(embedding: Embedding) -> list[tuple[str, str, str]]:
             )
         )
     return found
+
+
+def _quality_figures(quality: dict[str, Any]) -> list[tuple[str, str, str]]:
+    model = quality["model"]
+    methods = {
+        **{name: model[name] for name in ("suggestions",) if name in model},
+        "embedding": model,
+        **quality["baselines"],
+    }
+    note = "On {:,} edges that the measured model never saw{}. Whiskers are standard errors."
+    if "link_backs" not in model:
+        return [("Quality", note.format(model["held_out_edges"], ""), picture(plots.quality, methods))]
+    link_backs = {name: figures.get("link_backs", {}) for name, figures in methods.items()}
+    return [
+        ("Quality", note.format(model["held_out_edges"], " in either direction"), picture(plots.quality, methods)),
+        (
+            "Linking back",
+            note.format(model["link_backs"]["held_out_edges"], ", but whose reverse it did"),
+            picture(plots.quality, link_backs),
+        ),
+    ]
 
 
 def _drift(now: Embedding, before: Embedding | None) -> dict[str, Any] | None:

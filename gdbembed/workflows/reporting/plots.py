@@ -49,16 +49,17 @@ def curve(axes: Axes, points: list[dict[str, float]]) -> None:
 
 
 def quality(axes: Axes, methods: dict[str, dict[str, float]]) -> None:
-    measures = {"auc": "AUC", "mrr_at_10": "MRR@10", "hits_at_10": "Hits@10"}
-    for i, (name, figures) in enumerate(methods.items()):
-        heights = [figures.get(measure, np.nan) for measure in measures]
-        axes.bar_label(
-            axes.bar(np.arange(3) + (i - len(methods) / 2 + 0.5) * 0.18, heights, 0.17, label=name),
-            fmt="%.2f",
-            fontsize=6.5,
+    rows = np.arange(len(methods))
+    for shift, (measure, label) in zip(
+        (-0.27, 0, 0.27), {"hits_at_10": "Hits@10", "mrr_at_10": "MRR@10", "auc": "AUC"}.items()
+    ):
+        values, errors = (
+            [figures.get(name, np.nan) for figures in methods.values()] for name in (measure, f"{measure}_error")
         )
-    axes.set(xticks=range(3), xticklabels=list(measures.values()), ylim=(0, 1.25), yticks=np.linspace(0, 1, 6))
-    axes.legend(ncols=3, loc="upper center")
+        bars = axes.barh(rows + shift, values, 0.26, xerr=errors, error_kw={"linewidth": 0.6}, label=label)
+        axes.bar_label(bars, fmt="%.2f", fontsize=5.5, padding=2)
+    axes.set(yticks=rows, yticklabels=list(methods), xlim=(0, 1.1), ylim=(len(rows) - 0.5, -0.5))
+    axes.legend(ncols=3, loc="lower center", bbox_to_anchor=(0.5, 1))
 
 
 def reliability(axes: Axes, bins: list[dict[str, float]]) -> None:
