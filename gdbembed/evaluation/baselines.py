@@ -8,12 +8,12 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from gdbembed.engines.scorer import rule_out
 from gdbembed.evaluation.evaluator import Evaluator, Scores, summary
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.linear import SHRINKAGE, Matrix, truncated_svd
+from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import compiled, parallel
 
 WIDTHS, BLOCK_SIZE = (16, 256), 2**21  # sources in a block; as many as make about this many scores
@@ -183,7 +183,7 @@ def scores(evaluator: Evaluator, threads: int | None = None) -> dict[str, Scores
         is_rival[targets, np.arange(len(targets))] = False
         return {name: _ranks_and_energies(block, targets, is_rival) for name, block in found.items()}
 
-    with threadpool_limits(1, "blas"):
+    with one_blas_thread():
         methods = Baselines(graph).methods()
         blocks = parallel(of_block, range(0, pairs.shape[1], width), threads)
     return {name: _as_scores(evaluator, np.hstack([block[name] for block in blocks])) for name in blocks[0]}

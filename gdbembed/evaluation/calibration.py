@@ -5,10 +5,11 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gdbembed.evaluation.logistic import fit_logistic, segments, supported_odds
+from gdbembed.evaluation.logistic import Fit, fit_logistic, segments, supported_odds
 from gdbembed.models.core.probability import FLOOR, KNOTS, Calibration, log_energy, probability
 
-KNOT_QUANTILES = (0.02, 0.25, 0.6, 0.9, 0.98)  # of the edges' energies; closer at both ends, where the odds bend most
+# Of the edges' energies. Where the odds bend depends on the graph, so the set that fits best is taken.
+KNOT_QUANTILES = (0.02, 0.08, 0.2, 0.55, 0.95), (0.05, 0.2, 0.4, 0.75, 0.97), (0.15, 0.4, 0.7, 0.9, 0.98)
 BINS = 400  # the regression runs on bins of energy, so that its cost does not grow with the pairs
 LEAST_SLOPE = 1e-3  # above zero, so that probabilities keep the order of the energies
 SLOPE_PENALTY = 0.01  # enough to keep a slope finite where edges and non-edges do not overlap
@@ -36,20 +37,26 @@ class Energies(NamedTuple):
 
 def calibrate(energies: Energies) -> dict[str, float]:
     positive, negative = log_energy(energies.positive), log_energy(energies.negative)
-    knots = np.maximum.accumulate([np.log(FLOOR), *np.quantile(positive, KNOT_QUANTILES)])
     centres, edges, non_edges = _binned(positive, negative, energies.weight)
-
     base = np.log(edges.sum() / max(non_edges.sum(), 1e-6))
     highest = max(np.log(supported_odds(edges, non_edges) + 1e-30), base)
     smoothing = 1 / (len(positive) + 2)  # Platt's, which keeps a perfect separation from becoming certainty
-    odds, *slopes = fit_logistic(
-        np.column_stack([np.ones(len(centres)), -segments(centres, knots)]),
-        positives=edges * (1 - smoothing),
-        negatives=non_edges + edges * smoothing,
-        init=[base, *[LEAST_SLOPE] * KNOTS],
-        bounds=[(None, highest), *[(LEAST_SLOPE, None)] * KNOTS],
-        l2=np.array([0, *[SLOPE_PENALTY] * KNOTS]),
-    )
+
+    def fit(quantiles: Sequence[float]) -> tuple[Fit, np.ndarray]:
+        knots = np.maximum.accumulate([np.log(FLOOR), *np.quantile(positive, quantiles)])
+        found = fit_logistic(
+            np.column_stack([np.ones(len(centres)), -segments(centres, knots)]),
+            positives=edges * (1 - smoothing),
+            negatives=non_edges + edges * smoothing,
+            init=[base, *[LEAST_SLOPE] * KNOTS],
+            bounds=[(None, highest), *[(LEAST_SLOPE, None)] * KNOTS],
+            l2=np.array([0, *[SLOPE_PENALTY] * KNOTS]),
+            tolerance=1e-12,  # the loss is nearly all in the tail, and the top is what matters
+        )
+        return found, knots
+
+    best, knots = min(map(fit, KNOT_QUANTILES), key=lambda tried: tried[0].loss)
+    odds, *slopes = best.coefficients
     return {
         "odds": float(odds),
         **{f"knot{j}": float(knot) for j, knot in enumerate(knots)},

@@ -1,12 +1,20 @@
 """Logistic regression with bounded coefficients, which is what keeps a calibration monotone."""
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from scipy.optimize import minimize
 from scipy.special import expit, log_expit
 
+from gdbembed.runtime.blas import one_blas_thread
+
 Bounds = Sequence[tuple[float | None, float | None]]
+
+
+class Fit(NamedTuple):
+    coefficients: np.ndarray
+    loss: float
 
 
 def fit_logistic(
@@ -18,8 +26,9 @@ def fit_logistic(
     bounds: Bounds,
     l2: float | np.ndarray,
     unlabelled: bool = False,
-) -> np.ndarray:
-    """The coefficients. Each row of `features` stands for a weight of `positives` and one of `negatives`.
+    tolerance: float = 1e-9,
+) -> Fit:
+    """Each row of `features` stands for a weight of `positives` and one of `negatives`.
 
     With `unlabelled`, the negatives have as many positives among them as there are beside them. The odds between the
     two are then the chance that a negative is a positive, and that chance is what is fitted.
@@ -32,8 +41,11 @@ def fit_logistic(
         residuals = ((positives + negatives) * expit(log_odds) - positives) * slope
         return loss + (l2 * coefficients) @ coefficients / 2, residuals @ features + l2 * coefficients
 
-    found = minimize(loss_and_gradient, init, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": 1e-9})
-    return np.asarray(found.x)
+    with one_blas_thread():
+        found = minimize(
+            loss_and_gradient, init, jac=True, method="L-BFGS-B", bounds=bounds, options={"ftol": tolerance}
+        )
+    return Fit(found.x, found.fun)
 
 
 def segments(values: np.ndarray, knots: np.ndarray) -> np.ndarray:

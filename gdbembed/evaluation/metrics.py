@@ -43,7 +43,7 @@ def pair_summary(positive: np.ndarray, negative: np.ndarray, balanced: bool = Fa
         "auc": float(wins[0].mean()),
         "auc_error": math.hypot(*map(error_of_share, wins)),
         "ap": average_precision(positive, negative, balanced),
-        "ap_error": float(np.std(resampled, ddof=1)),
+        "ap_error": max(float(np.std(resampled, ddof=1)), 0.5 / len(positive)),
     }
 
 

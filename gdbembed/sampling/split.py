@@ -16,7 +16,7 @@ from gdbembed.runtime.errors import InputError
 MOST_HELD_OUT = 40_000  # more would slow validation, and take from training, for no visible gain in precision
 FEWEST_HELD_OUT = 20  # edges, and non-edges: a figure from fewer is noise
 SMALL = 5000  # edges; the usual test edges of a smaller graph leave a share uncertain by more than 0.03
-CROSS_VALIDATED, MOST_FOLDS = 1500, 10  # folds are added until about so many edges are tested
+CROSS_VALIDATED, MOST_FOLDS = 1200, 10  # folds are added until about so many edges are tested
 
 
 @dataclass(frozen=True)

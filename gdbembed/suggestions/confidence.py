@@ -25,7 +25,7 @@ INDEX_KNOTS = 0.1, 0.3, 0.55, 0.8  # the same for the slope by the index
 SLOPES = 0.05, 8  # above zero, so that confidences keep the ranker's order
 INDEX_PENALTY, CURVE_PENALTY = 1.0, 0.02  # L2; the first makes a trait need a few hidden edges behind it
 AT_ONCE = 2**15  # sources, so that only the result is ever as long as the nodes
-THINNED = 8000  # about how many of a mask's other suggestions the regression sees; more of those that score high
+OTHERS_AN_EDGE, MOST_OTHERS = 6, 8000  # about how many other suggestions the regression sees; more of the high scores
 
 
 class Record(NamedTuple):
@@ -52,7 +52,8 @@ def record(guesses: Guesses, weights: np.ndarray, split: Split, hidden: Pairs, s
     weight = np.broadcast_to(weights[:, None], counts.shape)[counts]
 
     likeness = np.sqrt(expit(traits[:, 0])) * weight
-    chance = np.where(is_hidden, 1, (THINNED * likeness / max(likeness.sum(), 1e-30)).clip(1e-3, 1))
+    wanted = min(OTHERS_AN_EDGE * (hidden.shape[1] + 20), MOST_OTHERS)
+    chance = np.where(is_hidden, 1, (wanted * likeness / max(likeness.sum(), 1e-30)).clip(1e-3, 1))
     kept = np.random.default_rng([seed, 15]).random(len(chance)) < chance
     worth = MISSING_PER_EDGE * _spare_edges(split.graph) / max(hidden.shape[1], 1)
     return Record(traits[kept], (is_hidden * weight * worth)[kept], (~is_hidden * weight / chance)[kept])
@@ -111,7 +112,7 @@ class Confidence:
             some = Guesses(*(part[span] for part in guesses))
             index, link = self.curves
             chance = expit(link(index(_traits(some, graph))[..., None]))
-            chance = np.minimum(chance, self.ceiling * (0.9 + 0.1 * chance))  # those at the ceiling keep their order
+            chance = np.minimum(chance, self.ceiling * (0.98 + 0.02 * chance))  # those at the ceiling keep their order
             is_sink = graph.out_degree[some.sources, None] == 0
             result[span] = np.where(is_sink, np.minimum(chance, base_rate), chance)
         return result
@@ -152,6 +153,6 @@ def _fit_curve(
         bounds=[SLOPES] * slopes + [(None, None)] * (others + 1),
         l2=np.array([l2] * (slopes + others) + [0]),
         unlabelled=True,
-    )
+    ).coefficients
     coefficients[-1] -= centre @ coefficients
     return Curve(knots, coefficients.tolist())

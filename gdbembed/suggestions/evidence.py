@@ -7,11 +7,11 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.linear import Factors, Matrix, truncated_svd
 from gdbembed.graph.pairs import are_absent
+from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
 from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
@@ -22,6 +22,7 @@ POPULAR = 30  # candidates by in-degree, which fill the list of a source that wa
 RANKED = 64  # candidates that the ranker sees; twice as many find 1% more edges
 RESOLUTION = 100  # scores are on a log scale down to its inverse
 LINK_BACK_MERIT = 6  # where every edge has its reverse; that is about a perfect score in half of the other columns
+FEW_MUTUAL = 0.01  # below this share of reciprocal edges, masks hide too few to teach how unlikely a link back is
 
 
 class Candidates(NamedTuple):
@@ -29,6 +30,7 @@ class Candidates(NamedTuple):
 
     targets: np.ndarray  # padded with −1
     is_link_back: np.ndarray
+    prior: np.ndarray  # log-odds that are added to the ranker's
     merit: np.ndarray
     features: np.ndarray  # (features, sources, candidates)
 
@@ -47,14 +49,16 @@ class Evidence:
         views = [False, True] if has_two_views else [False]
         fits: list[Callable[[], Any]] = [partial(ease.fit, sides, either_way) for either_way in views]
         fits += [partial(truncated_svd, matrix.either_way if either_way else matrix, seed) for either_way in views]
-        with threadpool_limits(1, "blas"):  # whose sums would depend on its number of threads
+        with one_blas_thread():
             fitted = parallel(lambda fit: fit(), fits, threads)
         eases = fitted[: len(views)]
         self.factors: list[Factors] = [fitted[len(views)], fitted[-1]]
 
         mutual = _mutual_degree(graph)
         merit = candidates.MERIT.copy()
-        merit[REVERSE] = LINK_BACK_MERIT * np.sqrt(mutual.sum() / max(len(graph.indices), 1))
+        reciprocity = (mutual.sum() + 0.1) / (len(graph.indices) + 1)
+        merit[REVERSE] = LINK_BACK_MERIT * np.sqrt(reciprocity)
+        self.link_back_prior = np.float32(np.log(min(reciprocity / FEW_MUTUAL, 1)))
         degrees = np.array([graph.out_degree, graph.in_degree])
         self.of_nodes = np.vstack([np.log1p(degrees), (mutual + 0.5) / (degrees + 1)], dtype=np.float32)
         self.search = candidates.Search(
@@ -73,7 +77,7 @@ class Evidence:
     ) -> list[np.ndarray]:
         """Run `work` on each block of sources with their candidates, and join the arrays that it returns."""
         blocks = np.split(sources.astype(np.int64), range(BLOCK, len(sources), BLOCK))
-        with threadpool_limits(1, "blas"):
+        with one_blas_thread():
             results = parallel(lambda block: work(block, self._candidates(block)), blocks, self.threads)
         return [np.concatenate(parts) for parts in zip(*results)]
 
@@ -96,7 +100,10 @@ class Evidence:
             (scores / (scores.max(axis=2, keepdims=True, initial=0) + 1e-6)).clip(min=-1),
             np.reshape(of_pairs, (len(of_pairs), *targets.shape)),
         ]
-        return Candidates(targets, found[REVERSE] > 0, found[candidates.ROUGH], np.vstack(features))
+        is_link_back = found[REVERSE] > 0
+        return Candidates(
+            targets, is_link_back, is_link_back * self.link_back_prior, found[candidates.ROUGH], np.vstack(features)
+        )
 
 
 def _sides_of(graph: Graph) -> tuple[Sides, Matrix]:

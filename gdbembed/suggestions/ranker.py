@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
-from threadpoolctl import threadpool_limits
 
+from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.suggestions.evidence import Candidates
 
 HIDDEN = 48, 16  # units; few, since every candidate of every node passes through them
@@ -43,7 +43,7 @@ class Ranker:
     def scores(self, candidates: Candidates) -> np.ndarray:
         """Log-odds, up to a constant. Padding has −inf."""
         scores = np.mean([_forward(network, candidates) for network in self.networks], axis=0)
-        return np.where(candidates.targets < 0, -np.inf, scores)
+        return np.where(candidates.targets < 0, -np.inf, scores + candidates.prior)
 
     def to_json(self) -> list[Any]:
         return [[layer.astype(float).round(4).tolist() for layer in network] for network in self.networks]
@@ -97,7 +97,7 @@ def _fit_network(features: np.ndarray, is_edge: np.ndarray, mean: np.ndarray, sp
         warm_start=True,
         random_state=seed,
     )
-    with threadpool_limits(1, "blas"), warnings.catch_warnings():
+    with one_blas_thread(), warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)  # each call is one round
         warnings.filterwarnings("error", "Training interrupted")  # or Ctrl-C would only end that round
         for done in range(ROUNDS):

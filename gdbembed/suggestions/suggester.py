@@ -10,12 +10,14 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs
 from gdbembed.runtime.lists import pack
 from gdbembed.suggestions.confidence import Confidence
-from gdbembed.suggestions.evidence import Evidence
+from gdbembed.suggestions.evidence import TOP, Evidence
 from gdbembed.suggestions.guesses import Guesses, guess
 from gdbembed.suggestions.ranker import Ranker
 
 # The model trains on the surest suggestions as if they were edges. More than these would blur the top of its lists.
-SURE_A_NODE, SURE_AN_EDGE, SURE = 3, 0.15, 0.04
+LIKELY, LIKELY_A_NODE = 0.08, 3  # the confidence that a node's first few need
+SURE = 0.3  # and any other
+MOST_AN_EDGE = 0.15  # of them in all, for each edge of the graph
 
 
 class Suggestions(NamedTuple):
@@ -32,8 +34,9 @@ class Suggestions(NamedTuple):
         return np.stack([self.sources[rows], self.targets[rows, places]], dtype=np.int64)
 
     def surest(self, graph: Graph) -> Pairs:
-        rows, places = np.nonzero(((self.confidence >= SURE) & (self.targets >= 0))[:, :SURE_A_NODE])
-        best = np.argsort(-self.confidence[rows, places], kind="stable")[: int(SURE_AN_EDGE * len(graph.indices))]
+        least = np.where(np.arange(TOP) < LIKELY_A_NODE, LIKELY, SURE)[: self.targets.shape[1]]
+        rows, places = np.nonzero((self.confidence[:, :TOP] >= least) & (self.targets[:, :TOP] >= 0))
+        best = np.argsort(-self.confidence[rows, places], kind="stable")[: int(MOST_AN_EDGE * len(graph.indices))]
         return np.stack([self.sources[rows], self.targets[rows, places]], dtype=np.int64)[:, best]
 
     def columns(self, count: int) -> dict[str, pa.Array]:

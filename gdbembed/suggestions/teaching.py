@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from typing import NamedTuple
 
 import numpy as np
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, no_pairs
-from gdbembed.sampling.split import MOST_HELD_OUT, Split, hidden_with, spare_sample
+from gdbembed.sampling.split import MOST_HELD_OUT, KFoldSplitter, Split, hidden_with, spare_sample
 from gdbembed.suggestions import confidence, ranker
 from gdbembed.suggestions.evidence import Candidates, Evidence
 from gdbembed.suggestions.guesses import Guesses, are_among, guess
@@ -21,9 +22,9 @@ LESSON_SOURCES = 6000  # of each mask
 MOST_SOURCES = 100_000  # that a fold suggests for. On a larger graph they are a sample
 SAMPLED_SOURCES = 20_000  # beside those with a hidden edge
 # A graph without a tenth of its edges gives other scores than the whole. So confidences are fitted on light masks too:
-# of this share, and as many as hide about so many edges.
-LIGHT_MASK, MOST_LIGHT_MASKS, LIGHT_EDGES = 0.03, 2, 2500
-HEAVY_EDGES = 1000  # beside those, the fold's hidden edges count as at most so many
+# a few folds of so many. A smaller graph needs more of them and can afford more: as many as have LIGHT_WORK edges.
+LIGHT_FOLDS, MOST_LIGHT_MASKS, LIGHT_WORK = 25, 8, 100_000
+HEAVY_EDGES = 500  # beside those, the fold's hidden edges count as at most so many
 
 
 class Taught(NamedTuple):
@@ -70,7 +71,7 @@ class Teacher:
         """Suggest for every node of the whole graph, and fit the confidences."""
         guesses = guess(self._evidence(graph), taught.ranker, np.arange(graph.num_nodes))
         records = taught.records
-        if len(records) == 1 and taught.hidden > LIGHT_MASK * graph.num_edges:
+        if len(records) == 1 and taught.hidden > graph.num_edges / LIGHT_FOLDS:
             heavy = records[0].weighted(min(HEAVY_EDGES / taught.hidden, 1))
             records = [heavy, *self._light_records(taught.ranker, graph, guesses)]
         suggester = Suggester(taught.ranker, confidence.fit(records))
@@ -78,16 +79,14 @@ class Teacher:
 
     def _light_records(self, ranking: Ranker, graph: Graph, whole: Guesses) -> Iterator[confidence.Record]:
         """Only the sources that lose an edge are asked again. The others' guesses would hardly change."""
-        random = np.random.default_rng([self.seed, 18])
-        size = min(int(LIGHT_MASK * graph.num_edges), MOST_HELD_OUT // 4)
-        for _ in range(min(-(-LIGHT_EDGES // max(size, 1)), MOST_LIGHT_MASKS)):
-            split = Split.of(graph, spare_sample(graph, size, random), no_pairs())
+        count = int(np.clip(round(LIGHT_WORK / graph.num_edges), 1, MOST_LIGHT_MASKS))
+        for split in islice(KFoldSplitter(LIGHT_FOLDS, self.seed).splits(graph), count):
             sources, weights = self._sources(split)
             guesses = Guesses(*(part[sources] for part in whole))
-            again = guess(self._evidence(split.training), ranking, np.unique(hidden_with(graph, split.validation)[0]))
+            again = guess(self._evidence(split.training), ranking, np.unique(hidden_with(graph, split.test)[0]))
             rows = np.searchsorted(sources, again.sources)
             guesses.targets[rows], guesses.scores[rows] = again.targets, again.scores
-            yield confidence.record(guesses, weights, split, split.validation, self.seed)
+            yield confidence.record(guesses, weights, split, split.test, self.seed)
 
     def _evidence(self, graph: Graph) -> Evidence:
         return Evidence(graph, self.seed, self.threads, self.count)

@@ -42,7 +42,7 @@ def _folds(embedding: Embedding, first: Split) -> list[Split]:
     if embedding.metrics.get("folds", 1) == 1:
         return [first]
     splitter = RandomSplitter(embedding.settings.holdout, embedding.settings.seed)
-    return splitter.folds(first.graph, first if first.validation.size else None)
+    return splitter.folds(first.graph, first if first.validation.size else None)[: embedding.metrics["folds"]]
 
 
 def _baselines(embedding: Embedding, folds: list[Split]) -> dict[str, dict[str, Any]]:

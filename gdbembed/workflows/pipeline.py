@@ -22,6 +22,8 @@ from gdbembed.workflows.measure import EvalResult, Measured, conclude, evaluate_
 from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.suggest import finish, teach, wants_suggestions
 
+FOLD_EPOCHS = 400  # in all folds together, where the user asks for many: about what ten folds take by default
+
 
 class FittedInit(NamedTuple):
     """The points that selection scored, as an init. They have met none of the edges that `split` holds out."""
@@ -37,6 +39,8 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     graph = job.seen_by(model)
     split = fitted.split if fitted else job.splitter.split(graph)
     folds = job.splitter.folds(graph, split)
+    if split and job.settings.epochs:
+        folds = folds[: max(FOLD_EPOCHS // job.settings.epochs, 1)]
 
     hyper = hyperparameters.choose(model, folds[0].training if folds else graph, job.settings)
     if fitted and model.curvature({}):
