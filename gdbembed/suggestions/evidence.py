@@ -11,10 +11,11 @@ import numpy as np
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.linear import Factors, Matrix, truncated_svd
 from gdbembed.graph.pairs import are_absent
+from gdbembed.graph.statistics import cyclicity
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
-from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
+from gdbembed.suggestions.scratch import BACKWARD_PATHS, IN, OUT, REVERSE, Sides
 
 TOP = 10  # guesses for each source that are measured and calibrated, even if fewer are stored
 BLOCK = 128  # sources at a time, whose features fit in the cache
@@ -22,7 +23,8 @@ POPULAR = 30  # candidates by in-degree, which fill the list of a source that wa
 RANKED = 64  # candidates that the ranker sees; twice as many find 1% more edges
 RESOLUTION = 100  # scores are on a log scale down to its inverse
 LINK_BACK_MERIT = 6  # where every edge has its reverse; that is about a perfect score in half of the other columns
-FEW_MUTUAL = 0.01  # below this share of reciprocal edges, masks hide too few to teach how unlikely a link back is
+# Where a lower share of the edges is reciprocal, or on a cycle, masks hide too few to teach how unlikely one more is.
+FEW = 0.01
 
 
 class Candidates(NamedTuple):
@@ -58,7 +60,10 @@ class Evidence:
         merit = candidates.MERIT.copy()
         reciprocity = (mutual.sum() + 0.1) / (len(graph.indices) + 1)
         merit[REVERSE] = LINK_BACK_MERIT * np.sqrt(reciprocity)
-        self.link_back_prior = np.float32(np.log(min(reciprocity / FEW_MUTUAL, 1)))
+        on_cycles = max(cyclicity(graph)[0], reciprocity) if reciprocity < FEW else 1
+        self.link_back_prior, self.triangle_prior = np.log(
+            np.minimum([reciprocity, on_cycles], FEW) / FEW, dtype=np.float32
+        )
         degrees = np.array([graph.out_degree, graph.in_degree])
         self.of_nodes = np.vstack([np.log1p(degrees), (mutual + 0.5) / (degrees + 1)], dtype=np.float32)
         self.search = candidates.Search(
@@ -101,9 +106,8 @@ class Evidence:
             np.reshape(of_pairs, (len(of_pairs), *targets.shape)),
         ]
         is_link_back = found[REVERSE] > 0
-        return Candidates(
-            targets, is_link_back, is_link_back * self.link_back_prior, found[candidates.ROUGH], np.vstack(features)
-        )
+        prior = np.minimum(is_link_back * self.link_back_prior, (found[BACKWARD_PATHS] > 0) * self.triangle_prior)
+        return Candidates(targets, is_link_back, prior, found[candidates.ROUGH], np.vstack(features))
 
 
 def _sides_of(graph: Graph) -> tuple[Sides, Matrix]:
