@@ -27,6 +27,7 @@ def choose(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
     else:
         preset = _to_reconstruct(model, graph)
     given = {name: value for name in USERS_OWN if (value := getattr(settings, name)) is not None}
+    given |= {"sharpening": 1.0} if "negative_weight" in given else {}
     closed = settings.target == "reach" or is_closed(graph)
     return replace(preset, flipped=_is_flipped(graph, settings.orientation), closed=closed, **given)
 
@@ -36,12 +37,14 @@ def _to_predict(model: Model, graph: Graph) -> Hyperparameters:
     return Hyperparameters(
         goal="predict",
         learning_rate=model.learning_rate,
-        negative_weight=48.0,  # non-edges far outnumber edges, and the top of a ranking is decided among them
+        negative_weight=16.0,  # non-edges far outnumber edges, and the top of a ranking is decided among them
         hub_discount=0.5,  # keeps energies comparable between hubs and leaves
         reverse_weight=_reverse_weight(graph),
         saturation=0.01,
         nearby=0,  # nearby nodes are the likeliest missing edges
         decay=1.0,  # plain Adagrad: steps that shrink hold overfitting back
+        # Heavier negatives sharpen the top of a list of boxes. From the start, they would slow Adagrad for good.
+        sharpening=4.0 if model.formula.bounds else 1.0,
     )
 
 

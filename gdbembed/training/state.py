@@ -115,9 +115,8 @@ class TrainState:
 
         rate = hyper.learning_rate * (CONSTRUCTED_RATE if self.constructed else 1) * (1 - cooled * cool / (cool + 1))
         rules = self.layout.rules(rate, settings.code_penalty, frozen_codes, hyper.frozen)
-        negatives = Negatives(
-            settings.negatives, float(hyper.negative_weight), float(hyper.reverse_weight), hyper.nearby
-        )
+        weight = hyper.negative_weight * (hyper.sharpening if cooled else 1)
+        negatives = Negatives(settings.negatives, float(weight), float(hyper.reverse_weight), hyper.nearby)
         return Epoch(self.epochs_done, *rules, negatives)
 
     @cached_property

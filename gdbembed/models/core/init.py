@@ -14,6 +14,7 @@ from gdbembed.runtime.spill import aligned
 
 ROUNDS = 24  # of averaging over neighbours: enough for communities to gather, and too few for all points to meet
 STAY = 0.1  # the share of its own point that a node keeps in a round, without which two-sided graphs oscillate
+LAST_STAY = 0.5  # in the last round. It cancels what oscillation is left, which would put neighbours opposite
 WHITENING = 0.7  # 1 would give every direction the same variance, and blow up those that hold only noise
 AHEAD = 24  # edges by which memory is fetched before it is needed
 PARALLEL_FROM = 50_000  # edges, below which threads cost more than they save
@@ -109,8 +110,9 @@ def _positions(context: InitContext) -> np.ndarray:
         graph.indptr + np.arange(len(old) + 1), np.linspace(0, len(graph.indices) + len(old), pieces + 1)
     )
     # A graph with hardly more nodes than dimensions would collapse to a few points.
-    for _ in range(min(ROUNDS, graph.num_nodes // 8)):
-        parallel(partial(_average, graph.indptr, graph.indices, old, _mean(old), new), pairwise(cuts), context.threads)
+    for left in reversed(range(min(ROUNDS, graph.num_nodes // 8))):
+        average = partial(_average, graph.indptr, graph.indices, STAY if left else LAST_STAY, old, _mean(old), new)
+        parallel(average, pairwise(cuts), context.threads)
         old, new = new, old
     old -= _mean(old)
     variances, axes = np.linalg.eigh(_scatter(old))
@@ -155,7 +157,13 @@ def _normalise(point: np.ndarray) -> None:
 
 @compiled
 def _average(
-    indptr: np.ndarray, indices: np.ndarray, old: np.ndarray, mean: np.ndarray, new: np.ndarray, span: tuple[int, int]
+    indptr: np.ndarray,
+    indices: np.ndarray,
+    stay: float,
+    old: np.ndarray,
+    mean: np.ndarray,
+    new: np.ndarray,
+    span: tuple[int, int],
 ) -> None:
     width = old.shape[1]
     total = np.empty(width, np.float32)
@@ -166,9 +174,9 @@ def _average(
             other = indices[edge]
             for i in range(width):
                 total[i] += old[other, i]
-        share = np.float32((1 - STAY) / max(indptr[node + 1] - indptr[node], 1))
+        share = np.float32((1 - stay) / max(indptr[node + 1] - indptr[node], 1))
         for i in range(width):
-            new[node, i] = share * total[i] + np.float32(STAY) * old[node, i] - mean[i]
+            new[node, i] = share * total[i] + np.float32(stay) * old[node, i] - mean[i]
         _normalise(new[node])
 
 
