@@ -130,7 +130,9 @@ class Selector:
                 return False
             return larger[-1].dropped or bool(best.scores and not ties(larger[-1], best, "mrr"))
 
-        smaller = self.boxes[best.model.name][-2::-1] if self.drop else []
+        # With nothing to say how well they predict, the code length would always take the smallest.
+        is_blind = self.search.criterion == "default" and self.job.settings.holdout and not self.trials.split
+        smaller = self.boxes[best.model.name][-2::-1] if self.drop and not is_blind else []
         return tried + (self.trials.run("Comparing sizes", smaller, is_hopeless) if smaller else [])
 
     def _with_short_codes(self) -> list[Model]:
