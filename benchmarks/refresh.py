@@ -35,7 +35,7 @@ def compare(data, name, changes):
     graphs, *tests = history(whole, changes)
     first = warm = gdbembed.train(graphs[0], "vbc-box", suggestions=0, reach=False)
     for turn, graph in enumerate(graphs[1:], 1):
-        warm = renew(Job.create(graph, first.settings), warm).embedding
+        warm = renew(Job.create(graph, first.settings), warm)
         if turn in (1, changes):
             cold = gdbembed.train(graph, "vbc-box", suggestions=0, reach=False)
             row = {"graph": name, "refreshes": turn, "start": warm.record.change["start"]}

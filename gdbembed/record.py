@@ -20,6 +20,7 @@ class Hyperparameters:
     saturation: float  # the loss on a negative is −log(1 + saturation − e^(−E))
     nearby: int  # further negatives for each edge, from a few steps away in the graph
     decay: float  # the share of Adagrad's accumulator that outlives an epoch
+    sharpening: float = 1.0  # multiplies `negative_weight` in the cool-down
     flipped: bool = False  # the target of an edge is the container
     closed: bool = False  # boxes begin nested, each around all that its node reaches
     frozen: tuple[str, ...] = ()  # parameters that keep their initial value
@@ -40,3 +41,4 @@ class TrainingRecord:
     selection: dict[str, Any] | None = None  # the candidates, if a model was chosen
     change: dict[str, Any] | None = None  # what a refresh found
     advice: str | None = None
+    reference: dict[str, Any] | None = None  # a `policy.Reference`, if a refresh carried one on

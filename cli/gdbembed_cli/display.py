@@ -172,13 +172,25 @@ def status(document: Document) -> None:
             "quality": document["verdict"],
             **quality(document),
             **remarks(document),
+            "gate": ", ".join(f"{name.replace('_', '-')} {value}" for name, value in document["policy"].items()),
             "other embeddings": [name for name in document["embeddings"] if name != document["name"]] or None,
         }
     )
     direction(document)
     print()
-    states = {document["version"]: "current", document["previous"]: "previous"}
+    states = dict.fromkeys(document["kept"], "kept") | {
+        document["version"]: "current",
+        document["previous"]: "previous",
+    }
     table([_version(version, states.get(version["version"], "")) for version in reversed(document["versions"])])
+    if document["rejected"]:
+        print()
+        table(
+            [
+                {"rejected": run["at"], "runs": run["runs"], "version kept": run["version"], "reason": run["reason"]}
+                for run in reversed(document["rejected"])
+            ]
+        )
 
 
 def _version(version: Document, state: str) -> Document:

@@ -89,6 +89,7 @@ def train(
     size: Options,
     settings: Options,
     extras: Options,
+    policy: Options,
     hardware: Options,
     reset: Annotated[bool, Option("--reset", help="Forget the stored training settings.")] = False,
 ) -> Document:
@@ -100,7 +101,9 @@ def train(
     """
     with launched() as ranks, progress.shown() as show:
         chosen = size | settings | extras
-        return jobs.train(place.db, place.name, source, chosen, reset=reset, progress=show, ranks=ranks, **hardware)
+        return jobs.train(
+            place.db, place.name, source, chosen, reset=reset, policy=policy, progress=show, ranks=ranks, **hardware
+        )
 
 
 @command(display.selection)
@@ -277,19 +280,20 @@ def queries(
 @command(display.outcome)
 def refresh(
     place: Place,
+    policy: Options,
     hardware: Options,
     force: Annotated[bool, Option("--force", help="Retrain an unchanged graph, and pass the quality gate.")] = False,
 ) -> Document:
     """Re-embed with the stored settings, if the graph has changed: the command for a scheduler."""
     with progress.shown() as show:
-        return gdbembed.refresh(place.db, place.name, force=force, progress=show, **hardware)
+        return gdbembed.refresh(place.db, place.name, force=force, progress=show, **hardware, **policy)
 
 
 @command(display.status)
 def status(
     place: Place, check: Annotated[bool, Option(help="Look at the graph, to tell whether it has changed.")] = True
 ) -> Document:
-    """Show the versions, their age, quality and timings, and whether the graph has changed since."""
+    """Show the versions, their age, quality and timings, any rejected runs, and whether the graph has changed."""
     return jobs.status(place.db, place.name, check)
 
 

@@ -19,6 +19,10 @@ def setting(help: str, *names: str) -> Any:
     return Option(*names, help=help, rich_help_panel="Training", show_default=False)
 
 
+def gate_option(help: str) -> Any:
+    return Option(help=help, rich_help_panel="The gate of refresh; stored for later runs", show_default=False)
+
+
 Db = Annotated[str, Argument(help="A DuckDB file, or a Neo4j URI such as neo4j://localhost:7687.", metavar="DB")]
 Name = Annotated[str, Option(help="Which of the database's embeddings.")]
 DatabaseName = Annotated[Text, Option(help="The Neo4j database, if not the default one.", show_default=False)]
@@ -121,6 +125,19 @@ def extras(
     }
 
 
+def policy(
+    min_size: Annotated[
+        float | None, gate_option("The least share of its edges and nodes that the graph must keep. Default: 0.7.")
+    ] = None,
+    max_auc_drop: Annotated[float | None, gate_option("The most AUC that may be lost. Default: 0.02.")] = None,
+    max_noise: Annotated[
+        float | None, gate_option("The most new edges that may look random, as a share of the graph. Default: 0.08.")
+    ] = None,
+    keep_versions: Annotated[int | None, gate_option("How many versions to store, from 1 to 10. Default: 3.")] = None,
+) -> dict[str, Any]:
+    return locals()
+
+
 def hardware(
     device: Annotated[str, Option(help="auto, cpu, cuda, or another torch device such as mps.")] = "auto",
     threads: Annotated[int | None, Option(help="CPU threads. Default: every core.", min=1, show_default=False)] = None,
@@ -128,4 +145,4 @@ def hardware(
     return locals()
 
 
-GROUPS = {group.__name__: group for group in (place, source, size, settings, extras, hardware)}
+GROUPS = {group.__name__: group for group in (place, source, size, settings, extras, policy, hardware)}

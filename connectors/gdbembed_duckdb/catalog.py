@@ -5,11 +5,14 @@ from typing import Any, NamedTuple
 
 from duckdb import DuckDBPyConnection
 
+from gdbembed.policy import MOST_VERSIONS
 from gdbembed.runtime.errors import InputError, not_found
+from gdbembed.storage.connector import slot
 from gdbembed.storage.queries import QUERIES
 
 MARK = "gdbembed: "  # with the name after it, in the comment and the definition of every object of an embedding
-TABLES = ("meta", "store", "previous")
+VERSION_TABLES = ("store", *map(slot, range(1, MOST_VERSIONS)))  # by steps back from the current version
+TABLES = ("meta", *VERSION_TABLES)
 VIEWS = ("nodes", "edges", "listed")
 RETIRED = ("key",)  # written by 0.2.0
 FAILURE = "gdbembed says: "  # begins the message of an error that our own SQL raises

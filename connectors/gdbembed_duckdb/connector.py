@@ -11,7 +11,7 @@ from duckdb import DuckDBPyConnection
 
 from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import GdbembedError, InputError, MissingError, listing
-from gdbembed.storage.connector import Connector, ImportMode, Previous
+from gdbembed.storage.connector import Connector, Earlier, ImportMode
 from gdbembed.storage.manifest import Manifest, Version
 from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS, Row
 from gdbembed.storage.wrapping import wrap
@@ -118,9 +118,9 @@ class DuckDB(Connector[DuckDBSource]):
             ]
             return {name: text for name in names if (text := storing.manifest_text(connection, name))}
 
-    def load(self, name: str, previous: bool) -> Version[DuckDBSource] | None:
+    def load(self, name: str, back: int) -> Version[DuckDBSource] | None:
         with self._open() as connection:
-            return storing.load(connection, name, "previous" if previous else "current")
+            return storing.load(connection, name, back)
 
     def damage(self, name: str, manifest: Manifest[DuckDBSource]) -> str | None:
         with self._open() as connection:
@@ -146,10 +146,14 @@ class DuckDB(Connector[DuckDBSource]):
             resolving.check_lasting(connection, source)
 
     def write(
-        self, name: str, version: Version[DuckDBSource], replaces: Manifest[DuckDBSource] | None, previous: Previous
+        self, name: str, version: Version[DuckDBSource], replaces: Manifest[DuckDBSource] | None, earlier: Earlier
     ) -> None:
         with self._open(write=True) as connection:
-            storing.write(connection, name, version, replaces, previous)
+            storing.write(connection, name, version, replaces, earlier)
+
+    def amend(self, name: str, old: str, new: str) -> None:
+        with self._open(write=True) as connection:
+            storing.amend(connection, name, old, new)
 
     def drop(self, name: str) -> bool:
         with self._open(write=True) as connection:

@@ -9,18 +9,16 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from gdbembed.runtime.errors import InputError, LockedError, listing
-from gdbembed.storage.connector import REPLACED, Previous
+from gdbembed.storage.connector import Earlier, slot
 from gdbembed.storage.manifest import Manifest, Version, parse_manifest, parse_version
 from gdbembed_duckdb import keys, resolving
-from gdbembed_duckdb.catalog import MARK, Entry, entries, literal, object_names, quote
+from gdbembed_duckdb.catalog import MARK, VERSION_TABLES, Entry, entries, literal, object_names, quote
 from gdbembed_duckdb.dependencies import trace
 from gdbembed_duckdb.long_lists import UNBOUNDED, head, overflow, whole_list
 from gdbembed_duckdb.source import DuckDBSource
 
 if TYPE_CHECKING:
     import pyarrow as pa
-
-TABLE_OF = {"current": "store", "previous": "previous"}
 
 
 def owned(connection: DuckDBPyConnection, name: str, macros: bool = False) -> list[Entry]:
@@ -38,15 +36,15 @@ def check_names(connection: DuckDBPyConnection, name: str) -> list[Entry]:
     return found
 
 
-def manifest_text(connection: DuckDBPyConnection, name: str, slot: str = "current") -> str | None:
-    found = connection.execute(f"SELECT manifest FROM {quote(name + '_meta')} WHERE slot = '{slot}'").fetchall()
+def manifest_text(connection: DuckDBPyConnection, name: str, back: int = 0) -> str | None:
+    found = connection.execute(f"SELECT manifest FROM {quote(name + '_meta')} WHERE slot = '{slot(back)}'").fetchall()
     return found[0][0] if found else None
 
 
-def load(connection: DuckDBPyConnection, name: str, slot: str) -> Version[DuckDBSource] | None:
+def load(connection: DuckDBPyConnection, name: str, back: int) -> Version[DuckDBSource] | None:
     ours = {entry.name for entry in owned(connection, name)}
-    table = f"{name}_{TABLE_OF[slot]}"
-    if not {f"{name}_meta", table} <= ours or not (text := manifest_text(connection, name, slot)):
+    table = f"{name}_{VERSION_TABLES[back]}"
+    if not {f"{name}_meta", table} <= ours or not (text := manifest_text(connection, name, back)):
         return None
     manifest = parse_manifest(text, name, DuckDBSource)
     replaced = [f"{keys.carried('node', manifest.source)} AS node"]
@@ -60,42 +58,52 @@ def write(
     name: str,
     version: Version[DuckDBSource],
     replaces: Manifest[DuckDBSource] | None,
-    previous: Previous,
+    earlier: Earlier,
 ) -> None:
     from gdbembed_duckdb.query_builder import QueryBuilder  # which imports SymPy
 
     ours = check_names(connection, name)
-    store = f"{name}_store"
     names = {entry.name for entry in ours}
     current = manifest_text(connection, name) if f"{name}_meta" in names else None
     if (current and parse_manifest(current, name, DuckDBSource).id) != (replaces and replaces.id):
         raise LockedError(f"Another run published {name!r} first. Nothing was written.")
-    if previous == REPLACED and not (replaces and store in names):
-        previous = None
-    elif previous == REPLACED and replaces and replaces.is_outdated:
-        # Its rows may be in another format, or too long for a backup.
-        previous = load(connection, name, "current")
+    if replaces and replaces.is_outdated:  # its rows may be in another format, or too long for a backup
+        earlier = [load(connection, name, one) or one if isinstance(one, int) else one for one in earlier]
     with _keeping_indexes(connection, name):
-        remove(connection, [entry for entry in ours if not (previous == REPLACED and entry.name == store)])
-        manifests = {}
-        if isinstance(previous, Version):
-            manifests["previous"] = _create_table(connection, name, "previous", previous)
-        elif previous and replaces:
-            connection.execute(f"ALTER TABLE {store} RENAME TO {name}_previous")
-            manifests["previous"] = replaces
-        manifest = manifests["current"] = _create_table(connection, name, "store", version)
+        texts = _keep(connection, name, ours, earlier)
+        manifest = _create_table(connection, name, "store", version)
     # A default outlives EXPORT DATABASE, as a comment does not, and `duckdb_tables()` shows it for every database.
     connection.execute(
         f"CREATE TABLE {name}_meta (slot VARCHAR DEFAULT {literal(MARK + name)}, manifest VARCHAR, "
         f"id VARCHAR DEFAULT {literal(manifest.id)})"
     )
-    for slot, stored in manifests.items():
-        connection.execute(f"INSERT INTO {name}_meta (slot, manifest) VALUES ('{slot}', {literal(stored.to_json())})")
+    for back, text in ({0: manifest.to_json()} | texts).items():
+        connection.execute(f"INSERT INTO {name}_meta (slot, manifest) VALUES ('{slot(back)}', {literal(text)})")
     tables = [entry.name for entry in trace(connection, resolving.read_by(manifest.source)).entries]
     for statement in QueryBuilder(name, manifest, tables).statements():
         connection.execute(statement)
     for entry in owned(connection, name, macros=True):
         connection.execute(f"COMMENT ON {entry.kind} {entry.sql} IS {literal(MARK + name)}")
+
+
+def _keep(connection: DuckDBPyConnection, name: str, ours: list[Entry], earlier: Earlier) -> dict[int, str]:
+    """Remove all of an embedding but these versions, which get their new places. Return their manifests by place."""
+    tables = [f"{name}_{suffix}" for suffix in VERSION_TABLES]
+    present = {entry.name for entry in ours}
+    moved = {back: was for back, was in enumerate(earlier, 1) if isinstance(was, int) and tables[was] in present}
+    texts = {back: text for back, was in moved.items() if (text := manifest_text(connection, name, was))}
+    remove(connection, [entry for entry in ours if entry.name not in {tables[moved[back]] for back in texts}])
+    for back in sorted(texts, reverse=True):  # each moves further back, into a place that is free by then
+        connection.execute(f"ALTER TABLE {tables[moved[back]]} RENAME TO {tables[back]}")
+    for back, version in enumerate(earlier, 1):
+        if isinstance(version, Version):
+            texts[back] = _create_table(connection, name, VERSION_TABLES[back], version).to_json()
+    return texts
+
+
+def amend(connection: DuckDBPyConnection, name: str, old: str, new: str) -> None:
+    if manifest_text(connection, name) == old:
+        connection.execute(f"UPDATE {name}_meta SET manifest = {literal(new)} WHERE slot = '{slot(0)}'")
 
 
 def _create_table(
@@ -133,9 +141,10 @@ def _numbered(nodes: "pa.Table", typed: bool) -> "pa.Table":
 @contextmanager
 def _keeping_indexes(connection: DuckDBPyConnection, name: str) -> Iterator[None]:
     """Move the user's indexes on our tables to the tables that take their place."""
+    versions = ", ".join(f"'{name}_{suffix}'" for suffix in VERSION_TABLES)
     found = connection.execute(
         "SELECT index_name, table_name, sql FROM duckdb_indexes() WHERE database_name = current_database() "
-        f"AND schema_name = current_schema() AND table_name IN ('{name}_store', '{name}_previous')"
+        f"AND schema_name = current_schema() AND table_name IN ({versions})"
     ).fetchall()
     for index, _, _ in found:
         connection.execute(f"DROP INDEX {quote(index)}")

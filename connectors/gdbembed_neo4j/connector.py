@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError
-from gdbembed.storage.connector import Connector, ImportMode, Previous
+from gdbembed.storage.connector import Connector, Earlier, ImportMode
 from gdbembed.storage.manifest import Manifest, Version, parse_manifest
 from gdbembed.storage.queries import TYPE_ARGUMENTS, Row
 from gdbembed_neo4j import metadata, resolving
@@ -88,8 +88,8 @@ class Neo4j(Connector[Neo4jSource]):
         )
         return {row["name"]: row["text"] for row in rows}
 
-    def load(self, name: str, previous: bool) -> Version[Neo4jSource] | None:
-        return metadata.load(self.server, name, previous)
+    def load(self, name: str, back: int) -> Version[Neo4jSource] | None:
+        return metadata.load(self.server, name, back)
 
     def check_writable(self, name: str, source: Neo4jSource) -> None:
         from gdbembed_neo4j.properties import reserved_suffixes
@@ -108,9 +108,13 @@ class Neo4j(Connector[Neo4jSource]):
                 )
 
     def write(
-        self, name: str, version: Version[Neo4jSource], replaces: Manifest[Neo4jSource] | None, previous: Previous
+        self, name: str, version: Version[Neo4jSource], replaces: Manifest[Neo4jSource] | None, earlier: Earlier
     ) -> None:
-        self._publisher(name).publish(version, previous)
+        self._publisher(name).publish(version, earlier)
+
+    def amend(self, name: str, old: str, new: str) -> None:
+        amend = f"{metadata.FIND_META} WHERE m.current[0] = $old SET m.current = [$new] + m.current[1..]"
+        self._leases[name].write(amend, name=name, old=old, new=new)
 
     def damage(self, name: str, manifest: Manifest[Neo4jSource]) -> str | None:
         return metadata.damage(self.server, name, manifest)

@@ -4,6 +4,7 @@ import json
 from collections import Counter
 from typing import Any
 
+from gdbembed.storage.connector import slot
 from gdbembed.storage.manifest import Manifest, Version, parse_version
 from gdbembed_neo4j import state
 from gdbembed_neo4j.names import META, OWN_KEY, PART, has_type, key_property, label, prefix
@@ -17,12 +18,12 @@ def metadata(server: Server, name: str) -> dict[str, Any]:
     return server.value(f"{FIND_META} RETURN properties(m)", name=name) or {}
 
 
-def load(server: Server, name: str, previous: bool) -> Version[Neo4jSource] | None:
+def load(server: Server, name: str, back: int) -> Version[Neo4jSource] | None:
     """A version from its archive: one Arrow stream, cut into parts that lie on nodes of their own."""
     import pyarrow as pa
 
     for _ in range(3):
-        found = metadata(server, name).get("previous" if previous else "current")
+        found = metadata(server, name).get(slot(back))
         if not found:
             return None
         text, archive, count = found

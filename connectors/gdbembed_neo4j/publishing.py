@@ -14,7 +14,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.storage.connector import Previous
+from gdbembed.policy import MOST_VERSIONS
+from gdbembed.storage.connector import Earlier, slot
 from gdbembed.storage.manifest import Version
 from gdbembed.storage.queries import Row
 from gdbembed_neo4j import state
@@ -27,6 +28,7 @@ from gdbembed_neo4j.query_builder import QueryBuilder
 from gdbembed_neo4j.reading import list_all, node_ids
 from gdbembed_neo4j.source import Neo4jSource
 
+SLOTS = [slot(back) for back in range(MOST_VERSIONS)]
 NUMBERS_A_BATCH = 150_000
 NODES_A_BATCH = 2000
 PART_BYTES = 2**20
@@ -53,7 +55,7 @@ class Publisher:
     def _change_state(self, changes: dict[int, float]) -> None:
         self._set(state=[changes.get(place, value) for place, value in enumerate(self.meta["state"])])
 
-    def publish(self, version: Version[Neo4jSource], previous: Previous) -> None:
+    def publish(self, version: Version[Neo4jSource], earlier: Earlier) -> None:
         cypher = QueryBuilder(self.name, version.manifest)
         self.repair()
         ids, keys = self._locate(version)
@@ -62,9 +64,10 @@ class Publisher:
         counts = {suffix: len(properties) - properties[suffix].null_count for suffix in properties.column_names}
         counts[OWN_KEY] = len(properties)
         self._set(busy=True, suffixes=sorted({*self.meta.get("suffixes", []), *counts}))
-        slots = {"current": self._archive(version), "previous": self.meta.get("current") if previous else None}
-        if isinstance(previous, Version):
-            slots["previous"] = self._archive(previous)
+        kept = [
+            self.meta.get(SLOTS[one]) if isinstance(one, int) else self._archive(one) for one in (version, *earlier)
+        ]
+        slots = dict.fromkeys(SLOTS) | dict(zip(SLOTS, kept))
         self._write_nodes(version, properties, ids, keys, staged)
         stamp = self.meta["state"][state.STAMP] + 1 if staged else float(time.time_ns() // 1000)
         self._set(
@@ -79,7 +82,7 @@ class Publisher:
         if staged:
             self._settle()
         self.remove_suggested()
-        self._remove_archives(spare=[found[1] for slot in ("current", "previous") if (found := self.meta.get(slot))])
+        self._remove_archives(spare=[found[1] for name in SLOTS if (found := self.meta.get(name))])
         self._set(busy=None, suggested=None, suffixes=suffixes)
 
     def repair(self) -> None:
@@ -90,7 +93,7 @@ class Publisher:
     def drop(self) -> bool:
         if not self.meta:
             return False
-        self._set(busy=True, state=None, current=None, previous=None)
+        self._set(busy=True, state=None, **dict.fromkeys(SLOTS))
         self._erase()
         return True
 

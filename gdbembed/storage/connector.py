@@ -4,9 +4,9 @@ A connector subclasses `Connector`, and registers under the entry-point group `g
 """
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Final, Generic, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
 
 from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError
@@ -18,8 +18,7 @@ if TYPE_CHECKING:
 
     from gdbembed.graph.graph import Graph
 
-REPLACED: Final = "replaced"
-Previous = Version[Any] | Literal["replaced"] | None  # what a write leaves as the previous version
+Earlier = Sequence[Version[Any] | int]  # the versions to keep, latest first. A number names a stored one, as in `load`
 ImportMode = Literal["create", "append", "replace"]
 
 
@@ -65,15 +64,20 @@ class Connector(ABC, Generic[S]):
         """The JSON text of every published embedding's manifest, by name."""
 
     @abstractmethod
-    def load(self, name: str, previous: bool) -> Version[S] | None: ...
+    def load(self, name: str, back: int) -> Version[S] | None:
+        """The version so many steps before the current one."""
 
     @abstractmethod
     def check_writable(self, name: str, source: S) -> None:
         """Refuse a read-only database, or a name that something of the user's already has."""
 
     @abstractmethod
-    def write(self, name: str, version: Version[S], replaces: Manifest[S] | None, previous: Previous) -> None:
+    def write(self, name: str, version: Version[S], replaces: Manifest[S] | None, earlier: Earlier) -> None:
         """Publish at one stroke, if `replaces` is still current."""
+
+    @abstractmethod
+    def amend(self, name: str, old: str, new: str) -> None:
+        """Replace the text of the current manifest, if it is still `old`, and leave all else."""
 
     @abstractmethod
     def damage(self, name: str, manifest: Manifest[S]) -> str | None:
@@ -126,3 +130,8 @@ class Connector(ABC, Generic[S]):
 
     def close(self) -> None:
         """Release what this object opened."""
+
+
+def slot(back: int) -> str:
+    """The name under which connectors store the version so many steps before the current one."""
+    return ("current", "previous")[back] if back < 2 else f"previous_{back}"

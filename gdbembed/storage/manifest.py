@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any, Generic, TypeVar
 import msgspec
 
 from gdbembed.graph.source import Source
+from gdbembed.policy import Policy, Rejection
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime.errors import InputError
 from gdbembed.settings import Settings
@@ -69,6 +70,10 @@ class Manifest(TrainingRecord, Generic[S]):
     # Publishing sets these.
     version: int = 0
     previous: int | None = None  # the version that `rollback` restores
+    kept: list[int] = field(default_factory=list)  # that one and those before it that are stored, latest first
+    policy: Policy = field(default_factory=Policy)
+    rejected: list[Rejection] = field(default_factory=list)  # the latest last
+    rolled_back: list[str] = field(default_factory=list)  # the hashes of the graphs of versions discarded since
     versions: list[VersionSummary] = field(default_factory=list)
     published: str = ""  # in ISO 8601
     measured: str = ""  # when `metrics` were taken, which a warm refresh may carry forward

@@ -46,6 +46,7 @@ def _from_format_1(old: Json, name: str) -> Json:
         "init": "constructed" if constructed else "smooth" if epochs else "dnml",
         "epochs": epochs,
         "ranker": None,  # it read other features, so the next refresh teaches a new one
+        "kept": [old["previous"]] if old.get("previous") else [],
         "params_per_node": old["numbers"],
         "columns": sorted(_renamed(old["columns"])),
     }

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import TYPE_CHECKING, Any
 
 from gdbembed.graph.source import GraphOptions
+from gdbembed.policy import Policy
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
 from gdbembed.runtime.ranks import Ranks
@@ -36,6 +37,7 @@ def train(
     settings: dict[str, Any] | None = None,
     *,
     reset: bool = False,
+    policy: dict[str, Any] | None = None,
     device: str = "auto",
     threads: int | None = None,
     progress: Progress = silent,
@@ -51,7 +53,8 @@ def train(
     began = time.perf_counter()
     seconds = Stopwatch()
     chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
-    largest_model(chosen, directed=True)  # these two refuse wrong options before the read
+    largest_model(chosen, directed=True)  # these three refuse wrong options before the read
+    Policy().with_changes(**policy or {})
     devices.resolve(device)
 
     def check(nodes: int, edges: int, directed: bool) -> None:
@@ -64,7 +67,7 @@ def train(
         del graph
         job = job.with_room_for(largest_model(chosen, job.graph.directed), frees_edges=True)
         result = Unpublished(db, job.graph, ("train", chosen), name)
-        result.publish(result.load() or run(job))
+        result.publish(result.load() or run(job), **policy or {})
     return outcome("published", name, db.current(name), began)
 
 

@@ -1,23 +1,22 @@
-"""Re-embedding with the stored settings, and the gate that keeps a bad version out."""
+"""Re-embedding with the stored settings."""
 
 import time
 from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.runtime.errors import DamagedError, MissingError
-from gdbembed.runtime.progress import Progress, Stopwatch, silent
+from gdbembed.runtime.errors import DamagedError, GdbembedError, MissingError
+from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
 from gdbembed.storage.database import Database
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
+from gdbembed.workflows.gate import Gate, Rejected
 from gdbembed.workflows.unpublished import Unpublished
 
 if TYPE_CHECKING:
+    from gdbembed.embedding import Embedding
     from gdbembed.graph.graph import Graph
-    from gdbembed.workflows.renew import Renewal
-
-COLLAPSED = 0.7  # a graph with less than this share of its edges or nodes looks like a half-finished load
 
 
 def refresh(
@@ -28,40 +27,53 @@ def refresh(
     device: str = "auto",
     threads: int | None = None,
     progress: Progress = silent,
+    **policy: Any,
 ) -> dict[str, Any]:
     """The `outcome` is published, unchanged, repaired or rejected.
 
-    `force` retrains an unchanged graph, and passes the gate.
+    `force` retrains an unchanged graph, and passes the gate. Other keywords change the stored `Policy`.
     """
     began = time.perf_counter()
     seconds = Stopwatch()
     db.current(name)
     with db.lock(name):
+        db.set_policy(name, **policy)
         manifest = db.current(name)
         try:
             with seconds("read"):
                 graph = jobs.read_for_writing(db, name, {})
         except MissingError as error:  # a table that is gone, or a type with no relationship left, is a collapse too
-            return jobs.outcome("rejected", name, manifest, began) | {"reason": str(error)}
+            return _reject(db, name, str(error), began)
         if graph.fingerprint == manifest.graph.fingerprint and not force:
             with suppress(DamagedError):  # then only training mends it
                 return _keep(db, name, manifest, graph, began)
-        objection = _collapse(manifest, graph)
-        if force or not objection:
-            result = Unpublished(db, graph, ("refresh", force), name)
-            embedding = result.load()
-            if not embedding:
-                renewal = _train(
-                    db, name, manifest, graph, device=device, threads=threads, progress=progress, seconds=seconds
-                )
-                embedding, objection = renewal.embedding, renewal.objection
-            if force or not objection:
-                result.publish(embedding)
-                return jobs.outcome("published", name, db.current(name), began)
-        if manifest.is_outdated:
-            db.rewrite(name)
-    reason = f"{objection}. Give --force to publish it anyway."
-    return jobs.outcome("rejected", name, manifest, began) | {"reason": reason}
+        try:
+            gate = None if force else _gate(manifest, graph)
+            result = Unpublished(db, graph, ("refresh", force, manifest.policy), name)
+            resources = {"device": device, "threads": threads, "progress": progress, "seconds": seconds}
+            result.publish(result.load() or _train(db, name, manifest, graph, gate, **resources))
+        except Rejected as objection:
+            if manifest.is_outdated:
+                db.rewrite(name)
+            return _reject(db, name, f"{objection}. Give --force to publish it anyway.", began)
+        return jobs.outcome("published", name, db.current(name), began)
+
+
+def _gate(manifest: Manifest[Any], graph: "Graph") -> Gate:
+    """After the checks that need neither the last version nor training."""
+    if graph.fingerprint in manifest.rolled_back:
+        raise Rejected("The version of this graph was rolled back, and the graph has not changed since")
+    gate = Gate.after(manifest, manifest.graph.nodes, manifest.graph.edges, manifest.policy)
+    gate.check_size(graph)
+    return gate
+
+
+def _reject(db: Database, name: str, reason: str, began: float) -> dict[str, Any]:
+    try:
+        db.note_rejection(reason, name)
+    except GdbembedError as error:  # the outcome matters more than its record
+        log.warning(f"`status` will not show this run. {error}")
+    return jobs.outcome("rejected", name, db.current(name), began) | {"reason": reason}
 
 
 def _keep(db: Database, name: str, manifest: Manifest[Any], graph: "Graph", began: float) -> dict[str, Any]:
@@ -76,12 +88,14 @@ def _keep(db: Database, name: str, manifest: Manifest[Any], graph: "Graph", bega
     return jobs.outcome("repaired" if damage else "unchanged", name, manifest, began) | found
 
 
-def _train(db: Database, name: str, manifest: Manifest[Any], graph: "Graph", **resources: Any) -> "Renewal":
+def _train(
+    db: Database, name: str, manifest: Manifest[Any], graph: "Graph", gate: Gate | None, **resources: Any
+) -> "Embedding":
     """`resources` are keywords of `Job.create`."""
     from gdbembed import models
     from gdbembed.training import memory
     from gdbembed.training.job import Job
-    from gdbembed.workflows.renew import Renewal, renew, train_like
+    from gdbembed.workflows.renew import renew, train_like
 
     model = models.create(**manifest.model)
     settings = manifest.settings
@@ -90,16 +104,6 @@ def _train(db: Database, name: str, manifest: Manifest[Any], graph: "Graph", **r
     try:
         last = db.load(name)
     except DamagedError:
-        return Renewal(train_like(job, model, manifest))
-    return renew(job, last)
-
-
-def _collapse(manifest: Manifest[Any], graph: "Graph") -> str | None:
-    counts = {
-        "edges": (graph.num_edges, manifest.graph.edges),
-        "nodes": (int(graph.has_edges.sum()), manifest.graph.nodes),
-    }
-    for what, (now, before) in counts.items():
-        if now < COLLAPSED * before:
-            return f"The graph has {now:,} {what}, and had {before:,}"
-    return None
+        embedding = train_like(job, model, manifest)
+        return gate.check_quality(embedding, [], manifest) if gate else embedding
+    return renew(job, last, gate)

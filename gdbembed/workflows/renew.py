@@ -1,8 +1,6 @@
-"""The next embedding of a changed graph, by a warm start or a cold one, and whether it is worse than the last."""
+"""The next embedding of a changed graph, by a warm start or a cold one."""
 
-import math
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -21,44 +19,37 @@ from gdbembed.selection.selector import Search
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.training.job import Job
 from gdbembed.training.warm import WarmStart
+from gdbembed.workflows.gate import Gate
 from gdbembed.workflows.measure import EvalResult, figures, measure
 from gdbembed.workflows.pipeline import train_model
 from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.select import Selection
 from gdbembed.workflows.suggest import finish, suggest, teach, wants_suggestions
 
-CLEARLY_WORSE = 0.02  # of AUC, beyond three standard errors
 FAR = 0.35  # the share of edges changed since the last cold start that calls for another
 COMPARED = 20_000  # edges, and non-edges, on which a warm start is compared with the last version
 
 
-class Renewal(NamedTuple):
-    embedding: Embedding
-    auc_lost: float = 0.0  # surely, against the last version
-
-    @property
-    def objection(self) -> str | None:
-        if self.auc_lost > CLEARLY_WORSE:
-            return f"The new version's AUC is lower by at least {self.auc_lost:.3f}"
-        return None
-
-
-def renew(job: Job, last: Embedding) -> Renewal:
-    """The model stays the same."""
+def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
+    """The model stays the same. A gate may raise `Rejected`; without one, the new version is its own reference."""
     change = Change(last.graph, job.graph)
+    if gate:
+        with job.seconds("measure"):
+            gate.check_edges(change, job.settings.seed)
     record = last.record
     drift = change.share + (record.change["drift"] if record.change else 0)
     can_warm = record.hyperparameters.goal == "predict" and record.init != "constructed"
     if can_warm and change.share > 0 and drift < FAR:
-        embedding, auc_lost = _warm(job, last, change)
+        embedding, losses = _warm(job, last, change)
         how = {"start": "warm", "drift": drift}
     else:
-        embedding, auc_lost = _cold(job, last, choose_again=drift >= FAR)
+        embedding, losses = _cold(job, last, choose_again=drift >= FAR), []
         how = {"start": "cold", "drift": 0.0}
-    return Renewal(embedding.with_record(change=change.summary() | how), auc_lost)
+    embedding = embedding.with_record(change=change.summary() | how, reference=None)
+    return gate.check_quality(embedding, losses, record) if gate else embedding
 
 
-def _warm(job: Job, last: Embedding, change: Change) -> Renewal:
+def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[tuple[float, float]]]:
     """The last cold start's figures are carried forward. Those from the new edges are another kind, under `new_edges`."""
     warm = WarmStart(job, last, change)
     suggester, suggestions = _suggestions(job, last, warm.graph) if wants_suggestions(job) else (None, None)
@@ -80,9 +71,7 @@ def _warm(job: Job, last: Embedding, change: Change) -> Renewal:
     losses.append(_auc_lost(warm, state.scorer(warm.graph), sample_edges(warm.graph, COMPARED, warm.random)))
     record = replace(last.record, ranker=suggester.to_json() if suggester else None)
     result = EvalResult(metrics, last.calibration, last.record.baselines, held_out)
-    return Renewal(
-        build_embedding(job, last.model, state.engine.host_state(), record, result, suggestions), max(losses)
-    )
+    return build_embedding(job, last.model, state.engine.host_state(), record, result, suggestions), losses
 
 
 def _suggestions(job: Job, last: Embedding, graph: Graph) -> tuple[Suggester, Suggestions]:
@@ -92,29 +81,24 @@ def _suggestions(job: Job, last: Embedding, graph: Graph) -> tuple[Suggester, Su
     return suggester, suggest(job, suggester, graph)
 
 
-def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> float:
-    """By how much the new model is surely worse than the last, on those of these edges that both can score."""
+def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> tuple[float, float]:
+    """By how much the new model is worse than the last, on those of these edges that both can score; and the error."""
     before = warm.change.before
     non_edges = uniform_negatives(warm.graph, COMPARED, warm.random)
     edges, non_edges = (pairs[:, (before[pairs] >= 0).all(axis=0)] for pairs in (edges, non_edges))
     if not edges.size or not non_edges.size:
-        return 0.0
+        return 0.0, 0.0
     old_wins = pair_wins(warm.last.scorer(before[edges]), warm.last.scorer(before[non_edges]))
     gap = old_wins - pair_wins(scorer(edges), scorer(non_edges))
-    return float(gap.mean() - 3 * standard_error(gap))
+    return float(gap.mean()), standard_error(gap)
 
 
-def _cold(job: Job, last: Embedding, choose_again: bool) -> Renewal:
+def _cold(job: Job, last: Embedding, choose_again: bool) -> Embedding:
     settings = last.settings
     can_choose = settings.target == "edges" and settings.holdout and not settings.options
     if choose_again and can_choose and last.model.name in SPACES + BOXES:
-        embedding = _chosen_again(job, last.model)
-    else:
-        embedding = train_like(job, last.model, last.record).with_record(advice=last.record.advice)
-    old, new = last.metrics, embedding.metrics
-    if "auc" not in old or "auc" not in new:
-        return Renewal(embedding)
-    return Renewal(embedding, old["auc"] - new["auc"] - 3 * math.hypot(old["auc_error"], new["auc_error"]))
+        return _chosen_again(job, last.model)
+    return train_like(job, last.model, last.record).with_record(advice=last.record.advice)
 
 
 def train_like(job: Job, model: Model, record: TrainingRecord) -> Embedding:

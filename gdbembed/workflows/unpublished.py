@@ -2,7 +2,7 @@
 
 import hashlib
 from contextlib import suppress
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from gdbembed.runtime.errors import GdbembedError, HeldError, LockedError
 from gdbembed.runtime.files import folder, replacing
@@ -49,9 +49,9 @@ class Unpublished:
             return embedding
         return None
 
-    def publish(self, embedding: "Embedding") -> None:
+    def publish(self, embedding: "Embedding", **policy: Any) -> None:
         try:
-            self.db.publish(embedding, self.name)
+            self.db.publish(embedding, self.name, **policy)
         except GdbembedError as error:
             overtaken = type(error) is LockedError
             if isinstance(error, HeldError):

@@ -221,7 +221,9 @@ def test_the_commands_from_import_to_drop(store, cli, tmp_path):
     evaluation = cli("evaluate", at)
     assert evaluation["model"] == trained["metrics"] and evaluation["baselines"]["adamic_adar"]["auc"] > 0.7
     (tmp_path / "pairs.csv").write_text("src,dst,label\nn10,n11,1\nn10,n40,0\nn10,nobody,0\n")
-    assert cli("evaluate", at, "--pairs", tmp_path / "pairs.csv") == {"auc": 1, "ap": 1, "pairs": 3, "unknown_pairs": 1}
+    on_file = cli("evaluate", at, "--pairs", tmp_path / "pairs.csv")
+    assert on_file.pop("auc_error") > 0.3 < on_file.pop("ap_error")
+    assert on_file == {"auc": 1, "ap": 1, "pairs": 3, "unknown_pairs": 1}
     assert cli("score", at, "n10", "n11")["probability"] > cli("score", at, "n10", "n40")["probability"]
     assert len(cli("predict", at, "n10", "-k", 3)["results"]) == 3
     assert (

@@ -87,7 +87,7 @@ class History:
                 self.db.rollback()
         else:
             self.db.rollback()
-            self.wrote(self.versions[:1])
+            self.wrote(self.versions[:-1])
 
     def drop(self):
         if self.versions and self.random.random() < 0.5:
@@ -95,7 +95,7 @@ class History:
             self.versions = []
 
     def wrote(self, versions):
-        self.versions = versions[-2:]
+        self.versions = versions[-3:]
         self.touched = set(self.versions[-1]) - set(self.now)  # there may have been no node to write to
         self.texts = self.db.queries()
 

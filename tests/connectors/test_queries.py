@@ -51,14 +51,11 @@ def test_an_undirected_edge_is_no_way_back_for_itself(store, db):
 def test_shortcuts_are_the_absent_ends_of_two_step_paths(store, db):
     embedding, known = embed(db, store.load(EDGES)), nx.DiGraph(EDGES)
     rows = db.shortcuts(20, 100)
+    listed = {row["node"]: row["probability"] for row in embedding.successors(20, 100)}
     assert set(nodes_of(rows)) == {w for v in known[20] for w in known[v]} - {20, *known[20]}
     assert all(known.has_edge(20, row["via"]) and known.has_edge(row["via"], row["node"]) for row in rows)
     chances = [row["probability"] for row in rows]
-    assert (
-        chances
-        == sorted(chances, reverse=True)
-        == pytest.approx(embedding.probability([20] * len(rows), nodes_of(rows)), 1e-4)
-    )
+    assert chances == sorted(chances, reverse=True) == pytest.approx([listed[node] for node in nodes_of(rows)], 1e-4)
     store.add_edges([(20, rows[0]["node"])])
     assert rows[0]["node"] not in nodes_of(db.shortcuts(20, 100))
 

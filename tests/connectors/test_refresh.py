@@ -45,34 +45,65 @@ def test_a_small_change_starts_warm_and_carries_the_figure_forward(store, db, mo
     assert 300 not in store.vectors() and 300 not in {row["dst"] for row in client(store, db, "suggestions")}
 
 
-def test_enough_new_edges_give_a_figure_from_those_alone(store, db):
+def test_enough_new_edges_give_a_figure_from_those_alone_under_a_name_of_its_own(store, db, cli):
     fresh = EDGES[::6]
-    embed(db, store.load(sorted(set(EDGES) - set(fresh))))
+    before = embed(db, store.load(sorted(set(EDGES) - set(fresh))))
     store.add_edges(fresh)
     result = gdbembed.refresh(db)
-    assert (
-        result["change"]["start"] == "warm"
-        and "carried_forward" not in result["metrics"]
-        and result["metrics"]["auc"] > 0.9
-    )
+    new = result["metrics"].pop("new_edges")
+    assert result["change"]["start"] == "warm" and new["auc"] > 0.9
+    assert result["metrics"] == before.metrics | {"carried_forward": True}
     held = {(src, dst) for src, targets in enumerate(db.load().columns["test"].to_pylist()) for dst in targets}
-    assert len(held) == result["metrics"]["held_out_edges"] and held <= set(fresh)
-    assert gdbembed.evaluate(db.load())["baselines"]["walk"]["auc"] > 0.7
+    assert len(held) == new["held_out_edges"] + new.get("link_backs", {}).get("held_out_edges", 0) and held <= set(
+        fresh
+    )
+    assert gdbembed.evaluate(db.load())["new_edges"]["baselines"]["walk"]["auc"] > 0.7
+    assert re.search(
+        "on hidden edges .* carried forward .*\non new edges ", cli("status", store.address, text=True).replace("(", "")
+    )
 
 
-def test_the_gate_keeps_the_old_version_unless_forced(store, db, cli):
+def test_the_gate_keeps_the_old_version_unless_forced_and_status_shows_each_rejection(store, db, cli):
     embed(db, store.load(EDGES), model="gumbel-box")
     noise = [tuple(edge) for edge in np.random.default_rng(0).integers(400, size=(len(EDGES), 2)).tolist()]
-    for edges, words in (([], "0 edges|No relationship"), (EDGES[:600], "600 edges"), (noise, "AUC is lower")):
+    for edges, words in (([], "0 edges|No relationship"), (EDGES[:600], "600 edges"), (noise, "look random")):
         store.load(edges)
         cli("refresh", store.address, status=3)
         assert re.search(words, gdbembed.refresh(db)["reason"]) and db.published()["version"] == 1
+    assert "AUC is lower" in gdbembed.refresh(db, max_noise=1)["reason"]
     forced = cli("refresh", store.address, "--force")
     assert (forced["version"], forced["change"]["start"], forced["model"]["name"]) == (2, "cold", "gumbel-box")
+    status = cli("status", store.address)
+    assert [(run["version"], run["runs"]) for run in status["rejected"]] == [(1, 2)] * 3 + [(1, 1)]
+    assert status["policy"]["max_noise"] == 1 and "The graph has 600 edges" in cli("status", store.address, text=True)
+
+
+def test_the_graph_of_a_version_that_was_rolled_back_is_not_published_again(store, db, cli):
+    embed(db, store.load(EDGES))
+    store.add_edges([(7, 200)])
+    assert (gdbembed.refresh(db)["version"], db.rollback()) == (2, 1)
+    assert "rolled back" in gdbembed.refresh(db)["reason"]
+    store.add_edges([(8, 200)])
+    assert gdbembed.refresh(db).items() >= {"outcome": "published", "version": 3}.items()
+
+
+def test_as_many_versions_are_kept_as_the_user_says_and_drop_removes_them_all(store, db, cli):
+    options = store.load(EDGES)
+    before = store.everything()
+    embedding = embed(db, options, suggestions=0, reach=False)
+    assert cli("refresh", store.address, "--keep-versions", 4)["outcome"] == "unchanged"
+    assert [db.publish(embedding) for _ in range(4)] == [2, 3, 4, 5] and db.published()["kept"] == [4, 3, 2]
+    assert [db.rollback() for _ in range(2)] == [4, 3] and db.published()["kept"] == [2]
+    assert db.publish(embedding) == 6 and db.published()["kept"] == [3, 2]
+    assert db.publish(embedding, keep_versions=1) == 7 and db.load_previous() is None
+    assert db.connector.load("embedding", 1) is None and db.connector.load("embedding", 2) is None
+    assert [db.publish(embedding, keep_versions=4) for _ in range(3)] == [8, 9, 10]
+    db.drop()
+    assert store.everything() == before
 
 
 @pytest.mark.cypher
-def test_rollback_restores_answers_and_queries_once(store, db, cli):
+def test_rollback_restores_answers_and_queries_twice(store, db, cli):
     options = store.load(EDGES)
     embed(db, options, model="vector")
     embed(db, options)
@@ -80,8 +111,9 @@ def test_rollback_restores_answers_and_queries_once(store, db, cli):
     embed(db, options, model="spherical")
     assert cli("rollback", store.address)["version"] == 2
     assert (db.queries(), (db.predict(5), db.suggest(5)), store.vectors()) == (saved, answers, vectors)
-    assert "no previous version" in cli("rollback", store.address, status=2)
     assert "2 current" in cli("status", store.address, text=True)
+    assert cli("rollback", store.address)["version"] == 1 and db.load().model.name == "vector"
+    assert "no previous version" in cli("rollback", store.address, status=2)
     assert cli("refresh", store.address, "--force")["version"] == 4
 
 

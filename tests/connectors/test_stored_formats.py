@@ -27,6 +27,21 @@ def assert_same(found, expected):
         assert found == (pytest.approx(expected, rel=1e-5) if isinstance(expected, float) else expected)
 
 
+def assert_answers(db, name, expected):
+    """The release's answers, but for the chance beside an absent edge once the queries are today's, and the baselines."""
+
+    def as_missing(rows):
+        return [row | {"probability": min(row["probability"] / (1 - row["probability"]) / 9, 0.95)} for row in rows]
+
+    lists = ["successors"] if db.current(name).is_outdated else ["successors", "predict"]
+    found = stored_fixtures.answers(db, name)
+    assert_same(
+        found | {"baselines": None}, expected | {key: as_missing(expected[key]) for key in lists} | {"baselines": None}
+    )
+    for method, figures in expected["baselines"].items():  # which are measured anew, on other non-edges
+        assert found["baselines"][method]["auc"] == pytest.approx(figures["auc"], abs=3 * figures["auc_error"])
+
+
 @pytest.mark.cypher
 @pytest.mark.parametrize("first", ["rollback", "refresh"])
 def test_what_the_release_stored_loads_answers_rolls_back_refreshes_and_drops(store, db, cli, first):
@@ -42,18 +57,22 @@ def test_what_the_release_stored_loads_answers_rolls_back_refreshes_and_drops(st
     before = saved()
     assert all(before) and "earlier release" in cli("status", store.address)["repair"]
     for name, init in zip(stored_fixtures.NAMES, ("smooth", "dnml")):
-        assert_same(stored_fixtures.answers(db, name), expected["2"][name])
-        assert db.load(name).record.init == init and db.load(name).record.ranker
+        assert_answers(db, name, expected["2"][name])
+        assert db.load(name).record.init == init
         if first == "refresh":
             assert gdbembed.refresh(db, name).items() >= {"outcome": "unchanged", "version": 2}.items()
-            assert_same(stored_fixtures.answers(db, name), expected["2"][name])
-            assert_same(saved(), before)
+            assert_answers(db, name, expected["2"][name])
+            if name == "embedding":  # which the saved queries read
+                assert_same(saved(), before)
             assert db.published(name)["queries"] == REVISION
             assert db.connector.language == "sql" or "print it again" in db.queries(name=name)["closes_cycle"]
         assert db.rollback(name) == 1
-        assert_same(stored_fixtures.answers(db, name), expected["1"][name])
-        assert gdbembed.refresh(db, name)["change"].items() >= {"start": "warm", "edges_added": len(LATE)}.items()
+        assert_answers(db, name, expected["1"][name])
+        assert "rolled back" in gdbembed.refresh(db, name)["reason"]
+        change = gdbembed.refresh(db, name, force=True)["change"]
+        assert change.items() >= {"start": "warm", "edges_added": len(LATE)}.items()
         assert cli("status", store.address, "--name", name).items() >= {"format": 2, "repair": None}.items()
+        assert db.load(name).record.ranker and db.suggest(4, 4, name)[0]["confidence"] > 0.01
     assert all(saved())
     for name in stored_fixtures.NAMES:
         db.drop(name)
@@ -64,7 +83,7 @@ def test_a_new_version_over_one_in_format_1_keeps_that_one_whole(store, db):
     expected = stored_fixtures.restore(store, "ad605e1")
     assert gdbembed.refresh(db, force=True)["version"] == 3
     assert db.rollback() == 2
-    assert_same(stored_fixtures.answers(db, "embedding"), expected["2"]["embedding"])
+    assert_answers(db, "embedding", expected["2"]["embedding"])
 
 
 def test_a_duckdb_file_in_format_1_answers_refreshes_and_rolls_back(duckdb_store):

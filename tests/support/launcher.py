@@ -41,7 +41,7 @@ import gdbembed_neo4j.lease
 from gdbembed import Database
 from gdbembed_cli.main import run
 gdbembed_neo4j.lease.STALE_AFTER, publish = 1.2, Database.publish
-Database.publish = lambda *args: print("writing", flush=True) or publish(*args)
+Database.publish = lambda *args, **policy: print("writing", flush=True) or publish(*args, **policy)
 run()
 """
 
