@@ -7,7 +7,7 @@ import numpy as np
 
 import gdbembed
 from benchmarks.common import Saved, arguments, load, show, table_of, timed
-from gdbembed import Graph, generators
+from gdbembed import generators
 from gdbembed.engines.scorer import rule_out
 from gdbembed.evaluation import baselines
 from gdbembed.evaluation.evaluator import model_ranks, spaced
@@ -182,15 +182,6 @@ def gowalla(data, saved, seed):
     show("gowalla", [saved(recall_at_20, data)])
 
 
-def citations(nodes, seed):
-    """A DAG in which each node cites a few recent nodes, and copies some of their citations."""
-    random, cited = np.random.default_rng(seed), [set()]
-    for node in range(1, nodes):
-        own = set((node - 1 - random.geometric(0.02, random.integers(1, 4)) % node).tolist())
-        cited.append(own | {other for one in own for other in cited[one] if random.random() < 0.3})
-    return Graph.from_edges(*zip(*((node, other) for node, targets in enumerate(cited) for other in sorted(targets))))
-
-
 def part_of(graph, edges):
     """The best-connected nodes, as many as have about so many edges among them."""
     place = np.argsort(np.argsort(-(graph.out_degree + graph.in_degree), kind="stable"))
@@ -201,7 +192,7 @@ def part_of(graph, edges):
 def other_graph(data, name, seed):
     kind, _, size = name.partition(" ")
     if kind == "citations":
-        return citations(int(size), seed)
+        return generators.citations(int(size), seed)
     if kind == "tree":
         return generators.tree(int(size), 3).reversed()
     return part_of(load(data, kind), int(size)) if size else load(data, kind)

@@ -108,3 +108,15 @@ def latent(nodes: int, curvature: float, sigma: float, gamma: float, dim: int = 
         edges.append(np.argwhere(np.triu(random.random(chance.shape) < chance, first + 1)) + np.array([first, 0]))
     src, dst = np.vstack(edges).T
     return Graph.from_numbers(Nodes(pa.array(np.arange(nodes)), np.array([0, nodes])), src, dst, directed=False)
+
+
+def citations(nodes: int, seed: int = 0) -> Graph:
+    """A DAG in which each node cites up to three recent nodes, and copies three in ten of their citations."""
+    random = np.random.default_rng(seed)
+    cited: list[list[int]] = [[]]
+    for node in range(1, nodes):
+        own = set((node - 1 - random.geometric(0.02, random.integers(1, 4)) % node).tolist())
+        cited.append(sorted(own | {other for one in sorted(own) for other in cited[one] if random.random() < 0.3}))
+    return Graph.from_edges(
+        np.repeat(np.arange(nodes), list(map(len, cited))), [node for some in cited for node in some]
+    )

@@ -25,13 +25,16 @@ IS_NEGATIVE = ~IS_EDGE & ~np.eye(NODES, dtype=bool)
 EDGES = np.argwhere(IS_EDGE)
 GRAPH = Graph.from_batches([pa.record_batch([*EDGES.T, *TYPES[EDGES.T]], ["src", "dst", "src_type", "dst_type"])])
 DISCOUNTS = hub_discounts(GRAPH, 1.0)
-# Edges, loops and pairs of other types look certain, so any one that is drawn takes all the odds and has the most loss.
+# Edges, loops and pairs of types that no edge joins look certain, so any one that is drawn takes all the odds and has the most loss.
 LOGITS = np.where(IS_NEGATIVE & (TYPES == 0)[:, None], random.normal(-2.5, 1.5, IS_EDGE.shape), 12)
 
 
 def gpu_engine(layout, state):
     gpu = pytest.importorskip("gdbembed.engines.gpu", reason="Triton is not installed")
     return gpu.GpuEngine(layout, state, "cuda" if torch.cuda.is_available() else "cpu")
+
+
+ENGINES = {"cpu": CpuEngine, "eager": lambda layout, state: EagerEngine(layout, state, "cpu"), "gpu": gpu_engine}
 
 
 def mean_loss(make_engine, logits, negatives, epochs):
@@ -52,7 +55,9 @@ def by_the_statement(logits, negatives):
     for u, v in EDGES:
         sources, targets = (np.flatnonzero(TYPES[end] == TYPES) for end in (u, v))
         by_source, by_target = loss[:, v] * DISCOUNTS[v, 0], loss[u] * DISCOUNTS[u, 1]
-        a, b = (draw.choice(nodes, (2000, negatives.candidates // 2)) for nodes in (sources, targets))
+        a = draw.choice(sources, (2000, negatives.candidates // 2))
+        of_b = TYPES[draw.integers(NODES, size=(2000, 1))] == 1  # sources have edges to both types
+        b = draw.integers(np.where(of_b, FIRST_OF_B, 0), np.where(of_b, NODES, FIRST_OF_B), a.shape)
         pool_odds = np.hstack([odds[a, v], odds[u, b]])
         weighted = (pool_odds * np.hstack([by_source[a], by_target[b]])).sum(axis=1)
         sums = pool_odds.sum(axis=1)
@@ -64,15 +69,11 @@ def by_the_statement(logits, negatives):
 
 
 @pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Triton's interpreter computes padding too
-@pytest.mark.parametrize(
-    "make_engine",
-    [CpuEngine, lambda layout, state: EagerEngine(layout, state, "cpu"), gpu_engine],
-    ids=["cpu", "eager", "gpu"],
-)
+@pytest.mark.parametrize("make_engine", ENGINES.values(), ids=ENGINES)
 @pytest.mark.parametrize(
     ("negatives", "shift", "epochs", "tolerance"),
     [
-        (Negatives(32, 8.0), 0, 6, 0.1),
+        (Negatives(32, 8.0), 0, 12, 0.1),
         (Negatives(2, 0.0, nearby=2), 5, 6, 0.12),
         (Negatives(2, 0.0, reverse_weight=3.0), 0, 1, 1e-3),
         (Negatives(32, 1e6), -20, 1, 0.01),
@@ -83,3 +84,18 @@ def test_an_epochs_loss_is_the_expected_one(make_engine, negatives, shift, epoch
     logits = np.where(LOGITS < 12, LOGITS + shift, LOGITS)
     expected = by_the_statement(logits, negatives)
     assert mean_loss(make_engine, logits, negatives, epochs) == pytest.approx(expected, rel=tolerance, abs=1e-5)
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("make_engine", ENGINES.values(), ids=ENGINES)
+def test_an_edge_meets_negatives_of_the_other_types_that_its_source_may_link_to(make_engine):
+    """Only edges into the first type are trained on, and only negatives of the second have any odds."""
+    layout = Layout(models.create("vector", NODES))
+    logits = np.where(IS_EDGE, 30, np.where(TYPES == 1, 0, -30))
+    engine = make_engine(
+        layout,
+        layout.pack({"point": np.eye(NODES), "target": logits.T, "adversarial": 1, "saturation": SATURATION}, NODES),
+    )
+    engine.attach(GRAPH.without(*EDGES[TYPES[EDGES[:, 1]] == 1].T), 0, DISCOUNTS, GRAPH)
+    losses = [engine.run(Epoch(number, *layout.rules(0, 0, False), Negatives(32, 8.0))) for number in range(8)]
+    assert min(losses) < 1e-3 and max(losses) > 0.1

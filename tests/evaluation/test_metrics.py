@@ -7,9 +7,8 @@ from hypothesis import strategies as st
 from sklearn.metrics import average_precision_score, precision_recall_curve, roc_auc_score
 
 import gdbembed
-from gdbembed.evaluation.baselines import NAMES, Baselines
-from gdbembed.evaluation.calibration import calibrate
-from gdbembed.evaluation.metrics import auc, average_precision, rank_among
+from gdbembed.evaluation.calibration import Energies, calibrate
+from gdbembed.evaluation.metrics import auc, average_precision, pair_summary, rank_among, rank_summary
 from gdbembed.models.core.probability import probability
 from gdbembed.reconstruction import reconstruction
 from tests.support.graphs import communities
@@ -29,23 +28,6 @@ def test_ties_are_no_success_and_unknown_ranks_last():
     assert rank_among(1.0, np.array([1.0] * 10 + [np.nan])) == 6
     assert rank_among(np.nan, np.array([1.0] * 10 + [np.nan])) == 11
     assert auc(np.array([np.nan, 0]), np.array([1e30])) == 0.5
-
-
-def test_baselines_equal_their_definitions():
-    graph = communities(40)
-    known, edges = Baselines(graph), graph.adjacency(float).toarray()
-    around = np.maximum(edges, edges.T)
-    along, against = (m / np.maximum(m.sum(1, keepdims=True), 1) for m in (edges, edges.T))
-    expected = {
-        "in_degree": np.tile(edges.sum(0), (40, 1)),
-        "adamic_adar": around / np.log(around.sum(0)) @ around,
-        "walk": along @ against @ along,
-    }
-    pairs = np.array(list(itertools.product(range(40), repeat=2))).T
-    for name in expected:
-        assert name in NAMES
-        np.testing.assert_allclose([known.row(name, node) for node in range(40)], expected[name], rtol=1e-5)
-        np.testing.assert_allclose(known.pairs(name, pairs), expected[name].ravel(), rtol=1e-5)
 
 
 def test_reconstruction_equals_the_dense_computation(monkeypatch):
@@ -69,6 +51,23 @@ def test_calibration_recovers_a_known_chance():
     random = np.random.default_rng(0)
     energy = random.uniform(0, 12, 400_000)
     edge = random.random(len(energy)) < 0.8 * np.exp(-energy)
-    fitted = calibrate(energy[edge][:5000], energy[~edge], edge.mean())
+    fitted = calibrate(Energies.of(energy[edge][:5000], energy[~edge], edge.mean()))
     probe = np.array([0.5, 1, 2, 4])
     assert probability(fitted, probe) == pytest.approx(0.8 * np.exp(-probe), rel=0.15)
+    assert probability(fitted, probe, absent=True) == pytest.approx(1 / (1.25 * np.exp(probe) - 1) / 9, rel=0.25)
+
+
+def test_a_few_edges_that_happen_to_lead_support_no_high_probability():
+    positive, negative = np.append([0, 0], np.linspace(1, 9, 30)), np.linspace(1, 9, 5000)
+    assert probability(calibrate(Energies.of(positive, negative, 0.01)), np.zeros(1)) < 0.5
+
+
+def test_the_errors_are_the_spread_of_the_figures_over_samples():
+    random = np.random.default_rng(0)
+    samples = [
+        pair_summary(random.normal(0, 1, 150), random.normal(1.5, 1, 300)) | rank_summary(random.geometric(0.1, 150))
+        for _ in range(150)
+    ]
+    for name in ("auc", "ap", "mrr", "mrr_at_10", "hits_at_10"):
+        figures, errors = ([sample[key] for sample in samples] for key in (name, f"{name}_error"))
+        assert np.mean(errors) == pytest.approx(np.std(figures), rel=0.2)

@@ -23,10 +23,10 @@ def timed(directed=True, repeats=2):
 def test_the_three_parts_are_disjoint_and_held_out_pairs_join_known_nodes(splitter, directed):
     graph = timed(directed)
     splits = list(splitter.splits(graph))
-    assert len(splits) == getattr(splitter, "folds", 1)
+    assert len(splits) == getattr(splitter, "count", 1)
     for split in splits:
         parts = [edge_set(split.training), pairs(split.validation, directed), pairs(split.test, directed)]
-        assert all(parts) and set.union(*parts) <= edge_set(graph)
+        assert [bool(part) for part in parts] == [True, len(splits) == 1, True] and set.union(*parts) <= edge_set(graph)
         assert sum(map(len, parts)) == len(set.union(*parts))
         assert split.training.has_edges[np.hstack([split.validation, split.test])].all()
 
@@ -39,8 +39,8 @@ def test_folds_test_each_edge_once():
     graph = graph_of(community_edges(200, degree=20))
     tested = [pairs(split.test) for split in KFoldSplitter(10).splits(graph)]
     assert sum(map(len, tested)) == graph.num_edges and set.union(*tested) == edge_set(graph)
-    with pytest.raises(InputError, match="at least 3 folds"):
-        KFoldSplitter(2)
+    with pytest.raises(InputError, match="at least 2 folds"):
+        KFoldSplitter(1)
 
 
 def test_a_split_by_time_trains_on_the_past_and_holds_out_pairs_in_the_order_that_they_came():
@@ -69,3 +69,19 @@ def test_given_edges_are_held_out_unless_a_node_would_lose_its_last():
 
 def test_too_few_edges_give_no_split():
     assert RandomSplitter(0.1).split(Graph.from_edges([1, 2, 3], [2, 3, 1])) is None
+
+
+def test_the_further_folds_of_a_small_graph_hold_out_each_other_edge_once():
+    graph, splitter = graph_of(community_edges(100, degree=12)), RandomSplitter(0.1)
+    held = [pairs(split.held_out) for split in splitter.folds(graph, splitter.split(graph))]
+    assert len(held) == 10 and sum(map(len, held)) == graph.num_edges and set.union(*held) == edge_set(graph)
+    large = graph_of(community_edges(1500))
+    assert len(splitter.folds(large, splitter.split(large))) == 1
+
+
+def test_an_edge_that_is_stored_both_ways_is_hidden_both_ways():
+    graph, splitter = graph_of([*WITH_LEAVES, *(edge[::-1] for edge in WITH_LEAVES)]), RandomSplitter(0.1)
+    for split in splitter.folds(graph, splitter.split(graph)):
+        hidden = edge_set(graph) - edge_set(split.training)
+        assert hidden == pairs(split.held_out, directed=False) and len(hidden) == 2 * split.held_out.shape[1]
+        assert len(hidden) == pytest.approx(0.085 * graph.num_edges, rel=0.2) and split.training.has_edges.all()

@@ -5,6 +5,7 @@ import pyarrow as pa
 from hypothesis import strategies as st
 
 from gdbembed import Graph
+from gdbembed.graph.pairs import sample_edges
 from gdbembed.runtime import spill
 
 
@@ -55,3 +56,25 @@ def in_small_blocks(patch, size=7):
 def noise(nodes, degree=4):
     """Random edges, which no init can guess: a model that holds them has learned them."""
     return Graph.from_edges(*np.random.default_rng(0).integers(nodes, size=(2, degree * nodes)))
+
+
+def dense_ease(rows, penalty):
+    """The scores of EASE, as its paper defines them."""
+    inverse = np.linalg.inv(rows.T @ rows + penalty * np.eye(rows.shape[1]))
+    return rows @ (np.eye(len(inverse)) - inverse / inverse.diagonal())
+
+
+def with_a_tenth_hidden(whole, seed=1):
+    """The rest of a graph, and the keys of the hidden edges between nodes that it still has."""
+    hidden = sample_edges(whole, whole.num_edges // 10, np.random.default_rng(seed))
+    graph = whole.without(*hidden)
+    hidden = hidden[:, graph.has_edges[hidden].all(axis=0)]
+    return graph.compact(), set(zip(*(whole.keys.take(end).to_pylist() for end in hidden)))
+
+
+def suggested(embedding):
+    """The confidence of each stored suggestion by its pair of keys, surest first."""
+    keys = embedding.graph.keys.to_pylist()
+    lists = zip(keys, *(embedding.columns[name].to_pylist() for name in ("suggested", "confidence")))
+    rows = [((src, keys[dst]), confidence) for src, *listed in lists for dst, confidence in zip(*listed)]
+    return dict(sorted(rows, key=lambda row: -row[1]))

@@ -11,7 +11,7 @@ def stages_with_errors(monkeypatch, errors, **settings):
     script, updates = iter(errors), []
     monkeypatch.setattr(Validator, "__call__", lambda self, scorer: {"auc": 0.9, "error": next(script)})
     embedding = gdbembed.train(communities(), "vbc-box", dim=4, suggestions=0, progress=updates.append, **settings)
-    return embedding, {update.stage: update.done for update in updates}
+    return embedding, {update.stage: update.done for update in updates if update.stage != "Cross-validating"}
 
 
 @pytest.mark.parametrize(("falls_until", "epochs"), [(1, 15), (23, 40), (200, 92)])

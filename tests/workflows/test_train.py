@@ -46,11 +46,11 @@ def test_the_container_is_chosen_from_the_data():
 
 @pytest.mark.parametrize("directed", [True, False])
 def test_the_measured_model_never_meets_a_held_out_edge_and_the_result_meets_all(monkeypatch, directed):
-    graph, met, begin = graph_of(community_edges(300), directed=directed), [], TrainState.__init__
+    graph, met, begin = graph_of(community_edges(1500), directed=directed), [], TrainState.__init__
     monkeypatch.setattr(
         TrainState, "__init__", lambda *args, **more: met.append(edge_set(args[4])) or begin(*args, **more)
     )
-    embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2)
+    embedding = gdbembed.train(graph, "vbc-box", dim=4, epochs=2, suggestions=0)
     split = embedding.split
     held = {tuple(pair) for pair in np.hstack([split.validation, split.test]).T.tolist()}
     assert len(held) == graph.num_edges // 10
@@ -84,9 +84,10 @@ def test_the_refit_has_the_same_kind_of_init_as_the_validated_model(monkeypatch)
         return state
 
     monkeypatch.setattr(Layout, "init", watched)
-    for holdout in (0.1, 0.4):
-        gdbembed.train(generators.tree(300, 3, closure=True), "vbc-box", dim=4, epochs=2, holdout=holdout)
-    assert kinds == [(True, False)] * 2 + [(False, False)] * 2
+    for holdout, closed in ((0.1, True), (0.4, False)):
+        kinds.clear()
+        embedding = gdbembed.train(generators.tree(300, 3, closure=True), "vbc-box", dim=4, epochs=2, holdout=holdout)
+        assert kinds == [(closed, False)] * (embedding.metrics["folds"] + 1)
 
 
 def test_probabilities_add_up_to_the_number_of_edges():
