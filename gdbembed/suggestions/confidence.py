@@ -22,6 +22,7 @@ from gdbembed.suggestions.guesses import Guesses, are_among
 
 SCORE_KNOTS = 0.35, 0.7  # quantiles among the hidden edges, at which the slope by the score may change
 INDEX_KNOTS = 0.1, 0.3, 0.55, 0.8  # the same for the slope by the index
+USUAL = 0.05, 0.99  # and between which a source's traits are usual
 SLOPES = 0.05, 8  # above zero, so that confidences keep the ranker's order
 INDEX_PENALTY, CURVE_PENALTY = 1.0, 0.02  # L2; the first makes a trait need a few hidden edges behind it
 AT_ONCE = 2**15  # sources, so that only the result is ever as long as the nodes
@@ -35,8 +36,8 @@ class Record(NamedTuple):
     hidden: np.ndarray  # how many missing edges it stands for: 0 unless it is a hidden edge
     other: np.ndarray  # how many other suggestions it stands for
 
-    def weighted(self, weight: float) -> "Record":
-        return Record(self.traits, weight * self.hidden, weight * self.other)
+    def weighted(self, hidden: float, other: float) -> "Record":
+        return Record(self.traits, hidden * self.hidden, other * self.other)
 
 
 def record(guesses: Guesses, weights: np.ndarray, split: Split, hidden: Pairs, seed: int) -> Record:
@@ -52,7 +53,7 @@ def record(guesses: Guesses, weights: np.ndarray, split: Split, hidden: Pairs, s
     weight = np.broadcast_to(weights[:, None], counts.shape)[counts]
 
     likeness = np.sqrt(expit(traits[:, 0])) * weight
-    wanted = min(OTHERS_AN_EDGE * (hidden.shape[1] + 20), MOST_OTHERS)
+    wanted = min(OTHERS_AN_EDGE * (split.held_out.shape[1] + 20), MOST_OTHERS)
     chance = np.where(is_hidden, 1, (wanted * likeness / max(likeness.sum(), 1e-30)).clip(1e-3, 1))
     kept = np.random.default_rng([seed, 15]).random(len(chance)) < chance
     worth = MISSING_PER_EDGE * _spare_edges(split.graph) / max(hidden.shape[1], 1)
@@ -79,9 +80,13 @@ class Curve:
 
     knots: Sequence[float]
     coefficients: Sequence[float]
+    usual: Sequence[Sequence[float]]  # the range of each other column. Going beyond it is no reason for higher odds
 
     def __call__(self, columns: np.ndarray) -> np.ndarray:
-        return _features(columns, self.knots) @ self.coefficients
+        features = _features(columns, self.knots)
+        for at, (low, high) in enumerate(self.usual, len(self.knots) + 1):
+            features[..., at] = features[..., at].clip(*((None, high) if self.coefficients[at] > 0 else (low, None)))
+        return features @ self.coefficients
 
 
 def _features(columns: np.ndarray, knots: Sequence[float]) -> np.ndarray:
@@ -155,4 +160,4 @@ def _fit_curve(
         unlabelled=True,
     ).coefficients
     coefficients[-1] -= centre @ coefficients
-    return Curve(knots, coefficients.tolist())
+    return Curve(knots, coefficients.tolist(), np.quantile(columns[hidden > 0, 1:], USUAL, axis=0).T.tolist())

@@ -1,4 +1,4 @@
-"""Evaluating trained models on their folds, and fitting what turns their energies into probabilities."""
+"""Evaluating trained models on their folds."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -8,22 +8,17 @@ import numpy as np
 
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation import baselines
-from gdbembed.evaluation.calibration import Energies, calibrate, reliability
+from gdbembed.evaluation.calibration import calibrate, reliability
 from gdbembed.evaluation.evaluator import Evaluator, Scores, evaluate_reach, summary
-from gdbembed.graph import csr
-from gdbembed.graph.pairs import Pairs, are_absent, no_pairs, sample_edges
+from gdbembed.graph.pairs import Pairs
 from gdbembed.graph.statistics import is_two_way
-from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.sampling.split import Split
 from gdbembed.suggestions.evidence import TOP
 from gdbembed.suggestions.guesses import places
 from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.training.job import Job
+from gdbembed.workflows.calibrate import Strata, on_training_edges, pooled, strata
 
-CALIBRATION_EDGES = 20_000
-# Only the few non-edges with a low energy tell anything. So a sample has very many, or is told where to find those.
-UNIFORM_NON_EDGES, SUGGESTED_NON_EDGES = 1_000_000, 200_000
-NON_EDGES_AN_EDGE = 100  # at most, for each edge that is held out
 BASELINES_UP_TO = 2_000_000  # edges and nodes together. Beyond, they are left to `evaluate`
 
 
@@ -43,7 +38,7 @@ class Measured(NamedTuple):
     evaluator: Evaluator
     model: Scores
     suggestions: Scores | None
-    held_out: Energies
+    strata: Strata
     chance: float  # that a guess at random puts a test edge in the top 10
 
 
@@ -55,7 +50,7 @@ def measure(job: Job, scorer: Scorer, fold: Split, suggestions: Suggestions | No
     nodes, sources = fold.graph.nodes, evaluator.edges[0]
     rivals = (fold.graph.joined @ nodes.sizes)[nodes.type_ids[sources]] - fold.training.out_degree[sources]
     chance = float(np.minimum(TOP / np.maximum(rivals - 1, 1), 1).mean())
-    energies = _energies(job, scorer, fold.held_out, suggestions.pairs() if suggestions else no_pairs())
+    energies = strata(scorer, fold.held_out, suggestions, job.settings.seed)
     return Measured(evaluator, evaluator.of_model(scorer), listed, energies, chance)
 
 
@@ -67,9 +62,10 @@ def figures(folds: Sequence[Measured]) -> dict[str, Any]:
     return metrics
 
 
-def conclude(job: Job, folds: Sequence[Measured], calibrated_on: Sequence[Measured], first: Split) -> EvalResult:
+def conclude(job: Job, folds: Sequence[Measured], first: Split) -> EvalResult:
+    """The calibration is that of the folds' models."""
     graph = first.graph
-    energies = Energies.pooled([fold.held_out for fold in calibrated_on])
+    energies = pooled([fold.strata for fold in folds])
     calibration = calibrate(energies)
     metrics = figures(folds) | {"reliability": reliability(calibration, energies)}
     metrics["stored_both_ways"] = graph.directed and is_two_way(graph)
@@ -83,19 +79,4 @@ def evaluate_on_training_edges(job: Job, scorer: Scorer) -> EvalResult:
     """With nothing held out, probabilities are calibrated on the pairs that were trained on."""
     if job.settings.target == "reach":
         return EvalResult(*evaluate_reach(scorer, job.settings.seed))
-    edges = sample_edges(scorer.graph, CALIBRATION_EDGES, np.random.default_rng(job.settings.seed))
-    return EvalResult({}, calibrate(_energies(job, scorer, edges, no_pairs())))
-
-
-def _energies(job: Job, scorer: Scorer, edges: Pairs, suggested: Pairs) -> Energies:
-    """Of these edges, and of non-edges in two strata: those that are suggested, and all others."""
-    graph, random = scorer.graph, np.random.default_rng([job.settings.seed, 5])
-    suggested = suggested[:, are_absent(graph, suggested)]
-    most = NON_EDGES_AN_EDGE * edges.shape[1]
-    count = min(SUGGESTED_NON_EDGES if suggested.size else UNIFORM_NON_EDGES, max(most, 10_000))
-    others = uniform_negatives(graph, count, random)
-    others = others[:, ~np.isin(csr.pack(*others), csr.pack(*suggested))]
-    strata = suggested[:, random.permutation(suggested.shape[1])[:SUGGESTED_NON_EDGES]], others
-    totals = suggested.shape[1], graph.num_pairs - len(graph.indices) - suggested.shape[1]
-    shares = [np.full(pairs.shape[1], total / max(pairs.shape[1], 1)) for pairs, total in zip(strata, totals)]
-    return Energies.of(scorer(edges), scorer(np.hstack(strata)), graph.density, np.concatenate(shares))
+    return EvalResult({}, on_training_edges(scorer, job.settings.seed))

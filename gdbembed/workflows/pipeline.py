@@ -18,6 +18,7 @@ from gdbembed.training import hyperparameters
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
+from gdbembed.workflows.calibrate import Strata, on_held_out_edges
 from gdbembed.workflows.measure import EvalResult, Measured, conclude, evaluate_on_training_edges, measure
 from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.suggest import finish, teach, wants_suggestions
@@ -30,6 +31,15 @@ class FittedInit(NamedTuple):
 
     state: Callable[[], State]
     split: Split | None
+
+
+class Trial(NamedTuple):
+    """What the models of the folds leave to the refit."""
+
+    result: EvalResult
+    strata: list[Strata]
+    epochs: int
+    curve: Curve
 
 
 def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Embedding:
@@ -49,38 +59,47 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     loop = TrainLoop(job, model, hyper, checkpoints, init=fitted.state if fitted else None)
     taught = teach(job, graph, folds) if wants_suggestions(job) else None
 
-    result, epochs, curve = None, job.settings.epochs or hyperparameters.epochs_without_validation(graph, hyper), None
+    trial = None
+    epochs = job.settings.epochs or hyperparameters.epochs_without_validation(graph, hyper)
     if folds:
         with job.seconds("measure"):
-            result, epochs, curve = _measure(loop, folds, taught, epochs)
+            trial = _measure(loop, folds, taught, epochs)
     elif job.settings.holdout and job.settings.target == "edges":
         log.info("Too few edges can be hidden and leave both of their ends an edge")
-    learns_from_suggestions = bool(folds) and covers_all_sources(graph)
     del split, folds  # what follows needs their memory
 
     suggester, suggestions = finish(job, taught, graph) if taught else (None, None)
     del taught
+    learned = suggestions if trial and covers_all_sources(graph) else None
     with job.seconds("train"):
-        edges = _with_surest(graph, suggestions if learns_from_suggestions else None)
-        state = loop.run("Refitting" if result else "Training", edges, epochs)
-    result = result or evaluate_on_training_edges(job, state.scorer(graph))
+        state = loop.run(
+            "Refitting" if trial else "Training", _with_surest(graph, learned), trial.epochs if trial else epochs
+        )
+    if trial:
+        with job.seconds("measure"):
+            result = replace(
+                trial.result,
+                calibration=on_held_out_edges(trial.strata, state.scorer(graph), learned, job.settings.seed),
+            )
+    else:
+        result = evaluate_on_training_edges(job, state.scorer(graph))
 
     init: Init = "dnml" if fitted else "constructed" if state.constructed else "smooth"
     record = TrainingRecord(
         hyperparameters=hyper,
         init=init,
-        epochs=epochs,
-        curve=curve or state.curve,
+        epochs=state.epochs_done,
+        curve=trial.curve if trial and trial.curve else state.curve,
         ranker=suggester.to_json() if suggester else None,
     )
     parameters = state.engine.host_state()
-    del state, edges  # with its sampler, and its copy on a card
+    del state  # with its sampler, and its copy on a card
     embedding = build_embedding(job, model, parameters, record, result, suggestions)
     checkpoints.clear()
     return embedding
 
 
-def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs: int) -> tuple[EvalResult, int, Curve]:
+def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs: int) -> Trial:
     """Train a model on each fold. One with validation edges, which comes first, settles the number of epochs."""
     # Further folds are small. They do without a fitted init, since that has met their test edges.
     local = replace(loop.job, device="cpu", ranks=None, progress=silent)
@@ -99,7 +118,7 @@ def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs:
         measured.append(measure(loop.job, state.scorer(fold.graph), fold, suggestions))
         del state, edges
     like_the_refit = measured[:1] if loop.init and curve else measured
-    return conclude(loop.job, measured, like_the_refit, folds[0]), epochs, curve
+    return Trial(conclude(loop.job, measured, folds[0]), [fold.strata for fold in like_the_refit], epochs, curve)
 
 
 def _with_surest(graph: Graph, suggestions: Suggestions | None) -> Graph:

@@ -2,6 +2,7 @@
 
 import itertools
 
+import networkx as nx
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -72,6 +73,12 @@ def test_no_short_path_of_a_dag_is_suggested_in_reverse_and_its_sinks_lack_nothi
     claims = suggested(trained(graph_of(sorted(edges))))
     paths = edges | {(a, c) for a, b in edges for c in range(b, 300) if (b, c) in edges}
     assert max(chance for (src, dst), chance in claims.items() if (dst, src) in paths or src == 299) < 0.05
+
+
+def test_a_node_with_fewer_edges_than_any_mask_leaves_is_not_sure_to_lack_one():
+    edges = [(max(edge), min(edge)) for edge in nx.powerlaw_cluster_graph(1500, 5, 0.7, seed=0).edges]
+    claims = suggested(trained(graph_of([*edges, (2000, 700), (2001, 900)]), epochs=1))
+    assert max(chance for (src, _), chance in claims.items() if src >= 2000) < 0.5
 
 
 @pytest.mark.parametrize(
