@@ -56,8 +56,9 @@ def _explore(search: Search, source: int, work: Scratch) -> int:
     for either_way in (False, True):
         size = ridge.regress(sides, source, by_neighbours if either_way else by_targets, either_way, work, size)
     size = item_knn.look_up(sides, search.neighbours, source, work, size)
-    for row in range(size):
-        scores[row, EASE] = of_hubs[search.ease.place[nodes[row]]]
+    for i, hub in enumerate(search.ease.hubs):
+        if place[hub] >= 0:
+            scores[place[hub], EASE] = of_hubs[i]
     return size
 
 
@@ -69,7 +70,7 @@ def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray
     merit = np.empty(size, np.float32)
     rates = search.rates[search.type_of[source]]
     for row in range(size):
-        rate = rates[search.type_of[nodes[row]]]
+        rate = rates[search.type_of[nodes[row]] if len(rates) > 1 else 0]
         merit[row] = rate if rate > 0 and nodes[row] != source else RULED_OUT
     for target in indices[OUT, indptr[OUT, source] : indptr[OUT, source + 1]]:
         if place[target] >= 0:

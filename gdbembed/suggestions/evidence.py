@@ -115,7 +115,8 @@ def _sides_of(graph: Graph) -> tuple[Sides, Matrix]:
     back = graph.reversed()
     indptr, indices = np.stack([graph.indptr, back.indptr]), np.stack([graph.indices, back.indices])
     forward, backward = (replace(graph, indptr=indptr[side], indices=indices[side], table=None) for side in (OUT, IN))
-    return Sides(indptr, indices, 2 if graph.directed else 1), Matrix((forward,), (backward,))
+    rarity = (1 + np.array([graph.out_degree, graph.in_degree, graph.out_degree + graph.in_degree], np.float32)) ** -0.5
+    return Sides(indptr, indices, rarity, 2 if graph.directed else 1), Matrix((forward,), (backward,))
 
 
 def _mutual_degree(graph: Graph) -> np.ndarray:

@@ -6,7 +6,7 @@ Unlike a walk, it does not count twice what two similar nodes both explain. The 
 import numpy as np
 
 from gdbembed.runtime.jit import vectorised
-from gdbembed.suggestions.scratch import IN, OUT, RIDGE, RIDGE_AROUND, Scratch, Sides, degree, meet, thinned
+from gdbembed.suggestions.scratch import EITHER, IN, RIDGE, RIDGE_AROUND, Scratch, Sides, meet, thinned
 from gdbembed.suggestions.walks import SIMILAR, Similar
 
 FROM_SIMILAR = 200  # edges of each; thinning harms a regression more than it does a walk
@@ -43,23 +43,22 @@ def regress(sides: Sides, source: int, similar: Similar, either_way: bool, work:
                 residuals[place[node]] = 1
     if either_way and place[source] >= 0:
         residuals[place[source]] = 1
-    weights = np.empty(size, np.float32)
-    for row in range(size):
-        links = degree(indptr, IN, nodes[row]) + (used - 1) * degree(indptr, OUT, nodes[row])
-        weights[row] = np.float32(1) / np.sqrt(np.float32(1 + links))
+    weights = np.empty(count, np.float32)
+    for at in range(count):
+        weights[at] = sides.rarity[EITHER if used == 2 else IN, nodes[entries[at]]]
 
     blend = np.zeros(len(similar.rows), np.float32)
     for _ in range(SWEEPS):
         for i in range(len(blend)):
             slope, curvature = np.float32(-PENALTY * blend[i]), np.float32(PENALTY)
             for at in range(starts[i], starts[i + 1]):
-                slope += weights[entries[at]] * residuals[entries[at]]
-                curvature += weights[entries[at]]
+                slope += weights[at] * residuals[entries[at]]
+                curvature += weights[at]
             change = max(slope / curvature, -blend[i])
             if change:
                 blend[i] += change
                 for at in range(starts[i], starts[i + 1]):
                     residuals[entries[at]] -= change
-    for row in range(size):
+    for row in entries[:count]:
         scores[row, RIDGE_AROUND if either_way else RIDGE] = max(-residuals[row], 0)
     return size

@@ -6,7 +6,7 @@ import numpy as np
 
 from gdbembed.runtime.jit import compiled
 
-OUT, IN = 0, 1  # along an edge, or against it
+OUT, IN, EITHER = 0, 1, 2  # along an edge, against it, or both
 # Columns 0 to 3 hold the two-step paths, at 2 × the first step's side + the second's. The others:
 SHARED_TARGETS, BACKWARD_PATHS = 2 * OUT + IN, 2 * IN + IN
 COUNT = 4  # the number of all two-step paths
@@ -24,6 +24,7 @@ class Sides(NamedTuple):
 
     indptr: np.ndarray  # (2, nodes + 1)
     indices: np.ndarray  # (2, edges)
+    rarity: np.ndarray  # (3, nodes): (1 + degree)^−½, by a node's edges at OUT, at IN, and at EITHER
     distinct: int  # of sides that differ: 1 in an undirected graph
 
 

@@ -9,6 +9,7 @@ from gdbembed.suggestions.scratch import (
     ALIKE,
     AROUND,
     COUNT,
+    EITHER,
     IN,
     OUT,
     REVERSE,
@@ -64,17 +65,12 @@ def _two_steps(sides: Sides, source: int, first_side: int, second_side: int, wor
 @compiled
 def _likest(sides: Sides, source: int, either_way: bool, work: Scratch, size: int) -> Similar:
     """The met nodes that share the most of the source's targets, or of its neighbours either way."""
-    indptr = sides.indptr
     _, nodes, scores = work
+    rarity = sides.rarity[EITHER if either_way else OUT]
     similarity = np.zeros(size, np.float32)
     for i in range(size):
-        shared = scores[i, SHARED_TARGETS]
-        links = degree(indptr, OUT, nodes[i])
-        if either_way:
-            shared = scores[i, 0] + scores[i, 1] + scores[i, 2] + scores[i, 3]
-            links += degree(indptr, IN, nodes[i])
-        if nodes[i] != source:
-            similarity[i] = shared / np.sqrt(1 + links)
+        shared = scores[i, 0] + scores[i, 1] + scores[i, 2] + scores[i, 3] if either_way else scores[i, SHARED_TARGETS]
+        similarity[i] = shared * rarity[nodes[i]] * (nodes[i] != source)
     rows = largest(similarity, SIMILAR)
     rows = rows[similarity[rows] > 0]
     return Similar(rows, similarity[rows] / similarity.max())

@@ -19,7 +19,8 @@ from gdbembed.runtime.jit import cores
 from gdbembed.runtime.ranks import Ranks
 from gdbembed.settings import Settings
 
-PROGRAM, TORCH = 410 * 2**20, 450 * 2**20  # what the libraries take once imported
+PROGRAM, TORCH, SCIKIT_LEARN = 410 * 2**20, 450 * 2**20, 45 * 2**20  # what the libraries take once imported
+LINEAR_MODELS = 280 * 2**20  # at most, for the evidence of suggestions or for the baselines
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
@@ -72,7 +73,8 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
         "write": 4 * given * kept + table + vector * len(model.fields()) * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
     }
     if settings.suggestions:
-        stages["suggest"] = graphs + table + 12 * seen + (60 + 16 * settings.suggestions) * nodes
+        linear_models = SCIKIT_LEARN + min(1500 * (nodes + seen), LINEAR_MODELS)
+        stages["suggest"] = graphs + linear_models + 24 * seen + (60 + 24 * max(settings.suggestions, 10)) * nodes
     if settings.reach:
         stages["reach"] = table + 38 * given + 150 * nodes
     if settings.model == "auto" and model.symmetric:

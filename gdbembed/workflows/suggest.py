@@ -6,6 +6,7 @@ from contextlib import contextmanager
 import numpy as np
 
 from gdbembed.graph.graph import Graph
+from gdbembed.runtime import spill
 from gdbembed.runtime.progress import Update
 from gdbembed.sampling.split import RandomSplitter, Split
 from gdbembed.suggestions.suggester import Suggester, Suggestions
@@ -19,10 +20,12 @@ def wants_suggestions(job: Job) -> bool:
 
 @contextmanager
 def _stage(job: Job, name: str) -> Iterator[Teacher]:
+    spill.give_back()
     with job.seconds("suggest"):
         job.progress(Update(name, 0, 1, 0))
         yield Teacher(job.settings.suggestions, job.settings.seed, job.threads)
         job.progress(Update(name, 1, 1, 0))
+    spill.give_back()
 
 
 def teach(job: Job, graph: Graph, folds: Sequence[Split] = ()) -> Taught:

@@ -2,7 +2,6 @@
 
 import itertools
 
-import networkx as nx
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -10,7 +9,7 @@ import pytest
 import gdbembed
 from gdbembed import Graph, generators
 from gdbembed.sampling.split import RandomSplitter
-from gdbembed.suggestions import ranker, teaching
+from gdbembed.suggestions import confidence, ranker, teaching
 from gdbembed.suggestions.teaching import Teacher
 from tests.support.graphs import communities, dense_ease, edge_set, graph_of, suggested, with_a_tenth_hidden
 
@@ -75,10 +74,13 @@ def test_no_short_path_of_a_dag_is_suggested_in_reverse_and_its_sinks_lack_nothi
     assert max(chance for (src, dst), chance in claims.items() if (dst, src) in paths or src == 299) < 0.05
 
 
-def test_a_node_with_fewer_edges_than_any_mask_leaves_is_not_sure_to_lack_one():
-    edges = [(max(edge), min(edge)) for edge in nx.powerlaw_cluster_graph(1500, 5, 0.7, seed=0).edges]
-    claims = suggested(trained(graph_of([*edges, (2000, 700), (2001, 900)]), epochs=1))
-    assert max(chance for (src, _), chance in claims.items() if src >= 2000) < 0.5
+def test_a_degree_that_no_hidden_edge_had_is_no_reason_for_more_confidence():
+    random = np.random.default_rng(0)
+    traits = np.column_stack([random.normal(size=(9000, 2)), random.uniform(2, 3, (9000, 2))])
+    is_hidden = random.random(9000) < 0.3 / (1 + np.exp(3 * traits[:, 2] - 7 - traits[:, 0]))
+    index = confidence.fit([confidence.Record(traits, 1.0 * is_hidden, 1.0 * ~is_hidden)]).curves[0]
+    far_below, lowest, highest, far_above = index(np.array([[0, 0, degree, 2.5] for degree in (0, 2, 3, 5)]))
+    assert far_below == lowest > highest > far_above
 
 
 @pytest.mark.parametrize(
