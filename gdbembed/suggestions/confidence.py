@@ -22,7 +22,7 @@ from gdbembed.suggestions.guesses import Guesses, are_among
 
 SCORE_KNOTS = 0.35, 0.7  # quantiles among the hidden edges, at which the slope by the score may change
 INDEX_KNOTS = 0.1, 0.3, 0.55, 0.8  # the same for the slope by the index
-USUAL = 0.05, 0.99  # and between which a source's traits are usual
+USUAL = 0.02, 1.0  # and between which a source's traits are usual
 SLOPES = 0.05, 8  # above zero, so that confidences keep the ranker's order
 INDEX_PENALTY, CURVE_PENALTY = 1.0, 0.02  # L2; the first makes a trait need a few hidden edges behind it
 AT_ONCE = 2**15  # sources, so that only the result is ever as long as the nodes
@@ -36,8 +36,8 @@ class Record(NamedTuple):
     hidden: np.ndarray  # how many missing edges it stands for: 0 unless it is a hidden edge
     other: np.ndarray  # how many other suggestions it stands for
 
-    def weighted(self, hidden: float, other: float) -> "Record":
-        return Record(self.traits, hidden * self.hidden, other * self.other)
+    def weighted(self, weight: float) -> "Record":
+        return Record(self.traits, weight * self.hidden, weight * self.other)
 
 
 def record(guesses: Guesses, weights: np.ndarray, split: Split, hidden: Pairs, seed: int) -> Record:

@@ -1,7 +1,7 @@
 """Teaching the ranker to find edges that are hidden from it, and calibrating it on others."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -23,7 +23,7 @@ MOST_SOURCES = 100_000  # that a fold suggests for. On a larger graph they are a
 SAMPLED_SOURCES = 20_000  # beside those with a hidden edge
 # A graph without a tenth of its edges gives other scores than the whole. So confidences are fitted on light masks too:
 # a few folds of so many. A smaller graph needs more of them and can afford more: as many as have LIGHT_WORK edges.
-LIGHT_FOLDS, MOST_LIGHT_MASKS, LIGHT_WORK = 25, 8, 100_000
+LIGHT_FOLDS, MOST_LIGHT_MASKS, LIGHT_WORK = 40, 8, 150_000
 HEAVY_EDGES = 500  # beside those, the fold's hidden edges count as at most so many
 
 
@@ -73,28 +73,21 @@ class Teacher:
         records = taught.records
         if len(records) == 1 and taught.hidden > graph.num_edges / LIGHT_FOLDS:
             weight = min(HEAVY_EDGES / taught.hidden, 1)
-            heavy = records[0].weighted(weight, weight)
+            heavy = records[0].weighted(weight)
             records = [heavy, *self._light_records(taught.ranker, graph, guesses)]
         suggester = Suggester(taught.ranker, confidence.fit(records))
         return suggester, Suggestions.of(guesses, suggester.confidence, graph)
 
     def _light_records(self, ranking: Ranker, graph: Graph, whole: Guesses) -> Iterator[confidence.Record]:
-        """Only the sources that lose an edge are asked again. The others' guesses would hardly change.
-
-        Hidden edges are set against the whole graph's guesses, which is exact if edges are missing as supposed; and as
-        much against the masked graph's, which keeps a kind of guess that only masks bring about from seeming certain.
-        """
-        count = int(np.clip(round(LIGHT_WORK / graph.num_edges), 1, MOST_LIGHT_MASKS))
+        """Only the sources that lose an edge are asked again. The others' guesses would hardly change."""
+        count = int(np.clip(round(LIGHT_WORK / graph.num_edges), 2, MOST_LIGHT_MASKS))
         for split in islice(KFoldSplitter(LIGHT_FOLDS, self.seed).splits(graph), count):
             sources, weights = self._sources(split)
             guesses = Guesses(*(part[sources] for part in whole))
-            yield confidence.record(guesses, weights, replace(split, training=graph), no_pairs(), self.seed).weighted(
-                0, 0.5
-            )
             again = guess(self._evidence(split.training), ranking, np.unique(hidden_with(graph, split.test)[0]))
             rows = np.searchsorted(sources, again.sources)
             guesses.targets[rows], guesses.scores[rows] = again.targets, again.scores
-            yield confidence.record(guesses, weights, split, split.test, self.seed).weighted(1, 0.5)
+            yield confidence.record(guesses, weights, split, split.test, self.seed)
 
     def _evidence(self, graph: Graph) -> Evidence:
         return Evidence(graph, self.seed, self.threads, self.count)
