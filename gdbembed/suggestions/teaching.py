@@ -71,7 +71,7 @@ class Teacher:
         """Suggest for every node of the whole graph, and fit the confidences."""
         guesses = guess(self._evidence(graph), taught.ranker, np.arange(graph.num_nodes))
         records = taught.records
-        if len(records) == 1 and taught.hidden > graph.num_edges / LIGHT_FOLDS:
+        if len(records) == 1 and graph.num_edges < LIGHT_FOLDS * MOST_HELD_OUT:  # or the fold is light itself
             weight = min(HEAVY_EDGES / taught.hidden, 1)
             heavy = records[0].weighted(weight)
             records = [heavy, *self._light_records(taught.ranker, graph, guesses)]
