@@ -177,7 +177,7 @@ def test_a_writer_that_dies_at_any_step_leaves_one_whole_version(store, db, monk
             next_run.publish(embeddings[1])
         assert client(store, db, "successors", node=9, k=60) == answers[1]
         assert not store.run("MATCH (n) WHERE any(key IN keys(n) WHERE key STARTS WITH '_gdbembed') RETURN n")
-        assert len(store.run("MATCH (p:_GdbembedPart) RETURN DISTINCT p.archive")) == 2
+        assert len(store.run("MATCH (p:_GdbembedPart) RETURN DISTINCT p.archive")) == 3
     assert 10 < survived < 99
 
 

@@ -98,7 +98,9 @@ def test_a_budget_is_met_and_nearly_spent(name):
 @pytest.mark.parametrize("name", ["vbc-box", "gbc-box"])
 def test_codes_end_as_bits_with_some_always_on(name):
     def codes(**options):
-        embedding = gdbembed.train(communities(), name, dim=6, d_bin=5, epochs=10, code_penalty=0, **options)
+        embedding = gdbembed.train(
+            communities(), name, dim=6, d_bin=5, epochs=10, code_penalty=0, suggestions=0, **options
+        )
         return np.vstack([value for key, value in embedding.values.items() if key.startswith("code")])
 
     assert set(codes().ravel()) == {0, 1} and codes()[:, 0].all()
