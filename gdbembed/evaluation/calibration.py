@@ -24,11 +24,11 @@ class Energies(NamedTuple):
     weight: np.ndarray  # of each non-edge, against 1 for an edge
 
     @staticmethod
-    def of(positive: np.ndarray, negative: np.ndarray, density: float, shares: np.ndarray | None = None) -> "Energies":
-        """`density` is the share of all pairs that are edges. `shares` say how many non-edges each stands for, if not alike."""
+    def of(positive: np.ndarray, negative: np.ndarray, density: float) -> "Energies":
+        """From uniform samples. `density` is the share of all pairs that are edges."""
         prior = min(density, 1 - 1e-6)
-        shares = np.ones(len(negative)) if shares is None else shares
-        return Energies(positive, negative, shares * len(positive) * (1 - prior) / prior / max(shares.sum(), 1e-30))
+        weight = len(positive) * (1 - prior) / prior / max(len(negative), 1)
+        return Energies(positive, negative, np.full(len(negative), weight))
 
     @staticmethod
     def pooled(samples: Sequence["Energies"]) -> "Energies":

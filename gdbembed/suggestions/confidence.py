@@ -137,8 +137,9 @@ def fit(records: Sequence[Record]) -> Confidence:
     worth = np.average(hidden, weights=hidden)  # in these units a count's variance is the count
     hidden, other = hidden / worth, other / worth
     index = _fit_curve(traits.astype(np.float64), hidden, other, SCORE_KNOTS, INDEX_PENALTY)
-    link = _fit_curve(index(traits)[:, None], hidden, other, INDEX_KNOTS, CURVE_PENALTY)
-    order = np.argsort(-index(traits))
+    indices = index(traits)
+    link = _fit_curve(indices[:, None], hidden, other, INDEX_KNOTS, CURVE_PENALTY)
+    order = np.argsort(-indices)
     ceiling = min(supported_odds(hidden[order], other[order]), SUREST)
     return Confidence([index, link], ceiling) if ceiling else Confidence()
 

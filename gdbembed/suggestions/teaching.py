@@ -61,7 +61,8 @@ class Teacher:
             guesses.append(guess(evidences[at], rankers[at % 2], sources))
             records.append(confidence.record(guesses[at], weights, fold, fold.held_out, self.seed))
         if len(folds) == 1:
-            confidences = [confidence.fit([confidence.record(guesses[0], weights, fold, fold.validation, self.seed)])]
+            without_test = confidence.record(guesses[0], weights, folds[0], folds[0].validation, self.seed)
+            confidences = [confidence.fit([without_test])]
         else:
             confidences = [confidence.fit(records[1 - half :: 2]) for half in range(2)]
         suggestions = [Suggestions.of(guesses[at], confidences[at % 2], fold.training) for at, fold in enumerate(folds)]
@@ -94,11 +95,11 @@ class Teacher:
 
     def _further_lessons(self, fold: Split) -> Iterator[Examples]:
         random = np.random.default_rng([self.seed, 16])
+        graph = Split.of(fold.graph, no_pairs(), fold.test).training
         hidden = 0
         for _ in range(MOST_MASKS - 1):
             if hidden >= WANTED_EDGES:
                 return
-            graph = Split.of(fold.graph, no_pairs(), fold.test).training
             mask = spare_sample(graph, min(int(MASK * graph.num_edges), MOST_HELD_OUT), random)
             hidden += mask.shape[1]
             yield self._examples(self._evidence(Split.of(graph, mask, no_pairs()).training), hidden_with(graph, mask))
