@@ -28,6 +28,6 @@ class Vector(Model):
         return softplus(-sums[0])
 
     def init(self, context: InitContext) -> Mapping[str, Any]:
-        point, target = 3 * context.position, 3 * context.position
+        point, target = 3 * context.position_of_targets, 3 * context.position
         point[:, 0], target[:, 0] = np.array([1, -1]) * 3  # most pairs are no edge
         return {"point": point, "target": target}

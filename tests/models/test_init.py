@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from gdbembed import generators, models
+from gdbembed import Graph, generators, models, train
 from gdbembed.engines.layout import Layout
 from gdbembed.models.core.init import InitContext
 from tests.support.graphs import communities, in_small_blocks
@@ -20,3 +20,10 @@ def test_an_init_is_the_same_in_any_blocks(name, monkeypatch):
     whole = tables()
     in_small_blocks(monkeypatch)
     assert all(map(np.array_equal, whole, tables()))
+
+
+def test_vectors_learn_a_graph_whose_edges_join_unlike_nodes():
+    random = np.random.default_rng(0)
+    src = random.integers(300, size=4000)
+    dst = (src // 75 + 1) % 4 * 75 + random.integers(75, size=4000)  # each quarter links to the next
+    assert train(Graph.from_edges(src, dst), "vector", suggestions=0, reach=False).metrics["auc"] > 0.65

@@ -54,6 +54,11 @@ class InitContext:
         return _positions(self)[self.rows]
 
     @property
+    def position_of_targets(self) -> np.ndarray:
+        """Unit rows that point to where each node's targets are. In many graphs that is not where the node is."""
+        return _positions_of_targets(self)[self.rows]
+
+    @property
     def height(self) -> np.ndarray:
         """A level for each node, about 1 above its members', as a column. It is flat unless edges run one way."""
         return _heights(self)[self.rows]
@@ -119,6 +124,14 @@ def _positions(context: InitContext) -> np.ndarray:
     stretch = (axes * (variances + 1e-4 * variances.max() + 1e-30) ** (-WHITENING / 2)) @ axes.T
     _stretch(old, stretch.astype(np.float32))
     return old
+
+
+@once
+def _positions_of_targets(context: InitContext) -> np.ndarray:
+    graph, result = context.graph, context.matrix()
+    no_centring = np.zeros(context.width, np.float32)
+    _average(graph.indptr, graph.indices, STAY, _positions(context), no_centring, result, (0, graph.num_nodes))
+    return result
 
 
 @compiled
