@@ -206,13 +206,18 @@ class Graph:
         """Whether an edge may run from type s to type t, at [s, t]: whether some edge does."""
         if self.allowed_types is not None:
             return self.allowed_types
+        return self.edges_by_types > 0
+
+    @cached_property
+    def edges_by_types(self) -> np.ndarray:
+        """How many of the pairs run from type s to type t, at [s, t]."""
         type_count = len(self.nodes.sizes)
         if type_count == 1:
-            return np.array([[len(self.indices) > 0]])
-        joined = np.zeros((type_count, type_count), bool)
+            return np.array([[len(self.indices)]])
+        counts = np.zeros((type_count, type_count), np.int64)
         for src, dst in self.blocks():
-            joined[self.nodes.type_ids[src], self.nodes.type_ids[dst]] = True
-        return joined
+            np.add.at(counts, (self.nodes.type_ids[src], self.nodes.type_ids[dst]), 1)
+        return counts
 
     @property
     def num_pairs(self) -> int:

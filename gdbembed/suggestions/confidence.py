@@ -118,6 +118,8 @@ class Confidence:
             index, link = self.curves
             chance = expit(link(index(_traits(some, graph))[..., None]))
             chance = np.minimum(chance, self.ceiling * (0.98 + 0.02 * chance))  # those at the ceiling keep their order
+            # No hidden edge was of a kind that has a low prior, so the curves say nothing about those.
+            chance = np.minimum.accumulate(np.minimum(chance, np.exp(some.prior)), axis=1)
             is_sink = graph.out_degree[some.sources, None] == 0
             result[span] = np.where(is_sink, np.minimum(chance, base_rate), chance)
         return result

@@ -11,11 +11,12 @@ import numpy as np
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.linear import Factors, Matrix, truncated_svd
 from gdbembed.graph.pairs import are_absent
+from gdbembed.graph.path_search import PathSearch
 from gdbembed.graph.statistics import cyclicity
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
-from gdbembed.suggestions.scratch import BACKWARD_PATHS, IN, OUT, REVERSE, Sides
+from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
 
 TOP = 10  # guesses for each source that are measured and calibrated, even if fewer are stored
 BLOCK = 128  # sources at a time, whose features fit in the cache
@@ -61,9 +62,10 @@ class Evidence:
         reciprocity = (mutual.sum() + 0.1) / (len(graph.indices) + 1)
         merit[REVERSE] = LINK_BACK_MERIT * np.sqrt(reciprocity)
         on_cycles = max(cyclicity(graph)[0], reciprocity) if reciprocity < FEW else 1
-        self.link_back_prior, self.triangle_prior = np.log(
+        self.link_back_prior, self.cycle_prior = np.log(
             np.minimum([reciprocity, on_cycles], FEW) / FEW, dtype=np.float32
         )
+        self.paths = PathSearch.of(graph) if self.cycle_prior and has_two_views else None
         degrees = np.array([graph.out_degree, graph.in_degree])
         self.of_nodes = np.vstack([np.log1p(degrees), (mutual + 0.5) / (degrees + 1)], dtype=np.float32)
         self.search = candidates.Search(
@@ -106,7 +108,8 @@ class Evidence:
             np.reshape(of_pairs, (len(of_pairs), *targets.shape)),
         ]
         is_link_back = found[REVERSE] > 0
-        prior = np.minimum(is_link_back * self.link_back_prior, (found[BACKWARD_PATHS] > 0) * self.triangle_prior)
+        closes_cycle = self.paths.may_reach(dst, src).reshape(targets.shape) if self.paths else np.False_
+        prior = np.minimum(is_link_back * self.link_back_prior, closes_cycle * self.cycle_prior)
         return Candidates(targets, is_link_back, prior, found[candidates.ROUGH], np.vstack(features))
 
 
@@ -129,11 +132,8 @@ def _mutual_degree(graph: Graph) -> np.ndarray:
 
 def _rates(graph: Graph) -> np.ndarray:
     """See `Search`. Half an edge is added, since a mask may hide the only one between two types."""
-    types, sizes = graph.nodes.type_ids, graph.nodes.sizes
-    edges = np.full(graph.joined.shape, 0.5)
-    for src, dst in graph.blocks() if len(sizes) > 1 else ():
-        np.add.at(edges, (types[src], types[dst]), 1)
-    density = graph.joined * edges / np.outer(sizes, sizes).clip(min=1)
+    sizes = graph.nodes.sizes
+    density = graph.joined * (graph.edges_by_types + 0.5) / np.outer(sizes, sizes).clip(min=1)
     return (density / density.max(axis=1, keepdims=True).clip(min=1e-30)).astype(np.float32)
 
 

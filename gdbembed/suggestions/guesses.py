@@ -18,6 +18,7 @@ class Guesses(NamedTuple):
     sources: np.ndarray  # ascending
     targets: np.ndarray  # a row for each source, best first and padded with −1
     scores: np.ndarray  # the ranker's
+    prior: np.ndarray  # the part of each that is the candidate's `prior`
 
 
 def guess(evidence: Evidence, ranker: Ranker, sources: np.ndarray) -> Guesses:
@@ -27,7 +28,7 @@ def guess(evidence: Evidence, ranker: Ranker, sources: np.ndarray) -> Guesses:
         worth = scores - LINK_BACK_HANDICAP * candidates.is_link_back
         kept = np.argsort(-worth, axis=1, kind="stable")[:, : evidence.count]
         kept = kept[rows, np.argsort(-scores[rows, kept], axis=1, kind="stable")]
-        return candidates.targets[rows, kept], scores[rows, kept]
+        return candidates.targets[rows, kept], scores[rows, kept], candidates.prior[rows, kept]
 
     return Guesses(sources, *evidence.in_blocks(best, sources))
 

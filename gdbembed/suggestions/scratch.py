@@ -8,7 +8,7 @@ from gdbembed.runtime.jit import compiled
 
 OUT, IN, EITHER = 0, 1, 2  # along an edge, against it, or both
 # Columns 0 to 3 hold the two-step paths, at 2 × the first step's side + the second's. The others:
-SHARED_TARGETS, BACKWARD_PATHS = 2 * OUT + IN, 2 * IN + IN
+SHARED_TARGETS = 2 * OUT + IN
 COUNT = 4  # the number of all two-step paths
 WALK, ALIKE, SHARP = 5, 6, 7  # edges from sources with the same targets: as a walk, by similarity, by its 4th power
 AROUND = 8  # edges, either way, of nodes with the same neighbours

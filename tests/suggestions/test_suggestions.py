@@ -2,6 +2,7 @@
 
 import itertools
 
+import networkx as nx
 import numpy as np
 import pyarrow as pa
 import pytest
@@ -66,12 +67,13 @@ def test_the_model_ranks_better_for_training_on_the_surest_suggestions():
     assert with_them > 1.1 * without
 
 
-def test_no_short_path_of_a_dag_is_suggested_in_reverse_and_its_sinks_lack_nothing():
+@pytest.mark.parametrize("nodes", [300, 2000])
+def test_no_path_of_a_dag_is_suggested_in_reverse_and_its_sinks_lack_nothing(nodes):
     random = np.random.default_rng(0)
-    edges = {(a, b) for a in range(299) for b in random.integers(a + 1, 300, 8).tolist()}
-    claims = suggested(trained(graph_of(sorted(edges))))
-    paths = edges | {(a, c) for a, b in edges for c in range(b, 300) if (b, c) in edges}
-    assert max(chance for (src, dst), chance in claims.items() if (dst, src) in paths or src == 299) < 0.05
+    edges = {(a, b) for a in range(nodes - 1) for b in random.integers(a + 1, nodes, 8).tolist()}
+    claims, dag = suggested(trained(graph_of(sorted(edges)), epochs=2)), nx.DiGraph(edges)
+    likely = [pair for pair, chance in claims.items() if chance >= 0.05]
+    assert likely and not [(src, dst) for src, dst in likely if nx.has_path(dag, dst, src) or src == nodes - 1]
 
 
 def test_a_degree_that_no_hidden_edge_had_is_no_reason_for_more_confidence():
