@@ -1,6 +1,6 @@
 """A trained embedding, and what it answers in Python."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -36,6 +36,7 @@ class Embedding:
     calibration: dict[str, float]
     settings: Settings
     record: TrainingRecord
+    offsets: np.ndarray | None = None  # as a `Scorer` has them
     columns: dict[str, pa.Array] = field(default_factory=dict)  # more about each node; see `node_columns`
     all_nodes: Nodes | None = None  # those of the graph given to `train`, with the ones that had no edge
     device: str = "cpu"
@@ -98,7 +99,7 @@ class Embedding:
 
         layout = Layout(self.model)
         engine = engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
-        return Scorer(engine, self.flipped, self.present)
+        return Scorer(engine, self.flipped, self.present, self.offsets)
 
     @cached_property
     def present(self) -> Graph:
@@ -110,28 +111,23 @@ class Embedding:
     def _incoming_scorer(self) -> "Scorer":
         return self.scorer.reversed()
 
-    def _pairs(self, src: Any, dst: Any, src_type: str | None, dst_type: str | None) -> tuple[np.ndarray, np.ndarray]:
+    def _pairs(self, src: Any, dst: Any, src_type: str | None, dst_type: str | None) -> np.ndarray:
         ends = self.graph.nodes.find(src, src_type), self.graph.nodes.find(dst, dst_type)
         if len(ends[0]) != len(ends[1]):
             raise InputError(f"src has {len(ends[0])} keys and dst has {len(ends[1])}.")
-        pairs = np.stack(ends)
-        energy = np.full(len(ends[0]), np.nan)
-        known = (pairs >= 0).all(axis=0)
-        if known.any():
-            energy[known] = self.scorer(pairs[:, known])
-        return pairs, energy
+        return np.stack(ends)
 
     def energy(self, src: Any, dst: Any, *, src_type: str | None = None, dst_type: str | None = None) -> np.ndarray:
         """The energy of each pair of keys; lower is likelier. NaN for a node that had no edge."""
-        return self._pairs(src, dst, src_type, dst_type)[1]
+        return _of_known(self.scorer.energy, self._pairs(src, dst, src_type, dst_type))
 
     def probability(
         self, src: Any, dst: Any, *, src_type: str | None = None, dst_type: str | None = None
     ) -> np.ndarray:
         """The chance that each pair is an edge: 0 between types that no edge joins, NaN for a node that had no edge."""
-        pairs, energy = self._pairs(src, dst, src_type, dst_type)
+        pairs = self._pairs(src, dst, src_type, dst_type)
         possible = self.present.joined[tuple(self.graph.nodes.type_ids[pairs])]
-        return probability(self.calibration, energy) * possible
+        return probability(self.calibration, _of_known(self.scorer, pairs)) * possible
 
     def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[dict[str, Any]]:
         """The k likeliest absent edges from a node, best first, each with the chance that it is a missing one."""
@@ -178,3 +174,12 @@ class Embedding:
         shape = self.graph.num_nodes, self.model.width
         fillers = {name: pack_rows(np.full(shape, value), np.uint8) for name, value in self.model.fillers().items()}
         return pa.table(self._identity(np.arange(self.graph.num_nodes)) | self.vector_columns() | fillers)
+
+
+def _of_known(score: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> np.ndarray:
+    """NaN for a pair with an unknown node."""
+    scores = np.full(pairs.shape[1], np.nan)
+    known = (pairs >= 0).all(axis=0)
+    if known.any():
+        scores[known] = score(pairs[:, known])
+    return scores

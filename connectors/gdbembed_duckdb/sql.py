@@ -53,7 +53,7 @@ class Sql(StoredFormulas[DuckDBSource]):
         """The SQL of each view and macro, by the suffix of its name."""
         return {
             "nodes": self.nodes(),
-            "energy": self.pair("p.energy"),
+            "energy": self.pair("p.energy", with_offset=False),
             "probability": self.pair(
                 f"CASE WHEN {self.joined('p.a_type', 'p.b_type')} THEN {self.chance('p', listed=False)} ELSE 0 END"
             ),
@@ -105,6 +105,14 @@ class Sql(StoredFormulas[DuckDBSource]):
         pairs = [f"{src} = {literal(a)} AND {dst} = {literal(b)}" for a, b in self.manifest.joined]
         return f"({' OR '.join(pairs)})" if self.typed else "true"
 
+    def offset(self, src: str, dst: str) -> str:
+        """What these two types add to an energy, as a further term."""
+        cases = [
+            f"WHEN {src} = {literal(a)} AND {dst} = {literal(b)} THEN {number(offset)}"
+            for a, b, offset in self.manifest.offsets
+        ]
+        return f" + CASE {' '.join(cases)} ELSE 0 END" if cases else ""
+
     def text(self, expressions: Sequence[Expr], **names: str) -> list[str]:
         def symbol(name: str) -> str:
             value = self.constants.get(name[2:]) if name[0] == "c" else None
@@ -115,8 +123,10 @@ class Sql(StoredFormulas[DuckDBSource]):
     def chance(self, row: str, listed: bool = True) -> str:
         return self.text([self.listed_probability if listed else self.probability], io_energy=f"{row}.energy")[0]
 
-    def energies(self, src: str, dst: str, keep: dict[str, str], rows: str) -> str:
+    def energies(self, src: str, dst: str, keep: dict[str, str], rows: str, with_offset: bool = True) -> str:
         """Select `keep`, which must tell pairs apart, and the energy, for each pair of stored rows in `FROM rows`."""
+        offset = self.offset("d.src_type", "d.dst_type") if with_offset else ""
+        keep = keep | ({"src_type": f"{src}.type", "dst_type": f"{dst}.type"} if offset else {})
         ends = dict(zip(self.ends(), (src, dst)))
         lists = {f"{end}_{field}": f"{row}.{field}" for end, row in ends.items() for field in self.fields}
         lists |= {f"c_{name}": f"[{', '.join(map(number, self.constants[name]))}]" for name in self.vectors}
@@ -125,7 +135,9 @@ class Sql(StoredFormulas[DuckDBSource]):
         sums = {f"s_{j}": f"sum({term})" for j, term in enumerate(self.text(self.formula.terms))}
         kept = ", ".join(f"d.{name}" for name in keep)
         head = self.text([self.formula.head], **sums)[0]
-        return f"SELECT {kept}, {head} AS energy FROM (SELECT {', '.join(spread)} FROM {rows}) d GROUP BY {kept}"
+        return (
+            f"SELECT {kept}, {head}{offset} AS energy FROM (SELECT {', '.join(spread)} FROM {rows}) d GROUP BY {kept}"
+        )
 
     def written_out(self, anchor_end: str, terms: Sequence[Expr]) -> str:
         """The sums s_0, s_1, ... with no loop, which is the fastest way to scan: the anchor `a`, whose entries are
@@ -145,10 +157,10 @@ class Sql(StoredFormulas[DuckDBSource]):
         sums = [total(parts) for parts in zip(*map(at, range(1, self.model.width + 1)))]
         return ", ".join(f"{text} AS s_{j}" for j, text in enumerate(sums))
 
-    def pair(self, result: str) -> str:
+    def pair(self, result: str, with_offset: bool = True) -> str:
         rows = f"{self.arguments('src', 'dst')} {self.find('a', 'src')} {self.find('b', 'dst')}"
         keep = {"a_type": "a.type", "b_type": "b.type"}
-        return f"SELECT {result} FROM ({self.energies('a', 'b', keep, rows)}) p"
+        return f"SELECT {result} FROM ({self.energies('a', 'b', keep, rows, with_offset)}) p"
 
     def live(self, incoming: bool = False, directed: bool | None = None) -> str:
         """Today's edges as (near, near_type, far, far_type), both ways round where direction means nothing."""
@@ -177,10 +189,12 @@ class Sql(StoredFormulas[DuckDBSource]):
         sums = self.written_out(self.ends(incoming)[0], self.formula.bounds or self.formula.terms)
         # Joins stand where IN would be plainer. In a call for each row of a table, IN takes time quadratic in the nodes,
         # and DuckDB 1.5 cannot anti-join a step.
+        types = [f"{end}.type" for end in ends]
         scan = (
-            f"SELECT d.id, {self.text([self.formula.head])[0]} AS energy FROM (SELECT b.id, {sums} "
+            f"SELECT d.id, {self.text([self.formula.head])[0]} + d.added AS energy "
+            f"FROM (SELECT b.id, 0{self.offset(*types)} AS added, {sums} "
             f"FROM (SELECT s.id, s.type, {entries} FROM gdbembed_anchor s LEFT JOIN gdbembed_gone g ON g.id = s.id WHERE g.id IS NULL) a, "
-            f"{self.table} b WHERE b.id >= 0 AND {self.joined(*(f'{end}.type' for end in ends))}) d "
+            f"{self.table} b WHERE b.id >= 0 AND {self.joined(*types)}) d "
             "LEFT JOIN gdbembed_taken t ON t.id = d.id WHERE t.id IS NULL"
         )
         taken = "SELECT a.id FROM gdbembed_anchor a UNION ALL SELECT g.id FROM gdbembed_gone g"

@@ -65,11 +65,19 @@ class Cypher(StoredFormulas[Neo4jSource]):
     def identity(self, node: str, column: str = "node", type_column: str = "type") -> dict[str, str]:
         return {column: self.graph.key(node)} | ({type_column: self.graph.type(node)} if self.typed else {})
 
-    def joined(self, src: str, dst: str) -> str:
-        """Whether some edge joined the types of these two nodes."""
+    def by_types(self, first: int, src: str, dst: str) -> str:
+        """The entry for the types of two nodes, of the matrix that begins at this place in the state."""
         count = len(self.labels)
         places = [self.graph.by_type(node, [str(i) for i in range(count)]) for node in (src, dst)]
-        return f"state[{self.joined_at} + {count} * {places[0]} + {places[1]}] = 1" if count > 1 else "true"
+        return f"state[{first} + {count} * {places[0]} + {places[1]}]"
+
+    def joined(self, src: str, dst: str) -> str:
+        """Whether some edge joined the types of these two nodes."""
+        return f"{self.by_types(self.joined_at, src, dst)} = 1" if len(self.labels) > 1 else "true"
+
+    def offset(self, src: str, dst: str) -> str:
+        """What the types of these two nodes add to their energy."""
+        return self.by_types(state.HAS_HUBS - len(self.labels) ** 2, src, dst)
 
     # Formulas.
 
@@ -104,21 +112,23 @@ class Cypher(StoredFormulas[Neo4jSource]):
         head = self.text([self.formula.head], **{f"s_{j}": f"sums[{j}]" for j in range(len(sums))})[0]
         return let(f"[{', '.join(sums)}]", "sums", head)
 
-    def score(self, src: str, dst: str, kept: str) -> list[str]:
+    def score(self, src: str, dst: str, kept: str, with_offset: bool = True) -> list[str]:
         """Clauses that add `energy`, of the edge between two nodes, to the variables that are kept."""
         ends = [
             f"CASE state[{state.FLIPPED}] WHEN 0.0 THEN {first} ELSE {second} END"
             for first, second in ((src, dst), (dst, src))
         ]
         whole = " AND ".join(f"{end}_{self.fields[0]} IS NOT NULL" for end in "uv")
+        offset = [f"{self.offset(src, dst)} AS added", "added"] if with_offset and len(self.labels) > 1 else []
         return [
-            f"WITH {kept}, {ends[0]} AS u, {ends[1]} AS v",
-            f"WITH {kept}, {self.lists('u', 'u')}, {self.lists('v', 'v')}",
-            f"WITH {kept}, CASE WHEN {whole} THEN {self.head(self.sums())} END AS energy",
+            ", ".join([f"WITH {kept}", f"{ends[0]} AS u", f"{ends[1]} AS v", *offset[:1]]),
+            ", ".join([f"WITH {kept}", self.lists("u", "u"), self.lists("v", "v"), *offset[1:]]),
+            f"WITH {kept}, CASE WHEN {whole} THEN {' + '.join([self.head(self.sums()), *offset[1:]])} END AS energy",
         ]
 
     def pair(self, column: str, value: str) -> Body:
-        clauses = [*self.score("a", "b", "state, names, a, b"), f"WITH state, {value} AS value"]
+        score = self.score("a", "b", "state, names, a, b", with_offset=column != "energy")
+        clauses = [*score, f"WITH state, {value} AS value"]
         return Body({"src": "src", "dst": "dst"}, clauses, {column: self.frame.checked("value")})
 
     def top(self, incoming: bool) -> tuple[list[str], dict[str, str]]:

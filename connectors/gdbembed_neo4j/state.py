@@ -56,7 +56,9 @@ def vector_names(manifest: Manifest[Neo4jSource]) -> list[str]:
 
 
 def build(manifest: Manifest[Neo4jSource], width: int, stamp: float, intact_from: float, staged: bool) -> list[float]:
-    """After the fixed places come the scalars, the matrix of joined types, the shared vectors, and those from the end."""
+    """After the fixed places come the scalars, the matrix of joined types, the shared vectors, the matrix of the types'
+    offsets, and those from the end.
+    """
     constants: dict[str, Any] = manifest.constants
     labels = manifest.source.label
     values: list[Any] = [
@@ -71,6 +73,8 @@ def build(manifest: Manifest[Neo4jSource], width: int, stamp: float, intact_from
     values += [constants[name] for name in scalar_names(manifest)]
     values += [[a, b] in manifest.joined or not manifest.types for a in labels for b in labels]
     values += [value for name in vector_names(manifest) for value in constants[name]]
+    offsets = {(a, b): offset for a, b, offset in manifest.offsets}
+    values += [offsets.get((a, b), 0) for a in labels for b in labels]
     values += ["hubs_out" in manifest.columns, "suggested" in manifest.columns, manifest.directed]
     values += [label_signature(manifest), key_signature(manifest), edge_signature(manifest)]
     return [float(value) for value in values]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
@@ -16,9 +18,26 @@ class Scorer:
     engine: Engine
     flipped: bool  # the target is the container
     graph: Graph  # whose edges count as present, and whose types say which pairs are possible
+    offsets: np.ndarray | None = None  # added to the energy from type s to type t, at [s, t]; see `base_rates`
 
     def __call__(self, pairs: np.ndarray) -> np.ndarray:
+        return self.energy(pairs) + self._offsets_of(pairs)
+
+    def energy(self, pairs: np.ndarray) -> np.ndarray:
+        """The model's own, with no offset."""
         return self.engine.energy(*(pairs[::-1] if self.flipped else pairs))
+
+    def _offsets_of(self, pairs: np.ndarray) -> np.ndarray | float:
+        return 0.0 if self.offsets is None else self.offsets[tuple(self.graph.nodes.type_ids[pairs])]
+
+    def _sweep(self, sources: np.ndarray) -> Any:
+        rows = self.engine.sweep(sources, "uv"[self.flipped])
+        if self.offsets is not None:
+            nodes = self.graph.nodes
+            by_target = self.engine.from_host(self.offsets[nodes.type_ids[sources]].astype(np.float32))
+            for t, (first, end) in enumerate(pairwise(nodes.starts)):
+                rows[:, first:end] += by_target[:, t : t + 1]
+        return rows
 
     def _blocks(self, anchors: np.ndarray) -> list[np.ndarray]:
         size = max(SWEPT_AT_ONCE // self.graph.num_nodes, 8)
@@ -27,15 +46,16 @@ class Scorer:
     def rows(self, sources: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of sources, with their energies to every node. A pair that can be no edge is NaN."""
         for block in self._blocks(sources):
-            yield block, rule_out(self.graph, block, self.engine.to_host(self.engine.sweep(block, "uv"[self.flipped])))
+            yield block, rule_out(self.graph, block, self.engine.to_host(self._sweep(block)))
 
     def reversed(self) -> "Scorer":
-        return Scorer(self.engine, not self.flipped, self.graph.reversed())
+        offsets = None if self.offsets is None else self.offsets.T
+        return Scorer(self.engine, not self.flipped, self.graph.reversed(), offsets)
 
     def top(self, source: int, k: int, absent: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The k likeliest targets of a node, by default among the absent ones, and their energies. Ties go to the lower number."""
         sources = np.array([source])
-        row = rule_out(self.graph, sources, self.engine.sweep(sources, "uv"[self.flipped]))[0]
+        row = rule_out(self.graph, sources, self._sweep(sources))[0]
         if absent:
             row[self.graph.neighbours(source).astype(np.int64)] = np.nan
         near = self.engine.near_lowest(row, k)  # float32 narrows the field, and float64 decides

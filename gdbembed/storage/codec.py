@@ -38,6 +38,7 @@ def to_version(embedding: Embedding) -> Version[Any]:
         graph=GraphSummary(graph.num_nodes, graph.num_edges, graph.fingerprint, **graph.ignored),
         types=list(types),
         joined=[[types[src], types[dst]] for src, dst in np.argwhere(embedding.present.joined)] if types else [],
+        offsets=_named_offsets(embedding.offsets, types),
         ambiguous=bool(types) and len(pc.unique(graph.keys)) < graph.num_nodes,
         model=model.describe(),
         params_per_node=model.params_per_node,
@@ -70,10 +71,24 @@ def from_version(version: Version[Any]) -> Embedding:
         graph=_graph_of(version),
         values=values,
         calibration=calibration,
+        offsets=_offset_matrix(manifest),
         settings=manifest.settings,
         record=TrainingRecord(**{part.name: getattr(manifest, part.name) for part in fields(TrainingRecord)}),
         columns={name: column(name) for name in manifest.columns},
     )
+
+
+def _named_offsets(offsets: np.ndarray | None, types: tuple[str, ...]) -> list[tuple[str, str, float]]:
+    return [] if offsets is None else [(types[s], types[t], float(offsets[s, t])) for s, t in np.argwhere(offsets)]
+
+
+def _offset_matrix(manifest: Manifest[Any]) -> np.ndarray | None:
+    if not manifest.offsets:
+        return None
+    offsets = np.zeros((len(manifest.types),) * 2)
+    for src, dst, offset in manifest.offsets:
+        offsets[manifest.types.index(src), manifest.types.index(dst)] = offset
+    return offsets
 
 
 def _graph_of(version: Version[Any]) -> Graph:

@@ -58,6 +58,7 @@ class Manifest(TrainingRecord, Generic[S]):
     graph: GraphSummary
     types: list[str]  # of the nodes; empty if they have none
     joined: list[list[str]]  # the pairs of types that an edge may join
+    offsets: list[tuple[str, str, float]] = field(default_factory=list)  # what some of those add to an energy
     ambiguous: bool  # some key names nodes of several types
     model: dict[str, Any]  # the arguments of `models.create`
     params_per_node: int

@@ -8,6 +8,7 @@ import numpy as np
 
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation import baselines
+from gdbembed.evaluation.base_rates import with_base_rates
 from gdbembed.evaluation.calibration import calibrate, reliability
 from gdbembed.evaluation.evaluator import Evaluator, Scores, evaluate_reach, summary
 from gdbembed.graph.pairs import Pairs
@@ -30,6 +31,7 @@ class EvalResult:
     calibration: dict[str, float]
     baselines: dict[str, dict[str, Any]] | None = None
     held_out: dict[str, Pairs] = field(default_factory=dict)  # `validation` and `test`
+    offsets: np.ndarray | None = None  # of the published model's `Scorer`, which the calibration counts on
 
 
 class Measured(NamedTuple):
@@ -44,6 +46,7 @@ class Measured(NamedTuple):
 
 def measure(job: Job, scorer: Scorer, fold: Split, suggestions: Suggestions | None) -> Measured:
     evaluator = Evaluator(fold, job.settings.seed)
+    scorer = with_base_rates(scorer, fold.training)
     listed = None
     if suggestions:
         listed = evaluator.of_lists(places(suggestions.sources, suggestions.targets, evaluator.edges))
@@ -79,4 +82,5 @@ def evaluate_on_training_edges(job: Job, scorer: Scorer) -> EvalResult:
     """With nothing held out, probabilities are calibrated on the pairs that were trained on."""
     if job.settings.target == "reach":
         return EvalResult(*evaluate_reach(scorer, job.settings.seed))
-    return EvalResult({}, on_training_edges(scorer, job.settings.seed))
+    scorer = with_base_rates(scorer, scorer.graph)
+    return EvalResult({}, on_training_edges(scorer, job.settings.seed), offsets=scorer.offsets)

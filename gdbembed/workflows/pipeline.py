@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from gdbembed.embedding import Embedding
 from gdbembed.engines.layout import State
+from gdbembed.evaluation.base_rates import with_base_rates
 from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
 from gdbembed.record import Curve, Init, TrainingRecord
@@ -77,10 +78,10 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
         )
     if trial:
         with job.seconds("measure"):
-            result = replace(
-                trial.result,
-                calibration=on_held_out_edges(trial.strata, state.scorer(graph), learned, job.settings.seed),
-            )
+            scorer = with_base_rates(state.scorer(graph), graph)
+            calibration = on_held_out_edges(trial.strata, scorer, learned, job.settings.seed)
+            result = replace(trial.result, calibration=calibration, offsets=scorer.offsets)
+            del scorer
     else:
         result = evaluate_on_training_edges(job, state.scorer(graph))
 

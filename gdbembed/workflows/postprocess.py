@@ -40,6 +40,7 @@ def build_embedding(
         graph=job.graph,
         values=values,
         calibration=result.calibration,
+        offsets=result.offsets,
         settings=job.settings,
         record=replace(record, metrics=result.metrics, baselines=result.baselines, seconds=dict(job.seconds)),
         columns=columns,

@@ -6,6 +6,7 @@ import numpy as np
 
 from gdbembed.embedding import Embedding
 from gdbembed.engines.scorer import Scorer
+from gdbembed.evaluation.base_rates import with_base_rates
 from gdbembed.evaluation.metrics import pair_wins, standard_error
 from gdbembed.graph.change import Change
 from gdbembed.graph.graph import Graph
@@ -69,8 +70,9 @@ def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[tu
     with job.seconds("train"):
         state = warm.train("Refitting" if losses else "Training", warm.graph)
     losses.append(_auc_lost(warm, state.scorer(warm.graph), sample_edges(warm.graph, COMPARED, warm.random)))
+    offsets = with_base_rates(state.scorer(warm.graph), warm.graph).offsets
     record = replace(last.record, ranker=suggester.to_json() if suggester else None)
-    result = EvalResult(metrics, last.calibration, last.record.baselines, held_out)
+    result = EvalResult(metrics, last.calibration, last.record.baselines, held_out, offsets)
     return build_embedding(job, last.model, state.engine.host_state(), record, result, suggestions), losses
 
 
@@ -88,7 +90,7 @@ def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> tuple[float, flo
     edges, non_edges = (pairs[:, (before[pairs] >= 0).all(axis=0)] for pairs in (edges, non_edges))
     if not edges.size or not non_edges.size:
         return 0.0, 0.0
-    old_wins = pair_wins(warm.last.scorer(before[edges]), warm.last.scorer(before[non_edges]))
+    old_wins = pair_wins(warm.last.scorer.energy(before[edges]), warm.last.scorer.energy(before[non_edges]))
     gap = old_wins - pair_wins(scorer(edges), scorer(non_edges))
     return float(gap.mean()), standard_error(gap)
 

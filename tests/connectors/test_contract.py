@@ -110,6 +110,22 @@ def test_types_keep_nodes_apart_and_predictions_between_joined_types(store, db):
 
 
 @pytest.mark.cypher
+def test_each_pair_of_types_has_its_own_base_rate(store, db):
+    edges = [("User", user, "Product", 100 + product) for user, product in shopping_edges()]
+    embed(db, store.load_typed([*edges, ("User", 0, "User", 20), ("User", 1, "User", 30)]))
+    embedding = db.load()
+    assert [offset[:2] for offset in db.current().offsets] == [("User", "User")]
+    assert sum(embedding.successors(user, 1)[0]["type"] == "User" for user in range(40)) < 3
+    for incoming, listed in ((False, embedding.successors), (True, embedding.predecessors)):
+        for k in (3, 100):
+            expected = [row | {"probability": pytest.approx(row["probability"], 1e-4)} for row in listed(7, k)]
+            assert db.predict(7, k, incoming=incoming) == expected
+    expected = {"energy": embedding.energy([7], [8])[0], "probability": embedding.probability([7], [8])[0]}
+    assert {name: db.score(7, 8)[name] for name in expected} == pytest.approx(expected, rel=1e-4)
+    assert expected["energy"] == pytest.approx(sum(row["energy"] for row in gdbembed.explain(embedding, 7, 8)), 1e-4)
+
+
+@pytest.mark.cypher
 def test_predictions_read_the_edges_live_through_the_users_query(store, db):
     store.load(EDGES)
     embedding = embed(db, store.query_options(10))

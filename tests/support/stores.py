@@ -37,6 +37,16 @@ class DuckDBStore:
         options = dict(zip(("edges", "src", "dst"), names)) | ({"nodes": "things", "key": "id"} if isolated else {})
         return options | (dict(zip(("src_type", "dst_type"), types)) if types else {})
 
+    def load_typed(self, edges):
+        """Store edges given as (source type, source, target type, target). No key may name two nodes."""
+        with duckdb.connect(self.address) as connection:
+            connection.register("given", pa.table(list(map(list, zip(*edges))), ["src_type", "src", "dst_type", "dst"]))
+            connection.execute("CREATE TABLE links AS FROM given")
+            connection.execute(
+                "CREATE TABLE things AS SELECT src AS id, src_type AS kind FROM links UNION SELECT dst, dst_type FROM links"
+            )
+        return {"edges": "links", "src": "src", "dst": "dst", "nodes": "things", "key": "id", "label": "kind"}
+
     def query_options(self, least):
         """A user's query for the edges whose source is at least some number."""
         return {"query": f"SELECT a AS src, b AS dst FROM links WHERE a >= {least}; -- the rest are old"}
@@ -120,6 +130,12 @@ class Neo4jStore:
         link = f"UNWIND $edges AS e MATCH (a) WHERE id(a) = e[0] MATCH (b) WHERE id(b) = e[1] CREATE (a)-[:{rel}]->(b)"
         self.run(link, edges=[[ids[0][a], ids[1][b]] for a, b in edges])
         return {"rel": names[0], "label": list(types or names[1:2]), "key": names[2]}
+
+    def load_typed(self, edges):
+        for types in sorted({edge[::2] for edge in edges}):
+            link = "UNWIND $edges AS e MERGE (a:{} {{id: e[1]}}) MERGE (b:{} {{id: e[3]}}) CREATE (a)-[:LINKS]->(b)"
+            self.run(link.format(*types), edges=[edge for edge in edges if edge[::2] == types])
+        return {"rel": "LINKS", "key": "id"}
 
     def query_options(self, least):
         return {
