@@ -10,8 +10,9 @@ from torch_geometric.data import EdgeAttr, FeatureStore, GraphStore, TensorAttr
 
 from gdbembed.embedding import Embedding
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.pyg_data import NODE, edge_indices
 
-NODE, RELATION = "node", "to"  # where PyG needs a name, and the graph has none
+RELATION = "to"  # where PyG needs a name, and the graph has none
 
 
 def pyg_stores(embedding: Embedding) -> tuple["Features", "Edges"]:
@@ -87,7 +88,10 @@ class Edges(GraphStore):
         super().__init__()
         self._held: dict[tuple[Any, Any], tuple[EdgeAttr, Any]] = {}
         groups = _groups(graph)
-        for edge_type in graph.edge_types:
+        for named, edge_index in edge_indices(graph.nodes, graph.rows, graph.relations) if graph.is_relational else ():
+            size = tuple(int(groups[end].stop - groups[end].start) for end in named[::2])
+            self.put_edge_index(tuple(edge_index), named, "coo", size=size)
+        for edge_type in () if graph.is_relational else graph.edge_types:
             source, target = (edge_type.src_type, edge_type.dst_type) if graph.nodes.types else (*groups, *groups)
             block = graph.edge_set(edge_type).adjacency()[groups[source], groups[target]].tocoo()
             ends = tuple(torch.from_numpy(end.astype(np.int64)) for end in block.coords)

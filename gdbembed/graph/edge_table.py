@@ -7,7 +7,7 @@ carry something, so a plain graph pays nothing for this.
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import chain, pairwise
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,14 @@ ATTRIBUTES = {"rel": np.int16, "time": np.float64, "weight": np.float32}
 IDENTITY = ("src", "dst", "rel", "time")  # rows that agree in these are one row
 TABLE_COST = 5  # sorting a table takes up to this many times the memory of sorting bare pairs
 NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+
+
+class Rows(NamedTuple):
+    """Each source's distinct (target, relation), ascending. A graph with one relation has no entry in `relations`."""
+
+    indptr: np.ndarray
+    indices: np.ndarray
+    relations: np.ndarray = np.empty(0, np.int16)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,6 +79,16 @@ class EdgeTable:
             last = triples[:, -1:]
             yield src, rel, dst
 
+    def sparse_rows(self, nodes: int) -> Rows:
+        mapped = spill.is_mapped(self.rows)
+        indices, relations = (spill.zeros(len(self.rows), kind, mapped) for kind in (np.int32, np.int16))
+        indptr, size = np.zeros(nodes + 1, np.int64), 0
+        for src, rel, dst in self.triples():
+            indices[size : size + len(dst)], relations[size : size + len(dst)] = dst, rel
+            np.add.at(indptr, src + 1, 1)
+            size += len(dst)
+        return Rows(np.cumsum(indptr), indices[:size], relations[:size])
+
     def where(self, wanted: Callable[[np.ndarray], np.ndarray]) -> "EdgeTable":
         """The rows for which `wanted`, given a block of them, is true."""
         return EdgeTable(self._copy(rows[wanted(rows)] for rows in self.blocks()), self.relations)
@@ -85,7 +103,8 @@ class EdgeTable:
         return EdgeTable(_sorted(self._copy(self._turned())), self.relations)
 
     def both_ways(self) -> "EdgeTable":
-        return EdgeTable(_sorted(self._copy(chain(self.blocks(), self._turned()), times=2)), self.relations)
+        proper = (rows[rows["src"] != rows["dst"]] for rows in self._turned())
+        return EdgeTable(_sorted(self._copy(chain(self.blocks(), proper), times=2)), self.relations)
 
     def spilled(self) -> "EdgeTable":
         return EdgeTable(spill.copy(self.rows, mapped=True), self.relations)

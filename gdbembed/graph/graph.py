@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gdbembed.graph import csr
-from gdbembed.graph.edge_table import TABLE_COST, Block, EdgeTable, as_column
+from gdbembed.graph.edge_table import TABLE_COST, Block, EdgeTable, Rows, as_column
 from gdbembed.graph.fingerprint import fingerprint
 from gdbembed.graph.nodes import Nodes, key_array, key_columns
 from gdbembed.graph.numbering import NumberedEdges, crowded
@@ -21,7 +21,7 @@ from gdbembed.runtime.errors import InputError, not_found
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
-    from torch_geometric.data import Data
+    from torch_geometric.data import Data, HeteroData
 
 
 class EdgeType(NamedTuple):
@@ -90,8 +90,11 @@ class Graph:
         attributes: Sequence[str] = (),
         relations: tuple[str, ...] = (),
     ) -> "Graph":
-        """A graph from at most `most` numbered edges. Loops and duplicates are counted and left out."""
+        """A graph from at most `most` numbered edges. Duplicates are counted and left out, as are the loops of a graph
+        that has one relation.
+        """
         ways = 1 if directed else 2
+        keeps_loops = len(relations) > 1
         counts = Counter[str]()
         has_loop = np.zeros(len(nodes), bool)
 
@@ -101,7 +104,7 @@ class Graph:
                 has_loop[block["src"][is_loop]] = True
                 counts.update(rows=len(is_loop), loops=int(is_loop.sum()))
                 proper = {name: column[~is_loop] for name, column in block.items()} if is_loop.any() else block
-                yield proper
+                yield block if keeps_loops else proper
                 if not directed:
                     yield proper | {"src": proper["dst"], "dst": proper["src"]}
 
@@ -109,38 +112,30 @@ class Graph:
             mapped = crowded(TABLE_COST * 2 * ways * most)
             table = EdgeTable.from_blocks(stored(), attributes, relations, ways * most, mapped)
             graph = Graph(nodes, *_pairs_of(table, len(nodes)), directed, table=table)
-            distinct = len(table.rows) // ways
+            loops = sum(np.count_nonzero(rows["src"] == rows["dst"]) for rows in table.blocks())
+            distinct = (len(table.rows) - loops) // ways + loops
         else:
             packed = (csr.pack(block["src"], block["dst"]) for block in stored())
             graph = Graph(nodes, *csr.from_any(len(nodes), packed, ways * most, crowded(2 * ways * most)), directed)
             distinct = graph.num_edges
-        ignored = {"duplicates": counts["rows"] - counts["loops"] - distinct, "loops": counts["loops"]}
+        left_out = 0 if keeps_loops else counts["loops"]
+        ignored = {"duplicates": counts["rows"] - left_out - int(distinct), "loops": left_out}
         return replace(graph, ignored=ignored, loops=np.flatnonzero(has_loop))
 
     @staticmethod
-    def from_pyg(data: "Data", *, directed: bool = True) -> "Graph":
-        """A graph from PyG's `Data`. The keys are PyG's node numbers, unless `to_pyg` left the real ones there."""
-        count = data.num_nodes
-        src, dst = data.edge_index.cpu().numpy()
-        if len(src) and not 0 <= min(src.min(), dst.min()) <= max(src.max(), dst.max()) < count:
-            raise InputError(f"edge_index names a node outside 0 to {count - 1}.")
-        nodes = getattr(data, "gdbembed_nodes", None)
-        if nodes is None or len(nodes) != count:
-            nodes = Nodes(pa.array(np.arange(count)), np.array([0, count]))
-        return Graph.from_numbers(nodes, src, dst, directed and getattr(data, "gdbembed_directed", True))
+    def from_pyg(data: "Data | HeteroData", *, directed: bool = True) -> "Graph":
+        """A graph from PyG's. The keys are PyG's node numbers, unless `to_pyg` left the real ones there."""
+        from gdbembed.graph.pyg_data import from_pyg
 
-    def to_pyg(self) -> "Data":
-        """PyG's `Data`, with the pairs as `edge_index`, and `node_type` for a typed graph. Node i has the key `keys[i]`."""
-        import torch
-        from torch_geometric.data import Data
+        nodes, blocks, relations = from_pyg(data)
+        directed = directed and getattr(data, "gdbembed_directed", True)
+        return Graph.from_blocks(nodes, blocks, data.num_edges, directed, ["rel"] if relations else [], relations)
 
-        data = Data(edge_index=torch.from_numpy(np.stack([self.sources, self.indices], dtype=np.int64)))
-        data.num_nodes = self.num_nodes
-        data.gdbembed_nodes = self.nodes
-        data.gdbembed_directed = self.directed
-        if self.nodes.types:
-            data.node_type = torch.from_numpy(self.nodes.type_ids.astype(np.int64))
-        return data
+    def to_pyg(self) -> "Data | HeteroData":
+        """PyG's `Data`, in which node i has the key `keys[i]`; or, with several relations, its `HeteroData`."""
+        from gdbembed.graph.pyg_data import to_pyg
+
+        return to_pyg(self.nodes, self.rows, self.relations, self.directed)
 
     # What it holds.
 
@@ -189,7 +184,7 @@ class Graph:
 
     @cached_property
     def has_edges(self) -> np.ndarray:
-        return self.out_degree + self.in_degree > 0
+        return np.diff(self.rows.indptr) + self.in_degree > 0
 
     def neighbours(self, node: int) -> np.ndarray:
         return self.indices[self.indptr[node] : self.indptr[node + 1]]
@@ -232,6 +227,18 @@ class Graph:
     @property
     def relations(self) -> tuple[str, ...]:
         return self.table.relations if self.table else ()
+
+    @property
+    def is_relational(self) -> bool:
+        """Whether there are several relations to tell apart. Only then may an edge join a node to itself."""
+        return len(self.relations) > 1
+
+    @cached_property
+    def rows(self) -> Rows:
+        """The edges that a model trains on: the pairs or, in a relational graph, the triples."""
+        if self.table and self.is_relational:
+            return self.table.sparse_rows(self.num_nodes)
+        return Rows(self.indptr, self.indices)
 
     @cached_property
     def edge_counts(self) -> dict[EdgeType, int]:
@@ -357,5 +364,5 @@ class Graph:
 
 
 def _pairs_of(table: EdgeTable, nodes: int) -> csr.Rows:
-    packed = (csr.pack(rows["src"], rows["dst"]) for rows in table.edge_blocks())
+    packed = (csr.pack(rows["src"], rows["dst"])[rows["src"] != rows["dst"]] for rows in table.edge_blocks())
     return csr.from_any(nodes, packed, len(table.rows), spill.is_mapped(table.rows))

@@ -24,6 +24,11 @@ def check_size(count: int, what: str) -> None:
         raise InputError(f"The graph has more than {MAX_COUNT:,} {what}, which is the limit. Embed a part of it.")
 
 
+def check_relations(count: int) -> None:
+    if count > MAX_RELATIONS:
+        raise InputError(f"The graph has {count:,} relations, and the limit is {MAX_RELATIONS:,}.")
+
+
 def crowded(ends: int) -> bool:
     """Whether this many ends of edges belong in files, so as to leave memory for the keys."""
     return ends > spill.BLOCK and ends * BYTES_AN_END > spill.room() / 3
@@ -192,8 +197,7 @@ class _Attributes:
     def finish(self) -> tuple[str, ...]:
         """Number the relations in the order of their names, and return those."""
         names, ranks = self._relations.finish()
-        if len(names) > MAX_RELATIONS:
-            raise InputError(f"The graph has {len(names):,} relations, and the limit is {MAX_RELATIONS:,}.")
+        check_relations(len(names))
         for block, relations in zip(self._batches, ranks.values()):
             block["rel"] = relations
         return tuple(names.to_pylist())

@@ -12,10 +12,11 @@ Pairs = np.ndarray  # (2, count) node numbers: sources, then targets
 
 
 class KnownPairs(NamedTuple):
-    """The pairs that may not be negatives: a graph's edges or, given the other two arrays, pairs whose lists meet."""
+    """The pairs that may not be negatives: a graph's edges or, given the last two arrays, pairs whose lists meet."""
 
     indptr: np.ndarray
     indices: np.ndarray
+    relations: np.ndarray = np.empty(0, np.int16)  # as in `Graph.rows`
     target_indptr: np.ndarray = np.empty(0, np.int64)
     target_indices: np.ndarray = np.empty(0, np.int32)
 

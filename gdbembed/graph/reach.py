@@ -35,7 +35,7 @@ class Labels:
         return {
             "component": pa.array(self.component),
             "hubs_out": pack(*self.known[:2]),
-            "hubs_in": pack(*self.known[2:]),
+            "hubs_in": pack(*self.known[3:]),
         }
 
 
@@ -52,8 +52,9 @@ def label(graph: Graph) -> Labels | None:
     )
     if not len(pool):
         return None
-    lists = [part for side in spans for part in _gather(pool, side[component])]
-    return Labels(np.argsort(topological_order(indptr, indices, 0)).astype(np.int32)[component], KnownPairs(*lists))
+    reached, (target_indptr, target_indices) = (_gather(pool, side[component]) for side in spans)
+    known = KnownPairs(*reached, target_indptr=target_indptr, target_indices=target_indices)
+    return Labels(np.argsort(topological_order(indptr, indices, 0)).astype(np.int32)[component], known)
 
 
 @compiled

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from gdbembed import Graph, InputError
 from gdbembed.graph.graph import EdgeType
+from gdbembed.graph.triples import all_triples
 from gdbembed.pyg import Edges
 from gdbembed.runtime import spill
 
@@ -26,21 +27,32 @@ def graph_with(edges, **options):
 
 
 def merged(edges):
-    weights = defaultdict(list)
+    weights, keeps_loops = defaultdict(list), len({edge[2] for edge in edges}) > 1
     for *identity, weight in edges:
         weights[tuple(identity)].append(weight)
-    return sorted((*identity, sum(some), len(some)) for identity, some in weights.items() if identity[0] != identity[1])
+    return sorted(
+        (*identity, sum(some), len(some))
+        for identity, some in weights.items()
+        if keeps_loops or identity[0] != identity[1]
+    )
 
 
 def turned(edges):
     return [(dst, src, *rest) for src, dst, *rest in edges]
 
 
+def both_ways(edges):
+    return edges + turned([edge for edge in edges if edge[0] != edge[1]])
+
+
 def assert_holds(graph, rows):
     keys = graph.keys.to_pylist()
     assert [(keys[a], keys[b], graph.relations[rel], *rest) for a, b, rel, *rest in graph.table.rows.tolist()] == rows
     pairs = [(keys[a], keys[b]) for a, b in zip(graph.sources, graph.indices)]
-    assert pairs == sorted({(src, dst) for src, dst, _, _, weight, _ in rows if weight > 0})
+    assert pairs == sorted({(src, dst) for src, dst, _, _, weight, _ in rows if weight > 0 and src != dst})
+    if graph.is_relational:
+        triples = [(keys[a], keys[b], graph.relations[rel]) for a, b, rel in all_triples(graph).T]
+        assert triples == sorted({row[:3] for row in rows if row[4] > 0})
 
 
 @given(EDGES, st.booleans())
@@ -57,8 +69,8 @@ def test_attributes_survive_sorting_splitting_and_spilling(edges, in_files):
         assert_holds(graph, rows)
         assert_holds(graph.spilled(), rows)
         assert_holds(graph.reversed(), merged(turned(edges)))
-        assert_holds(graph.undirected(), merged(edges + turned(edges)))
-        assert_holds(graph_with(edges, directed=False), merged(edges + turned(edges)))
+        assert_holds(graph.undirected(), merged(both_ways(edges)))
+        assert_holds(graph_with(edges, directed=False), merged(both_ways(edges)))
         assert_holds(graph.with_rows(lambda some: some["time"] < 1), [row for row in rows if row[3] < 1])
         gone = graph.sources[::2], graph.indices[::2]
         pairs = set(zip(*(graph.keys.take(end).to_pylist() for end in gone)))
