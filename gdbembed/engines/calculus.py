@@ -9,6 +9,7 @@ from gdbembed.models.core.formula import Expr, Program, above, exp, fmax, fmin, 
 
 c, x, io = Symbols("c"), Symbols("x"), Symbols("io")
 INITIAL_ACCUMULATOR = 1e-3  # keeps Adagrad from turning a node's first, tiny gradient into a full step
+MOST_LOG_ODDS = 25  # keeps a sum of odds far from overflow
 
 
 def miss(energy: Expr) -> Expr:
@@ -19,6 +20,11 @@ def miss(energy: Expr) -> Expr:
 def odds(energy: Expr) -> Expr:
     """A negative's self-adversarial weight: its odds of being an edge, to the power `adversarial`."""
     return exp(-fmin(c.adversarial * (energy + log(miss(energy))), 25))
+
+
+def rival_odds(energy: Expr) -> Expr:
+    """Those of a candidate against the answer, whose energy is io_own."""
+    return exp(fmin(io.own - energy, MOST_LOG_ODDS))
 
 
 class Calculus:
@@ -36,6 +42,22 @@ class Calculus:
         return Program(self.formula.terms)
 
     @cached_property
+    def relate(self) -> dict[str, Program]:
+        """For each end that a relation changes, its new fields."""
+        related = self.formula.related
+        symbols = {end: [sympy.Symbol(f"{end}_{name}") for name in self.fields] for end in "uv"}
+        return {
+            end: Program([related.get(symbol, symbol) for symbol in own])
+            for end, own in symbols.items()
+            if related.keys() & own
+        }
+
+    @cached_property
+    def terms_of_related(self) -> dict[bool, Program]:
+        """By whether they are crude."""
+        return {crude: Program(self.formula.terms_of_related, crude=crude) for crude in (False, True)}
+
+    @cached_property
     def crude_terms(self) -> Program:
         return Program(self.formula.terms, crude=True)
 
@@ -45,7 +67,8 @@ class Calculus:
 
     @cached_property
     def odds(self) -> Program:
-        return Program([odds(self.formula.head)])
+        """With relations they are against an edge's own, whose energy is io_own."""
+        return Program([rival_odds(self.formula.head) if self.model.relations else odds(self.formula.head)])
 
     @cached_property
     def head_gradients(self) -> Program:
@@ -56,6 +79,8 @@ class Calculus:
         energy = self.formula.head
         loss = io.weight * above(io.weight, 0, energy, log(miss(energy)))
         partial = io.weight * above(io.weight, 0, 1, exp(-fmax(energy, 0)) / miss(energy))
+        if self.model.relations:  # the ranking loss has given each pair its derivative as its weight
+            loss, partial = io.weight * energy, io.weight
         by = [*self.formula.sums, *(getattr(c, name) for name in self.scalars)]
         return Program([loss, partial, *(partial * energy.diff(symbol) for symbol in by)])
 
@@ -67,6 +92,8 @@ class Calculus:
     @cached_property
     def term_gradients(self) -> Program:
         total = sum(sympy.Symbol(f"a_{j}") * term for j, term in enumerate(self.formula.terms))
+        if self.model.relations:
+            total += above(io.weight, 0, 1, 0) * self.model.penalty(*map(Symbols, "uvc"))
         return Program([sympy.diff(total, sympy.Symbol(name)) for name in self.moved])
 
     @cached_property

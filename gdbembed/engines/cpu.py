@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gdbembed.engines import cpu_code
+from gdbembed.engines import cpu_code, cpu_ranking
 from gdbembed.engines.cpu_loops import Code, Learned, score_all, score_pairs, scratch_for, train_bucket
 from gdbembed.engines.engine import Engine, Epoch
 from gdbembed.engines.layout import RATE, padded
@@ -19,14 +19,12 @@ class CpuEngine(Engine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         self.known = known or graph
         self.discounts = discounts
-        self.sampler = Sampler(
-            graph, seed, known=KnownPairs(self.known.indptr, self.known.indices), joined=self.known.joined
-        )
+        self.sampler = Sampler(graph, seed, known=KnownPairs(*self.known.rows), rivals_in=self.known)
         self._undirected: Graph | None = None  # for nearby negatives
 
     def switch(self, graph: Graph, known: KnownPairs) -> None:
         """Train on other pairs from now on, with another filter of negatives."""
-        self.sampler = Sampler(graph, self.sampler.seed, known=known, joined=graph.joined)
+        self.sampler = Sampler(graph, self.sampler.seed, known=known, rivals_in=graph)
 
     def run(self, epoch: Epoch) -> float:
         model, state = self.layout.model, self.state
@@ -36,10 +34,13 @@ class CpuEngine(Engine):
             gradient=cpu_code.pair_gradient(model),
             update=cpu_code.row_update(model),
         )
+        if model.relations:
+            source, target = self._relate("u")
+            code = code._replace(relate_source=source, relate_target=target, crude_energy=cpu_code.crude_energy(model))
         if epoch.negatives.nearby and self._undirected is None:
             self._undirected = self.known.undirected()
-        plan = self.sampler.plan(epoch.number)
-        sizes = np.diff(plan.groups[:: len(plan.type_pairs)])
+        plan = self.sampler.plan(epoch.number, epoch.negatives.candidates)
+        sizes = np.diff(plan.groups[:: len(plan.edge_sets)])
         loss = 0.0
         for buckets in self.sampler.rounds:
             largest_first = buckets[np.argsort(-sizes[buckets], kind="stable")].tolist()
@@ -50,6 +51,11 @@ class CpuEngine(Engine):
                 state.shared_accumulator[:] = np.mean([copy.accumulator for copy in copies], axis=0)
         return loss / len(plan.edges)
 
+    def _relate(self, first: str) -> tuple[int, int]:
+        """The code for the end `first`, and for the other."""
+        model = self.layout.model
+        return cpu_code.row_relation(model, first), cpu_code.row_relation(model, "v" if first == "u" else "u")
+
     def _train(self, plan: Plan, code: Code, epoch: Epoch, bucket: int) -> tuple[float, Learned]:
         """A bucket's loss, and the copy of the shared row that it moved."""
         state = self.state
@@ -57,6 +63,9 @@ class CpuEngine(Engine):
         shared = Learned(state.shared.copy(), state.shared_accumulator.copy(), epoch.shared_rules)
         walked = self._undirected or self.known
         rows = walked.indptr, walked.indices
+        if self.layout.model.relations:
+            scratch = cpu_ranking.scratch_for(self.layout, epoch.negatives)
+            return cpu_ranking.train_bucket(plan, bucket, code, epoch.negatives, nodes, shared, rows, scratch), shared
         scratch = scratch_for(self.layout, epoch.negatives)
         return train_bucket(plan, bucket, code, epoch.negatives, nodes, shared, self.discounts, rows, scratch), shared
 
@@ -64,16 +73,19 @@ class CpuEngine(Engine):
         size = padded(max(least, -(-count // (self.threads or cores()))))
         return [slice(first, min(first + size, count)) for first in range(0, count, size)]
 
-    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-        score = partial(score_pairs, cpu_code.pair_energy(self.layout.model), self.state.table, self.state.shared)
+    def energy(self, u: np.ndarray, v: np.ndarray, relation: int = 0) -> np.ndarray:
+        score = partial(
+            score_pairs, cpu_code.pair_energy(self.layout.model), self.state.table, self.shared_row(relation)
+        )
         u, v, out = np.ascontiguousarray(u, np.int64), np.ascontiguousarray(v, np.int64), np.empty(len(u))
         parallel(lambda span: score(u[span], v[span], out[span]), self._spans(len(u), 4096), self.threads)
         return out
 
-    def sweep(self, anchors: np.ndarray, end: str) -> np.ndarray:
+    def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> np.ndarray:
         table = self.state.table
         anchors = np.ascontiguousarray(anchors, np.int64)
-        score = partial(score_all, cpu_code.tile_scores(self.layout.model, end, screen=False), table, self.state.shared)
+        code = cpu_code.tile_scores(self.layout.model, end, screen=False)
+        score = partial(score_all, code, self._relate(end), table, self.shared_row(relation))
         out = np.empty((len(anchors), padded(len(table))), np.float32)
         tile = partial(aligned, 1, self.layout.row, padded(1))
         parallel(

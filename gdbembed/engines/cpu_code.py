@@ -55,8 +55,8 @@ class Emitter(Function):
             first = Vector(self.builder, one).lanes([0] * LANES) * float(LANES)
         return [room.above(first, value, 0.0) for value in values]
 
-    def sum_pair(self, rows: Mapping[str, Any]) -> None:
-        self.name("s", self.blocks(lambda i: self.real(self.run(self.calculus.terms, self.block(rows, i)), i)))
+    def sum_pair(self, rows: Mapping[str, Any], terms: Program) -> None:
+        self.name("s", self.blocks(lambda i: self.real(self.run(terms, self.block(rows, i)), i)))
 
     def add_to(self, address: Any, offset: int, value: Vector) -> None:
         self.store(self.load(address, offset, value.value.type.count) + value, address, offset)
@@ -67,19 +67,48 @@ def pair_energy(model: Model) -> int:
     """(shared, u, v, out): one energy as a float64. Sums and differences are in float64 too, as in a database."""
     f = Emitter(model, DOUBLE)
     shared, u, v, out, *_ = f.arguments
-    f.sum_pair({"c": shared, "u": u, "v": v})
+    f.sum_pair({"c": shared, "u": u, "v": v}, f.calculus.terms)
     f.store(f.run(f.calculus.energy)[0].lanes([0]), out)
     return f.compile()
 
 
 @cache
-def tile_scores(model: Model, anchor_end: str, screen: bool) -> int:
-    """(shared, anchor, tile, out): one node, as end "u" or "v", against 16 whose rows are transposed in `tile`.
+def crude_energy(model: Model) -> int:
+    """(shared, u, v, out): one energy, in the arithmetic with which `tile_scores` screens."""
+    f = Emitter(model)
+    shared, u, v, out, *_ = f.arguments
+    f.sum_pair({"c": shared, "u": u, "v": v}, f.calculus.crude_terms)
+    f.store(f.run(f.calculus.energy)[0].lanes([0]), out)
+    return f.compile()
 
-    It gives their energies or, to `screen` negatives, their self-adversarial weights in crude arithmetic.
+
+@cache
+def row_relation(model: Model, end: str) -> int:
+    """(shared, row, out): what a relation makes of a row, as end "u" or "v". The address is 0 if it changes nothing."""
+    f = Emitter(model)
+    shared, row, out, *_ = f.arguments
+    if end not in f.calculus.relate:
+        return 0
+
+    def relate(i: Any) -> list[Vector]:
+        related = f.run(f.calculus.relate[end], f.block({"c": shared, end: row}, i))
+        for at, value in zip(f.layout.fields.values(), related):
+            f.store(value, f.at(out, i, LANES), at)
+        return []
+
+    f.blocks(relate)
+    return f.compile()
+
+
+@cache
+def tile_scores(model: Model, anchor_end: str, screen: bool) -> int:
+    """(shared, anchor, tile, out, own): one node, as end "u" or "v", against 16 whose rows are transposed in `tile`.
+
+    It gives their energies or, to `screen` negatives, their odds in crude arithmetic. With relations, all the rows are
+    related already, and odds are against the energy at `own`.
     """
     f = Emitter(model)
-    shared, anchor, tile, out, *_ = f.arguments
+    shared, anchor, tile, out, own, *_ = f.arguments
 
     def dimension(i: Any) -> list[Vector]:
         def load(prefix: str, offset: int) -> Vector:
@@ -87,10 +116,11 @@ def tile_scores(model: Model, anchor_end: str, screen: bool) -> int:
                 return f.broadcast(f.at(shared if prefix == "c" else anchor, i), offset)
             return f.load(f.at(tile, i, LANES), offset * LANES)
 
-        return f.run(f.calculus.crude_terms if screen else f.calculus.terms, load)
+        return f.run(f.calculus.terms_of_related[screen], load)
 
     f.name("s", f.repeat(model.width, dimension))
-    f.store(f.run(f.calculus.odds if screen else f.calculus.energy)[0], out)
+    given = {"io_own": f.broadcast(own)} if screen and model.relations else {}
+    f.store(f.run(f.calculus.odds if screen else f.calculus.energy, None, **given)[0], out)
     return f.compile()
 
 
@@ -100,12 +130,13 @@ def pair_gradient(model: Model) -> int:
     f = Emitter(model)
     shared, u, v, to_shared, to_u, to_v, io = f.arguments
     rows, gradients = {"c": shared, "u": u, "v": v}, {"c": to_shared, "u": to_u, "v": to_v}
-    f.sum_pair(rows)
-    loss, _, *partials = f.run(f.calculus.head_gradients, io_weight=f.broadcast(io))
+    f.sum_pair(rows, f.calculus.terms)
+    weight = f.broadcast(io)
+    loss, _, *partials = f.run(f.calculus.head_gradients, io_weight=weight)
     f.name("a", partials[: len(model.formula.sums)])
 
     def backward(i: Any) -> list[Vector]:
-        found = f.real(f.run(f.calculus.term_gradients, f.block(rows, i)), i)
+        found = f.real(f.run(f.calculus.term_gradients, f.block(rows, i), io_weight=weight), i)
         pending.extend(zip(f.calculus.moved, found, [i] * len(found)))
         if not isinstance(i, int):
             flush()

@@ -32,14 +32,24 @@ def call(typing: Any, address: Any, arguments: Any) -> Any:
 
 
 @compiled
-def transpose(table: np.ndarray, nodes: np.ndarray, tiles: np.ndarray) -> None:
-    """Lay rows out as tiles (tile, entry, lane), so that one instruction works on 16 nodes."""
+def related(code: int, shared_at: int, row: int, room: int) -> int:
+    """The address of what a relation makes of the row at this address: `room`, or the same if `code` is 0."""
+    if code:
+        call(code, (shared_at, row, room))
+    return room if code else row
+
+
+@compiled
+def transpose(
+    table: np.ndarray, nodes: np.ndarray, tiles: np.ndarray, relate: int, shared_at: int, room: np.ndarray
+) -> None:
+    """Lay related rows out as tiles (tile, entry, lane), so that one instruction works on 16 nodes."""
     for i in range(len(nodes)):
-        row = table[nodes[i]]
+        related(relate, shared_at, at(table, nodes[i]), at(room, 0))
         tile = tiles[i // LANES]
         lane = i % LANES
-        for entry in range(len(row)):
-            tile[entry, lane] = row[entry]
+        for entry in range(len(room)):
+            tile[entry, lane] = room[entry] if relate else table[nodes[i], entry]
 
 
 class Code(NamedTuple):
@@ -49,10 +59,14 @@ class Code(NamedTuple):
     screen_targets: int
     gradient: int
     update: int
+    # Only for a model with relations:
+    relate_source: int = 0
+    relate_target: int = 0
+    crude_energy: int = 0
 
 
 class Learned(NamedTuple):
-    """The nodes' table or the shared row, with what the optimiser needs beside it."""
+    """The nodes' table or what they share, with what the optimiser needs beside it."""
 
     values: np.ndarray
     accumulator: np.ndarray
@@ -135,7 +149,7 @@ def train_bucket(
         for node in pool.flat:
             fetch_row(table, node)
         for end in range(2):
-            transpose(table, pool[end], tiles[end * tiles_an_end :])
+            transpose(table, pool[end], tiles[end * tiles_an_end :], np.int64(0), shared_at, gradients[OTHER])
 
     def fetch_ends(edge: int) -> None:
         for end in range(2):
@@ -171,19 +185,19 @@ def train_bucket(
                 odds[pick] = 0
                 total = odds.sum()
 
-    def repel_nearby(src: int, dst: int, type_pair: int, seed: int) -> None:
+    def repel_nearby(src: int, dst: int, edge_set: int, seed: int) -> None:
         for walk in range(negatives.nearby):
             end = (walk ^ seed) & 1
             other = nearby_node(undirected[0], undirected[1], dst if end == TARGET else src, seed, walk)
-            of_type = plan.cuts[plan.type_pairs[type_pair, end]]
+            of_type = plan.cuts[plan.edge_sets[edge_set, end]]
             in_bucket = part_of[other] == parts[0] or part_of[other] == parts[1]
             if in_bucket and of_type[0] <= other < of_type[-1]:
                 repel(src, dst, end, other, NEARBY_WEIGHT)
 
     loss = 0.0
     for chunk in chunks(plan, bucket):
-        first, stop, type_pair = chunk[0], chunk[1], chunk[2]
-        reversible = negatives.reverse_weight > 0 and plan.type_pairs[type_pair, 0] == plan.type_pairs[type_pair, 1]
+        first, stop, edge_set = chunk[0], chunk[1], chunk[2]
+        reversible = negatives.reverse_weight > 0 and plan.edge_sets[edge_set, 0] == plan.edge_sets[edge_set, 1]
         load_pool(chunk)
         for edge in range(first, stop):
             src, dst = np.int64(edges[edge, 0]), np.int64(edges[edge, 1])
@@ -195,7 +209,7 @@ def train_bucket(
             if reversible and negative(dst, src):
                 add_gradient(dst, src, TARGET, SOURCE, -negatives.reverse_weight)
             repel_uniform(src, dst, seed)
-            repel_nearby(src, dst, type_pair, seed)
+            repel_nearby(src, dst, edge_set, seed)
             update(src, SOURCE)
             update(dst, TARGET)
         if learns_shared:
@@ -232,6 +246,7 @@ def score_pairs(
 @compiled
 def score_all(
     code: int,
+    relate: tuple[int, int],
     table: np.ndarray,
     shared: np.ndarray,
     anchors: np.ndarray,
@@ -239,9 +254,12 @@ def score_all(
     tile: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each anchor against a span of nodes. The rows of `out` are padded to whole tiles."""
+    """Each anchor against a span of nodes. `relate` is the code for each of the two. `out` is padded to whole tiles."""
+    shared_at = at(shared, 0)
+    rooms = np.empty((len(anchors) + 1, table.shape[1]), np.float32)
+    rows = [related(relate[0], shared_at, at(table, anchor), at(rooms, i)) for i, anchor in enumerate(anchors)]
     nodes = np.arange(span[0], span[1])
     for first in range(0, len(nodes), LANES):
-        transpose(table, nodes[first : first + LANES], tile)
-        for i in range(len(anchors)):
-            call(code, (at(shared, 0), at(table, anchors[i]), at(tile, 0), at(out, i) + 4 * (span[0] + first)))
+        transpose(table, nodes[first : first + LANES], tile, relate[1], shared_at, rooms[-1])
+        for i, row in enumerate(rows):
+            call(code, (shared_at, row, at(tile, 0), at(out, i) + 4 * (span[0] + first)))

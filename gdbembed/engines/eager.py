@@ -1,41 +1,26 @@
 """The engine for any torch device: the reference module on the loader's batches, with sparse updates."""
 
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from gdbembed.engines.calculus import INITIAL_ACCUMULATOR, calculus, io, miss, odds
-from gdbembed.engines.engine import Engine, Epoch, with_slack
-from gdbembed.engines.layout import HIGH, LOW, PENALTY, RATE, Layout, State
+from gdbembed.engines.engine import Epoch
+from gdbembed.engines.layout import HIGH, LOW, PENALTY, RATE, State
+from gdbembed.engines.tensor import TensorEngine
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, are_negatives
+from gdbembed.models.core.base import Symbols
 from gdbembed.models.core.module import energy, evaluate, native
 from gdbembed.runtime.random import scramble
 from gdbembed.sampling.loader import EdgeLoader
 from gdbembed.sampling.negatives import NEARBY_WEIGHT, NEGLIGIBLE, Negatives, nearby_pairs
+from gdbembed.sampling.ranking_batches import RankingBatches
 
 SCORED_AT_ONCE = 2**24  # numbers in one intermediate tensor
-
-
-class TensorEngine(Engine):
-    """State that lives in tensors."""
-
-    def __init__(self, layout: Layout, state: State, device: str) -> None:
-        self.device = torch.device(device)
-        super().__init__(layout, State(*map(self.from_host, vars(state).values())))
-
-    def from_host(self, array: np.ndarray) -> Tensor:
-        return torch.from_numpy(np.ascontiguousarray(array)).to(self.device)
-
-    def near_lowest(self, row: Any, k: int) -> np.ndarray:
-        lowest = row.nan_to_num(torch.inf).topk(min(k, len(row)), largest=False).values
-        return self.to_host((row <= with_slack(lowest[-1])).nonzero()[:, 0])
-
-    def to_host(self, array: Any) -> np.ndarray:
-        return array.cpu().numpy()
 
 
 class Batch(NamedTuple):
@@ -54,10 +39,17 @@ class EagerEngine(TensorEngine):
         self.discounts = discounts
         self.known = known or graph
         self.batch = min(max(len(graph.indices) // 64, 16), 8192)
+        if self.layout.model.relations:
+            self.batches = RankingBatches(graph, seed, self.known)
 
     def _shared(self, shared: Tensor) -> dict[str, Tensor]:
-        vectors = {f"c_{name}": shared[self.layout.span(name)] for name in self.layout.vectors}
-        return vectors | {f"c_{name}": shared[at] for name, at in self.layout.scalars.items()}
+        vectors = {f"c_{name}": shared[..., self.layout.span(name)] for name in self.layout.vectors}
+        learned = {scalar.name for scalar in self.layout.model.scalars()}  # every relation has the same constants
+        scalars = {
+            name: shared[..., at] if name in learned else shared.flatten()[at]
+            for name, at in self.layout.scalars.items()
+        }
+        return vectors | {f"c_{name}": value for name, value in scalars.items()}
 
     def _fields(self, prefix: str, rows: Tensor) -> dict[str, Tensor]:
         return {f"{prefix}_{name}": rows[..., self.layout.span(name)] for name in self.layout.fields}
@@ -66,12 +58,14 @@ class EagerEngine(TensorEngine):
         return energy(self.layout.model, self._fields("u", u) | self._fields("v", v) | self._shared(shared))
 
     def run(self, epoch: Epoch) -> float:
+        if self.layout.model.relations:
+            return self.run_ranking(epoch)
         loader = EdgeLoader(
             self.graph, self.batch, epoch.negatives.candidates, self.seed, known=self.known, keep_types=False
         )
         rules = self.from_host(epoch.rules), self.from_host(epoch.shared_rules)
         loss = self.state.shared.new_zeros(())
-        for number, (n_id, pairs, group, count) in enumerate(loader.arrays(epoch.number)):
+        for number, (n_id, pairs, group, _, count) in enumerate(loader.arrays(epoch.number)):
             edges, uniform = np.split(n_id[pairs], [count], axis=1)
             seed = scramble(scramble(self.seed, epoch.number), number)
             fixed, weights = self._nearby_and_reverse(edges, epoch.negatives, seed)
@@ -121,6 +115,32 @@ class EagerEngine(TensorEngine):
         update_shared(self.state, shared_gradient + batch.edges * shared_rules[PENALTY], shared_rules)
         return loss.detach()
 
+    def chunk_energies(self, relations: Tensor, u: Tensor, v: Tensor) -> Tensor:
+        shared = self.state.shared[relations].reshape(len(relations), *[1] * (u.dim() - 1), -1)
+        return self.pair_energy(self.state.table[u], self.state.table[v], shared=shared)
+
+    def pool_energies(self, relations: Tensor, anchors: Tensor, pool: Tensor, end: str) -> Tensor:
+        size = max(SCORED_AT_ONCE // (anchors.shape[1] * pool.shape[1] * self.layout.row), 1)
+        ends = (anchors[:, :, None], pool[:, None]) if end == "u" else (pool[:, None], anchors[:, :, None])
+        return torch.cat([self.chunk_energies(*some) for some in zip(*(t.split(size) for t in (relations, *ends)))])
+
+    def step(self, relations: Tensor, nodes: Tensor, weights: Tensor, rules: Tensor, shared_rules: Tensor) -> None:
+        is_live = nodes[..., 0] >= 0
+        relations, nodes, weights = relations[:, None].expand_as(is_live)[is_live], nodes[is_live], weights[is_live]
+        n_id, local = torch.where(nodes >= 0, nodes, nodes[:, :1]).unique(return_inverse=True)
+        rows = self.state.table[n_id].requires_grad_()
+        shared = self.state.shared.clone().requires_grad_()
+        own = shared[relations, None]
+        u, v, others = rows[local].tensor_split([1, 2], dim=1)
+        new_target = weights[:, 2:, None] > 0
+        negatives = self.pair_energy(torch.where(new_target, u, others), torch.where(new_target, others, v), shared=own)
+        loss = (weights[:, :1] * self.pair_energy(u, v, shared=own)).sum() - (weights[:, 2:].abs() * negatives).sum()
+        penalty = native((self.layout.model.penalty(*map(Symbols, "uvc")),))
+        loss += evaluate(penalty, self._fields("u", u) | self._fields("v", v) | self._shared(own))[0].sum()
+        row_gradients, shared_gradient = torch.autograd.grad(loss, [rows, shared])
+        self.update(n_id, row_gradients, rules)
+        update_shared(self.state, shared_gradient + len(nodes) / len(shared) * shared_rules[PENALTY], shared_rules)
+
     def update(self, n_id: Tensor, gradient: Tensor, rules: Tensor) -> None:
         state = self.state
         programs = calculus(self.layout.model)
@@ -138,16 +158,18 @@ class EagerEngine(TensorEngine):
             rows[:, self.layout.span(name)] = value
         state.table[n_id] = rows
 
-    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    def energy(self, u: np.ndarray, v: np.ndarray, relation: int = 0) -> np.ndarray:
         pairs = self.from_host(np.stack([u, v], dtype=np.int64)).split(SCORED_AT_ONCE // self.layout.row, dim=1)
-        found = torch.cat([self.pair_energy(*self.state.table[some], shared=self.state.shared) for some in pairs])
+        found = torch.cat(
+            [self.pair_energy(*self.state.table[some], shared=self.shared_row(relation)) for some in pairs]
+        )
         return self.to_host(found).astype(np.float64)
 
-    def sweep(self, anchors: np.ndarray, end: str) -> Tensor:
+    def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> Tensor:
         table, found = self.state.table, []
         for some in self.from_host(anchors.astype(np.int64)).split(max(SCORED_AT_ONCE // table.numel(), 1)):
             u, v = (table[some, None], table) if end == "u" else (table, table[some, None])
-            found.append(self.pair_energy(u, v, shared=self.state.shared))
+            found.append(self.pair_energy(u, v, shared=self.shared_row(relation)))
         return torch.cat(found)
 
 

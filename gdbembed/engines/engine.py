@@ -49,11 +49,14 @@ class Engine:
         """Run `function(layout, state, *arguments)` wherever a share of the state is."""
         return [function(self.layout, self.state, *arguments)]
 
-    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    def shared_row(self, relation: int) -> Any:
+        return self.state.shared.reshape(-1, self.layout.shared)[relation]
+
+    def energy(self, u: np.ndarray, v: np.ndarray, relation: int = 0) -> np.ndarray:
         """The energy of each pair, in float64."""
         raise NotImplementedError
 
-    def sweep(self, anchors: np.ndarray, end: str) -> Any:
+    def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> Any:
         """Each anchor, as end "u" or "v", against every node: a float32 matrix on the device."""
         raise NotImplementedError
 

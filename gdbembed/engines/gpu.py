@@ -9,13 +9,14 @@ from torch import Tensor
 from triton import cdiv, next_power_of_2
 from triton.language import constexpr
 
-from gdbembed.engines import gpu_code, gpu_kernels
-from gdbembed.engines.eager import TensorEngine
+from gdbembed.engines import gpu_code, gpu_kernels, gpu_scoring
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.layout import Layout, State
+from gdbembed.engines.tensor import TensorEngine
 from gdbembed.graph.graph import Graph
 from gdbembed.runtime.errors import InputError, amount
 from gdbembed.runtime.random import scramble
+from gdbembed.sampling import ranking, ranking_batches
 from gdbembed.sampling.negatives import DRAWS, NEARBY_WALKS, Negatives, pool_size, rival_shares
 from gdbembed.sampling.sampler import CHUNK
 
@@ -23,6 +24,7 @@ BATCHES = 48  # in an epoch at least, so that a hub takes enough steps
 LARGEST_BATCH = 65_536
 MOST_SLOTS = 2 + DRAWS + NEARBY_WALKS  # an edge's gradients: of its ends, and of the nodes in its negatives
 STEP, CHOOSE_WARPS = 4, 1  # dimensions scored at a time, and warps for a chunk; the fastest on an H100
+RANKING_SLOTS = 2 + ranking.DRAWS
 TILE, UPDATE_TILE = 256, 2048  # numbers of one field that a program holds
 FUSED = {"enable_fp_fusion": True}  # multiply-adds, which later Tritons do not make by default
 WORKSPACE = 512 * 2**20  # for scoring, and the driver's own needs
@@ -42,7 +44,10 @@ def free_bytes(device: torch.device) -> int:
 
 
 def check_fit(layout: Layout, nodes: int, edges: int, device: str) -> None:
-    rows = nodes + MOST_SLOTS * batch_size(edges)
+    slots = (
+        RANKING_SLOTS * ranking_batches.batch_size(edges) if layout.model.relations else MOST_SLOTS * batch_size(edges)
+    )
+    rows = nodes + slots
     needed = rows * (4 * layout.row + 24) + 4 * bloom_words(edges) + 4 * edges + WORKSPACE
     free = free_bytes(torch.device(device))
     if needed > free:
@@ -58,7 +63,8 @@ class GpuEngine(TensorEngine):
         self.code = gpu_code.functions(layout.model)
         self.lanes = next_power_of_2(layout.stride)
         shape = len(layout.fields), len(layout.vectors), len(layout.model.formula.sums), layout.width, layout.stride
-        self.shape = tuple(map(constexpr, shape))
+        self.shape = tuple(map(constexpr, (*shape, layout.shared)))
+        self.relations = self._zeros(1, dtype=torch.int64)  # of the chunks of the batch at hand
 
     def _rows(self, tile: int) -> int:
         return int(np.clip(tile // self.lanes, 1, CHUNK))
@@ -78,6 +84,14 @@ class GpuEngine(TensorEngine):
 
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         self.known = known or graph
+        self.to_shared = torch.zeros_like(self.state.shared)
+        self.slot_of = self._zeros(graph.num_nodes, dtype=torch.int32)
+        if self.layout.model.relations:
+            self.batches = ranking_batches.RankingBatches(graph, seed, self.known)
+            self.gradients = self._zeros(
+                ranking_batches.batch_size(self.batches.edges) * RANKING_SLOTS, self.layout.row
+            )
+            return
         self.seed = seed
         self.discounts = self.from_host(discounts)
         self.random = torch.Generator(self.device)
@@ -88,8 +102,6 @@ class GpuEngine(TensorEngine):
         self.nodes = self._zeros(self.batch * MOST_SLOTS, dtype=torch.int32)
         self.weights = self._zeros(self.batch * MOST_SLOTS)
         self.gradients = self._zeros(self.batch * MOST_SLOTS, self.layout.row)
-        self.to_shared = self._zeros(self.layout.shared)
-        self.slot_of = self._zeros(graph.num_nodes, dtype=torch.int32)
         self.bloom = self._zeros(bloom_words(len(self.known.indices)), dtype=torch.int32)
 
         edges = np.stack([graph.sources, graph.indices], axis=1)
@@ -105,8 +117,8 @@ class GpuEngine(TensorEngine):
                 np.random.default_rng(seed).shuffle(edges[first:end].reshape(-1).view(np.int64))
         self.edges = self._reachable(edges, self.resident)
         chunks = []
-        self.chunk_types = np.repeat(
-            np.argwhere(graph.joined), [cdiv(end - first, CHUNK) for first, end in self.spans], axis=0
+        self.rivals = rival_shares(np.argwhere(graph.joined[..., None]), self.known).repeat(
+            [cdiv(end - first, CHUNK) for first, end in self.spans], axis=1
         )
         for (first, end), (a, b) in zip(self.spans, np.argwhere(graph.joined)):
             at = np.arange(first, end, CHUNK)
@@ -134,14 +146,16 @@ class GpuEngine(TensorEngine):
 
     def _draw_pool_types(self, seed: int) -> None:
         nodes = self.known.nodes
-        shares = rival_shares(self.known.joined, nodes.sizes)
         for end, draws in enumerate(np.random.default_rng(seed).random((2, len(self.chunks), 1))):
-            types = (shares[end, self.chunk_types[:, 1 - end]] <= draws).sum(axis=1)
+            types = (self.rivals[end] <= draws).sum(axis=1)
             self.chunks[:, 6 + 2 * end : 8 + 2 * end] = self.from_host(
                 np.stack([nodes.starts[types], nodes.sizes[types]], axis=1)
             )
 
     def run(self, epoch: Epoch) -> float:
+        if self.layout.model.relations:
+            with self._selected():
+                return self.run_ranking(epoch)
         slots = 2 + epoch.negatives.draws + epoch.negatives.nearby
         assert slots <= MOST_SLOTS, "the kernels would write past their buffers"
         seed = int(scramble(self.seed, epoch.number)) % 2**31
@@ -178,9 +192,9 @@ class GpuEngine(TensorEngine):
         code = self.code
         rows = self._rows(TILE)
         gpu_kernels.differentiate[(edges // rows,)](
-            state.table, state.shared, self.nodes, self.weights, self.slot_of, self.gradients, self.to_shared, losses,
+            state.table, state.shared, self.relations, self.nodes, self.weights, self.slot_of, self.gradients, self.to_shared, losses,
             code.terms, code.head_gradients, code.term_gradients, self.shape, len(self.layout.model.scalars()), slots, reverse,
-            rows, self.lanes, **FUSED,
+            CHUNK if self.layout.model.relations else 0, rows, self.lanes, **FUSED,
         )  # fmt: skip
 
     def update(self, edges: int, slots: int, rules: Tensor, shared_rules: Tensor) -> None:
@@ -189,36 +203,50 @@ class GpuEngine(TensorEngine):
         gpu_kernels.update[(edges * slots // rows,)](
             state.table, state.accumulator, rules, self.nodes, self.slot_of, self.gradients,
             state.shared, state.shared_accumulator, shared_rules, self.to_shared, edges,
-            self.code.step_size, self.code.constrain, self.shape, self.layout.shared, rows, self.lanes, **FUSED,
+            self.code.step_size, self.code.constrain, self.shape, max(self.layout.model.relations, 1), rows, self.lanes, **FUSED,
         )  # fmt: skip
 
-    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
-        pairs = self.from_host(np.stack([u, v], axis=1, dtype=np.int32))
-        out = self._zeros(len(u), dtype=torch.float64)
-        state = self.state
-        rows = self._rows(TILE)
-        with self._selected():
-            gpu_kernels.score_pairs[(cdiv(len(u), rows),)](
-                state.table,
-                state.shared,
-                pairs,
-                len(u),
-                out,
-                self.code.terms,
-                self.code.energy,
-                self.shape,
-                rows,
-                self.lanes,
-                **FUSED,
-            )
-        return self.to_host(out)
+    def step(self, relations: Tensor, nodes: Tensor, weights: Tensor, rules: Tensor, shared_rules: Tensor) -> None:
+        self.relations, self.nodes, self.weights = relations, nodes.flatten(), weights.flatten()
+        assert len(self.nodes) <= len(self.gradients), "the kernels would write past their buffers"
+        (slots,) = (self.nodes >= 0).nonzero(as_tuple=True)
+        self.slot_of[self.nodes[slots]] = slots.int()  # whichever is written last gathers the node's gradient
+        edges = nodes.shape[0] * nodes.shape[1]
+        self.differentiate(edges, nodes.shape[2], False, self._zeros(edges))
+        self.update(edges, nodes.shape[2], rules, shared_rules)
 
-    def sweep(self, anchors: np.ndarray, end: str) -> Tensor:
+    def _score_pairs(self, shared: Tensor, relations: Tensor, per: int, pairs: Tensor) -> Tensor:
+        out, rows = self._zeros(len(pairs), dtype=torch.float64), self._rows(TILE)
+        with self._selected():
+            gpu_scoring.score_pairs[(cdiv(len(pairs), rows),)](
+                self.state.table, shared, relations, pairs, len(pairs), out,
+                self.code.terms, self.code.energy, self.shape, per, rows, self.lanes, **FUSED,
+            )  # fmt: skip
+        return out
+
+    def energy(self, u: np.ndarray, v: np.ndarray, relation: int = 0) -> np.ndarray:
+        pairs = self.from_host(np.stack([u, v], axis=1, dtype=np.int32))
+        return self.to_host(self._score_pairs(self.shared_row(relation), self.relations, 0, pairs))
+
+    def chunk_energies(self, relations: Tensor, u: Tensor, v: Tensor) -> Tensor:
+        pairs = torch.stack([u.flatten(), v.flatten()], 1)
+        return self._score_pairs(self.state.shared, relations, u[0].numel(), pairs).reshape(u.shape).float()
+
+    def pool_energies(self, relations: Tensor, anchors: Tensor, pool: Tensor, end: str) -> Tensor:
+        state, columns = self.state, 32
+        out = self._zeros(*anchors.shape, pool.shape[1])
+        gpu_scoring.score_pools[len(pool), cdiv(pool.shape[1], columns)](
+            state.table, state.shared, relations, anchors.contiguous(), pool.contiguous(), pool.shape[1], out,
+            end == "u", self.code.terms, self.code.energy, self.shape, CHUNK, columns, STEP, **FUSED,
+        )  # fmt: skip
+        return out
+
+    def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> Tensor:
         state, rows, columns = self.state, 8, 64
         out = self._zeros(len(anchors), len(state.table))
         with self._selected():
-            gpu_kernels.score_all[cdiv(len(state.table), columns), cdiv(len(anchors), rows)](
-                state.table, state.shared, self.from_host(anchors.astype(np.int32)), *out.shape, out,
+            gpu_scoring.score_all[cdiv(len(state.table), columns), cdiv(len(anchors), rows)](
+                state.table, self.shared_row(relation), self.from_host(anchors.astype(np.int32)), *out.shape, out,
                 end == "u", self.code.terms, self.code.energy, self.shape, rows, columns, STEP, **FUSED,
             )  # fmt: skip
         return out

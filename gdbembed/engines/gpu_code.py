@@ -29,7 +29,7 @@ PARAMETERS = {
     "energy": "s, shared",
     "odds": "s, shared",
     "head_gradients": "s, shared, io_weight",
-    "term_gradients": "u, v, g, shared, a",
+    "term_gradients": "u, v, g, shared, a, io_weight",
     "step_size": "io_gradient2, io_norm2, io_accumulator",
     "constrain": "x, io_norm2",
 }

@@ -1,10 +1,10 @@
-"""The GPU's kernels, the same for every model. A training batch takes three, and nothing comes back to the host.
+"""The GPU's training kernels, the same for every model. A batch takes three, and nothing comes back to the host.
 
 `choose` scores each chunk of edges against its pool of negatives, and draws some. `differentiate` adds up each touched
 node's gradient in one slot of a buffer. `update` then moves each of those nodes once, so a hub that is in a batch a
 thousand times takes one step, not a thousand at once.
 
-Arguments in capitals are fixed at compile time. SHAPE is (fields, shared vectors, sums, width, stride).
+A model with relations chooses its negatives in `tensor`, and needs the last two. Arguments are as in `gpu_scoring`.
 """
 
 import triton
@@ -13,6 +13,7 @@ from triton.language import constexpr, tensor
 from triton.language import tuple as Tiles
 
 from gdbembed.engines import calculus, layout
+from gdbembed.engines.gpu_scoring import cross_sums, load, pair_sums, rows_of, shared_offset
 from gdbembed.sampling import negatives
 
 INITIAL_ACCUMULATOR, NEGLIGIBLE = constexpr(calculus.INITIAL_ACCUMULATOR), constexpr(negatives.NEGLIGIBLE)
@@ -54,87 +55,6 @@ def fill_bloom(edges: tensor, count: tensor, bloom: tensor, words: tensor, BLOCK
     at = tl.program_id(0).to(tl.int64) * BLOCK + tl.arange(0, BLOCK)
     word, bits = bloom_place(words, tl.load(edges + 2 * at, at < count, 0), tl.load(edges + 2 * at + 1, at < count, 0))
     tl.atomic_or(bloom + word, bits, at < count, sem="relaxed")
-
-
-@triton.jit
-def load(rows: tensor, mask: tensor, COUNT: constexpr, STRIDE: constexpr) -> Tiles:
-    tiles = ()
-    for i in tl.static_range(COUNT):
-        tiles = tiles + (tl.load(rows + i * STRIDE, mask, 0.0),)
-    return tiles
-
-
-@triton.jit
-def rows_of(table: tensor, nodes: tensor, SHAPE: constexpr) -> tensor:
-    return table + nodes.to(tl.int64) * (SHAPE[0] * SHAPE[4])
-
-
-@triton.jit
-def cross_sums(
-    table: tensor,
-    shared: tensor,
-    anchors: tensor,
-    others: tensor,
-    ANCHOR_IS_U: constexpr,
-    TERMS: constexpr,
-    SHAPE: constexpr,
-    STEP: constexpr,
-) -> Tiles:
-    """The sums of each anchor with each other node, STEP dimensions at a time."""
-    sums = ()
-    for _ in tl.static_range(SHAPE[2]):
-        sums = sums + (tl.zeros((anchors.shape[0], others.shape[0]), tl.float32),)
-    for first in range(0, SHAPE[3], STEP):
-        dims = first + tl.arange(0, STEP)[None, None, :]
-        anchor = load(rows_of(table, anchors[:, None, None], SHAPE) + dims, dims < SHAPE[4], SHAPE[0], SHAPE[4])
-        other = load(rows_of(table, others[None, :, None], SHAPE) + dims, dims < SHAPE[4], SHAPE[0], SHAPE[4])
-        vectors = load(shared + dims, dims < SHAPE[4], SHAPE[1], SHAPE[4])
-        terms = TERMS(anchor, other, vectors, shared) if ANCHOR_IS_U else TERMS(other, anchor, vectors, shared)
-        grown = ()
-        for j in tl.static_range(SHAPE[2]):
-            term = terms[j] if SHAPE[3] % STEP == 0 else tl.where(dims < SHAPE[3], terms[j], 0.0)
-            grown = grown + (sums[j] + tl.sum(term, 2),)
-        sums = grown
-    return sums
-
-
-@triton.jit
-def pair_sums(
-    u: Tiles, v: Tiles, vectors: Tiles, shared: tensor, real: tensor, TERMS: constexpr, SHAPE: constexpr
-) -> Tiles:
-    terms, sums = TERMS(u, v, vectors, shared), ()
-    for j in tl.static_range(SHAPE[2]):
-        sums = sums + (tl.sum(tl.where(real, terms[j], 0.0), 1, keep_dims=True),)
-    return sums
-
-
-@triton.jit(do_not_specialize=["count"])
-def score_pairs(
-    table: tensor, shared: tensor, pairs: tensor, count: tensor, out: tensor,
-    TERMS: constexpr, ENERGY: constexpr, SHAPE: constexpr, ROWS: constexpr, LANES: constexpr,
-) -> None:  # fmt: skip
-    at, dims = tl.program_id(0).to(tl.int64) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
-    real, ends = dims < SHAPE[3], ()
-    for end in tl.static_range(2):
-        rows = rows_of(table, tl.load(pairs + 2 * at + end, at < count, 0), SHAPE)
-        narrow, wide = load(rows + dims, real, SHAPE[0], SHAPE[4]), ()
-        for i in tl.static_range(SHAPE[0]):
-            wide = wide + (narrow[i].to(tl.float64),)
-        ends = ends + (wide,)
-    sums = pair_sums(ends[0], ends[1], load(shared + dims, real, SHAPE[1], SHAPE[4]), shared, real, TERMS, SHAPE)
-    tl.store(out + at, ENERGY(sums, shared)[0], at < count)
-
-
-@triton.jit(do_not_specialize=["count", "nodes"])
-def score_all(
-    table: tensor, shared: tensor, anchors: tensor, count: tensor, nodes: tensor, out: tensor,
-    ANCHOR_IS_U: constexpr, TERMS: constexpr, ENERGY: constexpr, SHAPE: constexpr, ROWS: constexpr, COLUMNS: constexpr, STEP: constexpr,
-) -> None:  # fmt: skip
-    others, at = tl.program_id(0) * COLUMNS + tl.arange(0, COLUMNS), tl.program_id(1) * ROWS + tl.arange(0, ROWS)
-    some = tl.load(anchors + at, at < count, 0)
-    sums = cross_sums(table, shared, some, tl.minimum(others, nodes - 1), ANCHOR_IS_U, TERMS, SHAPE, STEP)
-    inside = (at < count)[:, None] & (others < nodes)[None, :]
-    tl.store(out + at[:, None].to(tl.int64) * nodes + others[None, :], ENERGY(sums, shared)[0], inside)
 
 
 @triton.jit
@@ -233,7 +153,7 @@ def gradients_of(
     head, by_sums = HEAD_GRADIENTS(pair_sums(u, v, vectors, shared, real, TERMS, SHAPE), shared, weight), ()
     for j in tl.static_range(SHAPE[2]):
         by_sums = by_sums + (head[2 + j],)
-    found, counts = TERM_GRADIENTS(u, v, vectors, shared, by_sums), weight != 0
+    found, counts = TERM_GRADIENTS(u, v, vectors, shared, by_sums, weight), weight != 0
     to_u, to_v, rest = (), (), ()
     for i in tl.static_range(SHAPE[0]):
         to_u = to_u + (tl.where(real & counts, found[i], 0.0),)
@@ -270,10 +190,13 @@ def gather(gradients: tensor, slot_of: tensor, node: tensor, dims: tensor, tiles
 
 @triton.jit
 def differentiate(
-    table: tensor, shared: tensor, nodes: tensor, weights: tensor, slot_of: tensor, gradients: tensor, to_shared: tensor, losses: tensor,
+    table: tensor, shared: tensor, relations: tensor, nodes: tensor, weights: tensor, slot_of: tensor, gradients: tensor,
+    to_shared: tensor, losses: tensor,
     TERMS: constexpr, HEAD_GRADIENTS: constexpr, TERM_GRADIENTS: constexpr, SHAPE: constexpr, SCALARS: constexpr,
-    SLOTS: constexpr, REVERSE: constexpr, ROWS: constexpr, LANES: constexpr,
+    SLOTS: constexpr, REVERSE: constexpr, PER: constexpr, ROWS: constexpr, LANES: constexpr,
 ) -> None:  # fmt: skip
+    offset = shared_offset(relations, tl.program_id(0) * ROWS, PER, SHAPE)
+    shared, to_shared = shared + offset, to_shared + offset
     edge, dims = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
     slots, real, stored = edge * SLOTS, dims < SHAPE[3], dims < SHAPE[4]
     u_node, v_node = tl.load(nodes + slots), tl.load(nodes + slots + 1)
@@ -324,7 +247,7 @@ def differentiate(
 def update(
     table: tensor, accumulator: tensor, rules: tensor, nodes: tensor, slot_of: tensor, gradients: tensor,
     shared: tensor, shared_accumulator: tensor, shared_rules: tensor, to_shared: tensor, edges: tensor,
-    STEP_SIZE: constexpr, CONSTRAIN: constexpr, SHAPE: constexpr, SHARED: constexpr, ROWS: constexpr, LANES: constexpr,
+    STEP_SIZE: constexpr, CONSTRAIN: constexpr, SHAPE: constexpr, RELATIONS: constexpr, ROWS: constexpr, LANES: constexpr,
 ) -> None:  # fmt: skip
     slot, dims = tl.program_id(0) * ROWS + tl.arange(0, ROWS)[:, None], tl.arange(0, LANES)[None, :]
     node, stored = tl.load(nodes + slot), dims < SHAPE[4]
@@ -352,17 +275,17 @@ def update(
         tl.store(buffered + i * SHAPE[4], 0.0, mine & stored)
     tl.store(accumulator + node, total, mine)
 
-    if tl.program_id(0) == 0:
-        for first in range(0, SHARED, 128):
-            at = first + tl.arange(0, 128)
-            limits = load(shared_rules + at, at < SHARED, 4, SHARED)
+    for relation in range(tl.program_id(0), RELATIONS, tl.num_programs(0)):
+        for first in range(0, SHAPE[5], 128):
+            entries = first + tl.arange(0, 128)
+            at, inside = relation * SHAPE[5] + entries, entries < SHAPE[5]
+            limits = load(shared_rules + entries, inside, 4, SHAPE[5])
             learned = limits[RATE] > 0
-            gradient = tl.load(to_shared + at, learned, 0.0) + edges * limits[PENALTY]
+            gradient = tl.load(to_shared + at, learned, 0.0) + edges / RELATIONS * limits[PENALTY]
             squares = tl.load(shared_accumulator + at, learned, 0.0) + gradient * gradient
-            value = tl.load(shared + at, learned, 0.0) - limits[RATE] * gradient / tl.sqrt(
-                squares + INITIAL_ACCUMULATOR
-            )
+            step = limits[RATE] * gradient / tl.sqrt(squares + INITIAL_ACCUMULATOR)
+            value = tl.load(shared + at, learned, 0.0) - step
             tl.debug_barrier()
             tl.store(shared + at, tl.clamp(value, limits[LOW], limits[HIGH]), learned)
             tl.store(shared_accumulator + at, squares, learned)
-            tl.store(to_shared + at, 0.0, at < SHARED)
+            tl.store(to_shared + at, 0.0, inside)

@@ -20,7 +20,10 @@ def padded(count: int) -> int:
 
 
 class Layout:
-    """A node's row holds its fields, each padded to whole cache lines. One shared row holds everything else."""
+    """A node's row holds its fields, each padded to whole cache lines. One shared row holds everything else.
+
+    A model with relations has a shared row for each.
+    """
 
     def __init__(self, model: Model) -> None:
         self.model = model
@@ -49,11 +52,13 @@ class Layout:
 
     def blank(self, nodes: int, mapped: bool = False) -> "State":
         table = aligned(nodes, self.row, mapped=mapped)
-        return State(table, aligned(self.shared), np.zeros(nodes, np.float32), aligned(self.shared))
+        shape = (self.model.relations, self.shared) if self.model.relations else (self.shared,)
+        return State(table, aligned(*shape), np.zeros(nodes, np.float32), aligned(*shape))
 
     def _fill(self, state: "State", rows: slice, values: Mapping[str, Any]) -> None:
         for name, value in {**self.model.constants(), **values}.items():
-            (state.table[rows] if name in self.fields else state.shared)[..., self.span(name)] = value
+            place = self.scalars.get(name, self.span(name))
+            (state.table[rows] if name in self.fields else state.shared)[..., place] = value
 
     def pack(self, values: Mapping[str, Any], nodes: int) -> "State":
         self._fill(state := self.blank(nodes), slice(None), values)
@@ -62,16 +67,19 @@ class Layout:
     def init(self, context: InitContext, mapped: bool = False) -> "State":
         """The model's own init."""
         state = self.blank(context.graph.num_nodes, mapped)
+        neutral: dict[str, Any] = {vector.name: vector.neutral for vector in self.model.shared()}
+        if self.model.relations:
+            neutral["scale"] = context.mirrors
         for rows in self.blocks(context.graph.num_nodes):
-            self._fill(state, rows, self.model.init(context.block(rows)))
+            self._fill(state, rows, {**neutral, **self.model.init(context.block(rows))})
         return state
 
     def unpack(self, state: "State") -> dict[str, Any]:
         """The learned values by name. The arrays are views."""
         return {
             **{name: state.table[:, self.span(name)] for name in self.fields},
-            **{name: state.shared[self.span(name)] for name in self.vectors},
-            **{scalar.name: float(state.shared[self.scalars[scalar.name]]) for scalar in self.model.scalars()},
+            **{name: state.shared[..., self.span(name)] for name in self.vectors},
+            **{scalar.name: state.shared[..., self.scalars[scalar.name]].tolist() for scalar in self.model.scalars()},
         }
 
     def rules(
@@ -96,6 +104,6 @@ class State:
     """Everything that training changes, as NumPy arrays or as tensors on a device."""
 
     table: Any  # (nodes, layout.row)
-    shared: Any
+    shared: Any  # (layout.shared,), or (relations, layout.shared)
     accumulator: Any  # Adagrad's sum of squared gradients, one number per node
     shared_accumulator: Any  # the same for each entry of the shared row

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gdbembed.graph import csr
+from gdbembed.graph.edge_table import Rows
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes
 from gdbembed.runtime import spill
@@ -41,6 +42,7 @@ class Partition:
     members: np.ndarray  # (size, parts)
     starts: np.ndarray  # the row at which each type begins
     joined: np.ndarray  # as in the whole graph
+    relations: tuple[str, ...] = ()  # likewise
 
     @staticmethod
     def deal(graph: Graph, parts: int, seed: int) -> "Partition":
@@ -52,7 +54,7 @@ class Partition:
             order = first + np.argsort(random.random(end - first) - degree[first:end]).astype(np.int32)
             order = np.append(order, ~np.resize(order[::-1], -len(order) % parts)).astype(np.int32)
             dealt.append(random.permuted(order.reshape(-1, parts), axis=1))
-        return Partition(np.vstack(dealt), np.cumsum([0, *map(len, dealt)]), graph.joined)
+        return Partition(np.vstack(dealt), np.cumsum([0, *map(len, dealt)]), graph.joined, graph.relations)
 
     def nodes(self, pair: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The node at each local number, and whether it is itself there and not a stand-in."""
@@ -63,33 +65,38 @@ class Partition:
     def _local(self) -> Nodes:
         return Nodes(pa.nulls(2 * len(self.members)), 2 * self.starts)
 
-    def bucket(self, rows: csr.Rows, pair: np.ndarray, turn: int) -> tuple[Graph, Graph]:
+    def bucket(self, rows: Rows, pair: np.ndarray, turn: int) -> tuple[Graph, Graph]:
         """In local numbers and in files: the edges to train on in this turn, and all those within the two parts."""
         nodes, real = self.nodes(pair)
-        local = np.full(len(rows[0]) - 1, -1, np.int32)
+        local = np.full(len(rows.indptr) - 1, -1, np.int32)
         local[nodes[real]] = np.flatnonzero(real)
-        edges = np.sort(_among(*rows, local))
+        edges, places = _among(rows.indptr, rows.indices, local).T
         src = edges >> 32
         dst = edges & (2**32 - 1)
         due = ((src ^ dst) % 2 == 1) | ((src // 2 + dst // 2) % (self.members.shape[1] - 1) == turn)
 
-        def graph(packed: np.ndarray) -> Graph:
+        def graph(which: np.ndarray | slice) -> Graph:
+            if len(rows.relations):
+                block = {"src": src[which], "dst": dst[which], "rel": rows.relations[places[which]]}
+                return Graph.from_blocks(self._local, [block], len(edges), True, ["rel"], self.relations).spilled()
+            packed = np.sort(edges[which])
             indptr, indices = csr.from_sorted(len(nodes), [packed], len(packed), mapped=True)
             return Graph(self._local, spill.copy(indptr, mapped=True), indices)
 
-        return graph(edges[due]), graph(edges).joining(self.joined)
+        return graph(due), graph(slice(None)).joining(self.joined)
 
 
 @compiled
 def _among(indptr: np.ndarray, indices: np.ndarray, local: np.ndarray) -> np.ndarray:
-    """The edges whose ends both have a local number, packed."""
-    edges = np.empty(1024, np.int64)
+    """The edges whose ends both have a local number: rows of the packed edge, and its place."""
+    edges = np.empty((1024, 2), np.int64)
     size = 0
     for src in range(len(local)):
         if local[src] >= 0:
-            for dst in indices[indptr[src] : indptr[src + 1]]:
+            for at in range(indptr[src], indptr[src + 1]):
+                dst = indices[at]
                 if size == len(edges):
                     edges = np.concatenate((edges, np.empty_like(edges)))
-                edges[size] = np.int64(local[src]) << 32 | local[dst]
+                edges[size, 0], edges[size, 1] = np.int64(local[src]) << 32 | local[dst], at
                 size += local[dst] >= 0
     return edges[:size]

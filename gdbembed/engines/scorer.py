@@ -1,7 +1,7 @@
 """Energies in the user's direction, on whichever device holds the model."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -19,19 +19,22 @@ class Scorer:
     flipped: bool  # the target is the container
     graph: Graph  # whose edges count as present, and whose types say which pairs are possible
     offsets: np.ndarray | None = None  # added to the energy from type s to type t, at [s, t]; see `base_rates`
+    relation: int = 0
+    loops: bool = False  # an edge may join a node to itself
 
     def __call__(self, pairs: np.ndarray) -> np.ndarray:
         return self.energy(pairs) + self._offsets_of(pairs)
 
     def energy(self, pairs: np.ndarray) -> np.ndarray:
         """The model's own, with no offset."""
-        return self.engine.energy(*(pairs[::-1] if self.flipped else pairs))
+        u, v = pairs[::-1] if self.flipped else pairs
+        return self.engine.energy(u, v, self.relation)
 
     def _offsets_of(self, pairs: np.ndarray) -> np.ndarray | float:
         return 0.0 if self.offsets is None else self.offsets[tuple(self.graph.nodes.type_ids[pairs])]
 
     def _sweep(self, sources: np.ndarray) -> Any:
-        rows = self.engine.sweep(sources, "uv"[self.flipped])
+        rows = self.engine.sweep(sources, "uv"[self.flipped], self.relation)
         if self.offsets is not None:
             nodes = self.graph.nodes
             by_target = self.engine.from_host(self.offsets[nodes.type_ids[sources]].astype(np.float32))
@@ -46,16 +49,16 @@ class Scorer:
     def rows(self, sources: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of sources, with their energies to every node. A pair that can be no edge is NaN."""
         for block in self._blocks(sources):
-            yield block, rule_out(self.graph, block, self.engine.to_host(self._sweep(block)))
+            yield block, rule_out(self.graph, block, self.engine.to_host(self._sweep(block)), self.loops)
 
     def reversed(self) -> "Scorer":
         offsets = None if self.offsets is None else self.offsets.T
-        return Scorer(self.engine, not self.flipped, self.graph.reversed(), offsets)
+        return replace(self, flipped=not self.flipped, graph=self.graph.reversed(), offsets=offsets)
 
     def top(self, source: int, k: int, absent: bool = True) -> tuple[np.ndarray, np.ndarray]:
         """The k likeliest targets of a node, by default among the absent ones, and their energies. Ties go to the lower number."""
         sources = np.array([source])
-        row = rule_out(self.graph, sources, self._sweep(sources))[0]
+        row = rule_out(self.graph, sources, self._sweep(sources), self.loops)[0]
         if absent:
             row[self.graph.neighbours(source).astype(np.int64)] = np.nan
         near = self.engine.near_lowest(row, k)  # float32 narrows the field, and float64 decides
@@ -64,9 +67,10 @@ class Scorer:
         return near[best], energies[best]
 
 
-def rule_out(graph: Graph, sources: np.ndarray, rows: np.ndarray) -> np.ndarray:
-    """Put NaN at each source itself, and at nodes of types that no edge from its type reaches."""
-    rows[np.arange(len(sources)), sources.astype(np.int64)] = np.nan
+def rule_out(graph: Graph, sources: np.ndarray, rows: np.ndarray, loops: bool = False) -> np.ndarray:
+    """Put NaN at each source itself, unless there may be `loops`, and at nodes of types that no edge from its type reaches."""
+    if not loops:
+        rows[np.arange(len(sources)), sources.astype(np.int64)] = np.nan
     for t, reached in enumerate(graph.joined[graph.nodes.type_ids[sources]].T):
         rows[np.flatnonzero(~reached), graph.nodes.starts[t] : graph.nodes.starts[t + 1]] = np.nan
     return rows

@@ -16,7 +16,7 @@ from gdbembed.engines.devices import check_fit, engine_for
 from gdbembed.engines.engine import Engine, Epoch
 from gdbembed.engines.layout import RATE, Layout, State
 from gdbembed.engines.partition import Partition, schedule
-from gdbembed.graph import csr
+from gdbembed.graph.edge_table import Rows
 from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
 from gdbembed.runtime import spill
@@ -41,16 +41,16 @@ class Shard:
         self.buckets: dict[int, tuple[Engine, int]] = {}  # by turn: an engine on the same state, and its edges
         self.home: Engine | None = None  # on rank 0, the whole table
 
-    def attach(self, rows: csr.Rows, seed: int, discounts: np.ndarray) -> None:
+    def attach(self, rows: Rows, seed: int, discounts: np.ndarray) -> None:
         for turn, pair in enumerate(self.turns[:, self.rank]):
             training_edges, known = self.partition.bucket(rows, pair, turn)
-            if training_edges.num_edges:
+            if count := len(training_edges.rows.indices):
                 own = int(scramble(seed, turn << 20 | self.rank)) % 2**31
                 engine = copy.copy(self.engine)
                 engine.attach(
                     training_edges, own, spill.copy(discounts[self.partition.nodes(pair)[0]], mapped=True), known
                 )
-                self.buckets[turn] = engine, training_edges.num_edges
+                self.buckets[turn] = engine, count
 
     def _rows_of(self, rank: int, wanted: np.ndarray | None, padding: bool) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """Blocks of a rank's rows, with their nodes. Those come in order, so that the file is passed through once."""
@@ -166,10 +166,10 @@ class ShardedEngine(CpuEngine):
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
         assert known is None or known is graph
         partition = Partition.deal(graph, 2 * self.ranks.count, seed)
-        self.edges = len(graph.indices)
+        self.edges = len(graph.rows.indices)
         self.ranks.call(_begin, self.layout.model, partition, self.device, self.threads)
         self.ranks.held.home = Engine(self.layout, self.state)
-        self._all(Shard.attach, (graph.indptr, graph.indices), seed, discounts)
+        self._all(Shard.attach, graph.rows, seed, discounts)
         self._all(Shard.set_shared, self.state.shared, self.state.shared_accumulator)
         self._all(Shard.scatter)
 
@@ -189,13 +189,13 @@ class ShardedEngine(CpuEngine):
             self.state.shared_accumulator[:] = own.to_host(own.state.shared_accumulator)
             self.stale = wanted is not None
 
-    def energy(self, u: np.ndarray, v: np.ndarray) -> np.ndarray:
+    def energy(self, u: np.ndarray, v: np.ndarray, relation: int = 0) -> np.ndarray:
         self._collect(np.append(u, v) if 2 * len(u) < len(self.state.table) else None)
-        return super().energy(u, v)
+        return super().energy(u, v, relation)
 
-    def sweep(self, anchors: np.ndarray, end: str) -> np.ndarray:
+    def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> np.ndarray:
         self._collect()
-        return super().sweep(anchors, end)
+        return super().sweep(anchors, end, relation)
 
     def host_state(self) -> State:
         self._collect()

@@ -20,7 +20,7 @@ def create(name: str, dim: int | None = None, params: int | None = None, **optio
         raise not_found("model", name, ("auto", *NAMES))
     module = importlib.import_module(f"{__name__}.{name.replace('-', '_')}")
     (kind,) = (kind for kind in vars(module).values() if isinstance(kind, type) and kind.__module__ == module.__name__)
-    accepted = [field.name for field in dataclasses.fields(kind) if field.name != "dim"]
+    accepted = [field.name for field in dataclasses.fields(kind) if field.name not in ("dim", "relations")]
     if unknown := sorted(options.keys() - accepted):
         raise InputError(f"The {name} model has no option {listing(unknown)}. Its options: {listing(accepted)}.")
     if params is None:

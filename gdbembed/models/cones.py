@@ -8,13 +8,14 @@ so training rounds the corner of the max, by `softness`.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
 from gdbembed.models.core.base import Model, Symbols, in_shell
 from gdbembed.models.core.formula import Expr, atan2, fmax, softplus, sqrt
 from gdbembed.models.core.init import InitContext
+from gdbembed.runtime.errors import InputError
 
 K = 0.1
 INNER, OUTER = 0.1, 0.9999  # ψ is undefined below a norm of 0.099
@@ -24,6 +25,11 @@ INNER, OUTER = 0.1, 0.9999  # ψ is undefined below a norm of 0.099
 class Cones(Model):
     min_dim = 2
     learning_rate = 0.1
+
+    def with_relations(self, count: int) -> Self:
+        if count:  # an angle is bounded, and a moved cone leaves the ball
+            raise InputError("cones cannot tell relations apart. Use another model, or a graph of one relation.")
+        return self
 
     def constants(self) -> dict[str, float]:
         return {"softness": 1e-9}

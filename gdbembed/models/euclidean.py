@@ -17,6 +17,7 @@ from gdbembed.models.core.spaces import Space
 class Euclidean(Space):
     sign = 0
     learning_rate = 1.5
+    ranking_rate = 3.0
 
     def terms(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
         return [(u.point - v.point) ** 2]

@@ -28,11 +28,11 @@ class GbcBox(CodedBox):
         if not 1 <= self.k <= 16:
             raise InputError(f"k must be from 1 to 16, not {self.k}.")
 
-    def shared(self) -> Sequence[Parameter]:
+    def common(self) -> Sequence[Parameter]:
         return [self.code(f"code{j}", rate=0.1) for j in range(self.k)]
 
     def weights(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
-        return [getattr(c, code.name) for code in self.shared()]
+        return [getattr(c, code.name) for code in self.common()]
 
     def head(self, sums: Sequence[Expr], c: Symbols) -> Expr:
         return reduce(fmin, sums)
@@ -40,4 +40,4 @@ class GbcBox(CodedBox):
     def init(self, context: InitContext) -> Mapping[str, Any]:
         owner = np.arange(self.dim) % self.k  # each code begins with a subspace of its own
         boxes = (self.k % 3 == 0 and self.forest_init(context)) or super().init(context)
-        return {**boxes, **{code.name: owner == j for j, code in enumerate(self.shared())}}
+        return {**boxes, **{code.name: owner == j for j, code in enumerate(self.common())}}

@@ -2,6 +2,11 @@
 
 overlap_i = −LSE_τ(−hi_u, −hi_v) − LSE_τ(lo_u, lo_v)
 E = Σ log LSE_ν(hi_v − lo_v, 0) − log LSE_ν(overlap_i, 0)
+
+A relation first moves and resizes both boxes, and its `gate` weighs each dimension, as a global code does:
+
+    u: centre · scale + shift,    half-width · stretch + widen
+    v: centre · inner_scale,      half-width · inner_stretch
 """
 
 from collections.abc import Mapping, Sequence
@@ -19,6 +24,11 @@ from gdbembed.runtime.errors import InputError
 # The init, in units of ν. Centres lie on a sphere, and boxes are wide enough that most pairs overlap and have a gradient.
 SPREAD, HALF_WIDTH = 5.5, 2.8
 WIDER_A_LEVEL = 0.15  # so that containers begin a little larger than their members
+# With relations:
+RELATION_RATE = 0.015  # of the nodes'. Every edge moves its relation, and larger steps shake all of its boxes at once
+PENALTY = (
+    0.005  # on the squares of the corners, as a relation scales them; without it sparse graphs are learned by heart
+)
 
 
 @dataclass(frozen=True)
@@ -27,6 +37,7 @@ class GumbelBox(Model):
     nu: float = 1.0
 
     learning_rate = 1.2
+    ranking_rate = 4.0
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -39,6 +50,29 @@ class GumbelBox(Model):
     def constants(self) -> dict[str, float]:
         return {"tau": self.tau, "nu": self.nu}
 
+    def of_a_relation(self) -> Sequence[Parameter]:
+        return [
+            Parameter("scale", rate=RELATION_RATE),
+            Parameter("shift", rate=3 * RELATION_RATE),
+            Parameter("widen", low=0, rate=3 * RELATION_RATE),
+            Parameter("inner_scale", rate=RELATION_RATE, neutral=1),
+            *(Parameter(name, low=0, rate=RELATION_RATE, neutral=1) for name in ("stretch", "inner_stretch", "gate")),
+        ]
+
+    def relate(self, u: Symbols, v: Symbols, c: Symbols) -> Mapping[Expr, Expr]:
+        centre, half = c.scale * (u.lo + u.hi) / 2 + c.shift, c.stretch * (u.hi - u.lo) / 2 + c.widen
+        inner_centre, inner_half = c.inner_scale * (v.lo + v.hi) / 2, c.inner_stretch * (v.hi - v.lo) / 2
+        return {
+            u.lo: centre - half,
+            u.hi: centre + half,
+            v.lo: inner_centre - inner_half,
+            v.hi: inner_centre + inner_half,
+        }
+
+    def penalty(self, u: Symbols, v: Symbols, c: Symbols) -> Expr:
+        ends = (u, c.scale), (v, c.inner_scale)
+        return PENALTY * sum((end.lo**2 + end.hi**2) * (scale**2 + 0.3) for end, scale in ends)
+
     def temperatures(self, u: Symbols, v: Symbols, c: Symbols) -> tuple[Expr, Expr]:
         return c.tau, c.nu
 
@@ -50,7 +84,10 @@ class GumbelBox(Model):
         tau, nu = self.temperatures(u, v, c)
         overlap = -smooth_max(-u.hi, -v.hi, tau) - smooth_max(u.lo, v.lo, tau)
         outside = log_softplus((v.hi - v.lo) / nu) - log_softplus(overlap / nu)
-        return [weight * outside for weight in self.weights(u, v, c)]
+        return self._weighted(outside, u, v, c)
+
+    def _weighted(self, outside: Expr, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
+        return [weight * outside * (c.gate if self.relations else 1) for weight in self.weights(u, v, c)]
 
     def least_outside(self, twice_protruding: Expr, width: Expr, nu: Expr) -> Expr:
         """The smooth overlap is at most the hard one, and log LSE_ν(x, 0) is concave, with a slope above 1/(1.39ν + x)."""
@@ -60,14 +97,16 @@ class GumbelBox(Model):
         # Written with absolute values, since databases are slow at max.
         twice_protruding = fabs(v.hi - u.hi) + fabs(u.lo - v.lo) + v.hi - u.hi + u.lo - v.lo
         outside = self.least_outside(twice_protruding, v.hi - v.lo, self.temperatures(u, v, c)[1])
-        return [weight * outside for weight in self.weights(u, v, c)]
+        return self._weighted(outside, u, v, c)
 
     def constrain(self, x: Symbols, norm2: Expr) -> Mapping[str, Expr]:
         middle = (x.lo + x.hi) / 2
         return {"lo": fmin(x.lo, middle), "hi": fmax(x.hi, middle)}
 
     def init(self, context: InitContext) -> Mapping[str, Any]:
-        if context.closed:
+        if self.relations:  # as points, which each relation widens as it needs
+            lo = hi = SPREAD / 2 * context.position
+        elif context.closed:
             lo, hi = nested(context)
         elif is_forest(context):
             lo, hi = layered(context)
@@ -78,7 +117,7 @@ class GumbelBox(Model):
         return {"lo": lo * self.nu, "hi": hi * self.nu}
 
     def init_is_constructed(self, context: InitContext) -> bool:
-        return holds_graph(context)
+        return not self.relations and holds_graph(context)
 
     def generality(self, values: Mapping[str, Any]) -> Any:
         """Log volume, which orders any acyclic graph that boxes hold (Theorem 3). A dimension that a node's code turns

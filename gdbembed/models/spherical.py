@@ -17,6 +17,7 @@ from gdbembed.models.core.spaces import Space
 class Spherical(Space):
     sign = 1
     learning_rate = 0.2
+    ranking_rate = 0.8
 
     @property
     def width(self) -> int:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import KnownPairs, is_negative
+from gdbembed.graph.triples import RELATION, place_of
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.jit import compiled
 from gdbembed.sampling.negatives import pool_size
@@ -25,6 +26,9 @@ class EdgeLoader:
     ends; candidates that fail this are left out, so an edge has at most `negatives`. To iterate over some of a graph's
     edges and still draw none of the others as a negative, give the whole as `known`. With `keep_types` off, a negative
     may join any two types that some edge does, as in `train`.
+
+    With several relations, an edge is a triple. `edge_type` and `edge_label_type` have the number of each one's relation,
+    which a negative keeps, and a negative may be a loop.
     """
 
     def __init__(
@@ -43,30 +47,33 @@ class EdgeLoader:
         self.batch_size = batch_size
         self.negatives = negatives
         self.epoch = 0
-        joined = None if keep_types else (known or graph).joined
-        self._sampler = Sampler(graph, seed, 2, KnownPairs(known.indptr, known.indices) if known else None, joined)
+        known = known or graph
+        self._sampler = Sampler(graph, seed, 2, KnownPairs(*known.rows), None if keep_types else known)
 
     def __len__(self) -> int:
-        return -(-len(self.graph.indices) // self.batch_size)
+        return -(-len(self.graph.rows.indices) // self.batch_size)
 
     def __iter__(self) -> Iterator["Data"]:
         import torch
         from torch_geometric.data import Data
 
         self.epoch += 1
-        for n_id, pairs, group, edges in self.arrays(self.epoch - 1):
+        for n_id, pairs, group, relations, edges in self.arrays(self.epoch - 1):
             label_index = torch.from_numpy(pairs)
             batch = Data(
                 edge_index=label_index[:, :edges].contiguous(), edge_label_index=label_index, num_nodes=len(n_id)
             )
             batch.n_id, batch.edge_label_group = torch.from_numpy(n_id), torch.from_numpy(group)
             batch.edge_label = (torch.arange(len(group)) < edges).float()
+            if self.graph.is_relational:
+                batch.edge_label_type = torch.from_numpy(relations)
+                batch.edge_type = batch.edge_label_type[:edges]
             if self.graph.nodes.types:
                 batch.node_type = torch.from_numpy(self.graph.nodes.type_ids[n_id].astype(np.int64))
             yield batch
 
-    def arrays(self, epoch: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, int]]:
-        """An epoch's batches without torch: n_id, edge_label_index, edge_label_group, and the number of edges."""
+    def arrays(self, epoch: int) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray, int]]:
+        """An epoch's batches without torch: n_id, edge_label_index, edge_label_group, edge_label_type, and the number of edges."""
         if not len(self):
             return
         plan = self._sampler.plan(epoch)
@@ -82,8 +89,9 @@ class EdgeLoader:
 @compiled
 def _batch(
     plan: Plan, order: np.ndarray, edge: int, count: int, negatives: int, local: np.ndarray
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    found = np.empty((3, count * (1 + negatives)), np.int64)
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+    indptr, indices, relations = plan.known.indptr, plan.known.indices, plan.known.relations
+    found = np.empty((4, count * (1 + negatives)), np.int64)
     pool = np.empty((2, pool_size(negatives, 1)), np.int32)
     size, at = count, 0
     for i in range(count):
@@ -93,11 +101,16 @@ def _batch(
         if i == 0 or edge == order[at, 0]:
             draw_pool(plan, 0, order[at], pool)
         src, dst = plan.edges[edge, 0], plan.edges[edge, 1]
-        found[0, i], found[1, i], found[2, i] = src, dst, i
+        relation = plan.edge_sets[order[at, 2], RELATION]
+        found[0, i], found[1, i], found[2, i], found[3, i] = src, dst, i, relation
         for end in range(2):
             for other in pool[end, : pool_size(negatives, end)]:
-                found[0, size], found[1, size], found[2, size] = src if end else other, other if end else dst, i
-                size += is_negative(plan.known.indptr, plan.known.indices, found[0, size], found[1, size])
+                u, v = src if end else other, other if end else dst
+                found[0, size], found[1, size], found[2, size], found[3, size] = u, v, i, relation
+                if len(relations):
+                    size += place_of(indptr, indices, relations, u, v, relation) < 0
+                else:
+                    size += is_negative(indptr, indices, u, v)
         edge += 1
     pairs = found[:2, :size].copy()
     n_id = np.empty(min(2 * size, len(local)), np.int64)
@@ -109,4 +122,4 @@ def _batch(
             nodes += 1
         flat[i] = local[flat[i]]
     local[n_id[:nodes]] = -1
-    return n_id[:nodes].copy(), pairs, found[2, :size].copy()
+    return n_id[:nodes].copy(), pairs, found[2, :size].copy(), found[3, :size].copy()

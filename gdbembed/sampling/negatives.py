@@ -1,4 +1,5 @@
-"""How negatives are drawn. Every engine follows this statement, and a test holds each one to it.
+"""How negatives are drawn for a model with one relation; `ranking` has the others. Every engine follows this
+statement, and a test holds each one to it.
 
 A negative is a pair that is no loop and no known edge. An edge (u, v) has three kinds, and its loss is its energy plus
 the weighted sum of theirs.
@@ -21,6 +22,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.triples import RELATION, SOURCE, TARGET, Relations
 from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.random import below, scramble
 
@@ -45,9 +47,15 @@ def hub_discounts(graph: Graph, power: float) -> np.ndarray:
     return np.maximum(degrees, 1) ** np.float32(-power)
 
 
-def rival_shares(joined: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """The chance that the candidates for an end have type t or an earlier one, at [end, the other end's type, t]."""
-    running = np.cumsum(np.stack([joined.T, joined]) * sizes, axis=2)
+def rival_shares(edge_sets: np.ndarray, known: Graph) -> np.ndarray:
+    """The chance that the candidates for an end have type t or an earlier one, at [end, edge set, t]."""
+    relations = Relations(known)
+    running = np.empty((2, len(edge_sets), len(known.nodes.sizes)))
+    for relation in np.unique(edge_sets[:, RELATION]):
+        joined = relations.joined(relation) if known.is_relational else known.joined
+        own = edge_sets[:, RELATION] == relation
+        allowed = np.stack([joined.T[edge_sets[own, TARGET]], joined[edge_sets[own, SOURCE]]])
+        running[:, own] = np.cumsum(allowed * known.nodes.sizes, axis=2)
     return running / running[..., -1:].clip(min=1)
 
 
@@ -63,6 +71,8 @@ def nearby_node(indptr: np.ndarray, indices: np.ndarray, node: int, seed: int, w
     counter = -2 - 8 * walk  # each walk has random numbers of its own
     for hop in range(1 + below(seed, counter, NEARBY_HOPS)):
         first = indptr[node]
+        if first == indptr[node + 1]:  # its only edges are loops
+            break
         node = np.int64(indices[first + below(seed, counter - 1 - hop, indptr[node + 1] - first)])  # type: ignore[assignment]
     return node
 

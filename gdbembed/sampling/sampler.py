@@ -11,20 +11,23 @@ import numpy as np
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import KnownPairs
+from gdbembed.graph.triples import Relations
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.random import below, scramble, shuffle
 from gdbembed.sampling.negatives import rival_shares
+from gdbembed.sampling.ranking import USUAL_SHARE, UsualEnds, stratum_start
 
 CHUNK = 32  # this many edges share one pool of candidate negatives
+CANDIDATES_AN_EDGE, LONGEST_CHUNK = 8, 128  # more share a large pool, so that loading it stays a small part of the work
 
 
 class Plan(NamedTuple):
-    """One epoch. A group is the edges of one bucket that join one pair of types."""
+    """One epoch. A group is the edges of one bucket that are of one edge set."""
 
-    edges: np.ndarray  # (edges, 2), by bucket and then by their pair of types
+    edges: np.ndarray  # (edges, 2), by bucket and then by their edge set
     groups: np.ndarray  # where each group begins in `edges`
-    type_pairs: np.ndarray  # (type_pairs, 2): the types of source and target
+    edge_sets: np.ndarray  # a row for each: the types of source and target, and the relation
     buckets: np.ndarray  # (buckets, 2): the parts of each, round after round
     members: np.ndarray  # the nodes, by type and then by part
     cuts: np.ndarray  # (types, parts + 1): where each part begins in `members`
@@ -32,6 +35,8 @@ class Plan(NamedTuple):
     known: KnownPairs
     seed: int
     rivals: np.ndarray  # see `rival_shares`
+    usual: UsualEnds
+    chunk: int  # edges that share a pool
 
 
 class Sampler:
@@ -41,17 +46,22 @@ class Sampler:
         seed: int,
         parts: int | None = None,
         known: KnownPairs | None = None,
-        joined: np.ndarray | None = None,
+        rivals_in: Graph | None = None,
     ) -> None:
-        """Candidates may have any types that are `joined`. Without that, each has the type of the end that it replaces."""
+        """Candidates may have the types that edges join in `rivals_in`. Without it, each has the type of the end that it
+        replaces.
+        """
         self.graph = graph
         self.seed = seed
-        self.known = known or KnownPairs(graph.indptr, graph.indices)
-        self.type_pairs = np.argwhere(graph.joined)
-        self.rivals = np.empty((2, 0, 0)) if joined is None else rival_shares(joined, graph.nodes.sizes)
+        self.known = known or KnownPairs(*graph.rows)
+        self.edge_sets, self.edge_set_of = edge_sets(graph)
+        self.rivals = rival_shares(self.edge_sets, rivals_in) if rivals_in else np.empty((2, 0, 0))
+        self.usual = UsualEnds.of(self.edge_sets, rivals_in)
         self.type_pair_of = np.cumsum(graph.joined).reshape(graph.joined.shape) - 1
         sizes = np.diff(graph.nodes.starts)
-        self.parts = parts = parts or _parts(len(graph.indices) // max(len(self.type_pairs), 1), sizes[sizes > 1])
+        # A few relations have most of the edges, so their groups are larger than the mean says.
+        groups = max(len(self.edge_sets), 1) ** (0.5 if graph.is_relational else 1)
+        self.parts = parts = parts or _parts(int(len(graph.rows.indices) // groups), sizes[sizes > 1])
         self.cuts = graph.nodes.starts[:-1, None] + sizes[:, None] * np.arange(parts + 1) // parts
         self.buckets = tournament(parts).reshape(-1, 2)  # edges within a part go with its first meeting
         self.bucket_of = np.empty((parts, parts), np.int64)
@@ -59,16 +69,25 @@ class Sampler:
             self.bucket_of[np.ix_([a, b], [a, b])] = bucket
         self.rounds = np.arange(len(self.buckets)).reshape(parts - 1, -1)
 
-    def plan(self, epoch: int) -> Plan:
+    def plan(self, epoch: int, candidates: int = 0) -> Plan:
+        """`candidates` is how many an edge is to have."""
+        chunk = int(np.clip(candidates // CANDIDATES_AN_EDGE, CHUNK, LONGEST_CHUNK))
         graph = self.graph
         seed = scramble(self.seed, epoch)
         members, part_of = _deal(self.cuts, seed)
-        edges = spill.zeros((len(graph.indices), 2), np.int32, graph.mapped)
-        groups = _sort_edges(
-            graph.indptr, graph.indices, part_of, graph.nodes.type_ids, self.bucket_of, self.type_pair_of, edges
-        )
-        rest = members, self.cuts, part_of, self.known, seed, self.rivals
-        return Plan(edges, groups, self.type_pairs, self.buckets, *rest)
+        edges = spill.zeros((len(graph.rows.indices), 2), np.int32, graph.mapped)
+        sets = graph.nodes.type_ids, self.type_pair_of, self.edge_set_of, len(self.edge_sets)
+        groups = _sort_edges(graph.rows.indptr, graph.rows.indices, part_of, self.bucket_of, *sets, edges)
+        rest = members, self.cuts, part_of, self.known, seed, self.rivals, self.usual, chunk
+        return Plan(edges, groups, self.edge_sets, self.buckets, *rest)
+
+
+def edge_sets(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
+    """Those of `Plan`; and, in a relational graph, the number of each edge's."""
+    if graph.is_relational:
+        relations = Relations(graph)
+        return relations.edge_sets, relations.edge_set_of
+    return np.argwhere(graph.joined[..., None]).copy(order="C"), np.empty(0, np.int32)
 
 
 def tournament(parts: int) -> np.ndarray:
@@ -102,20 +121,21 @@ def _sort_edges(
     indptr: np.ndarray,
     indices: np.ndarray,
     part_of: np.ndarray,
-    type_of: np.ndarray,
     bucket_of: np.ndarray,
+    type_of: np.ndarray,
     type_pair_of: np.ndarray,
+    edge_set_of: np.ndarray,
+    sets: int,
     edges: np.ndarray,
 ) -> np.ndarray:
-    type_pairs = type_pair_of[-1, -1] + 1
-    groups = np.zeros((bucket_of.max() + 1) * type_pairs + 2, np.int64)
+    groups = np.zeros((bucket_of.max() + 1) * sets + 2, np.int64)
     for place in range(2):  # a counting sort: count, then place
         for src in range(len(part_of)):
             for at in range(indptr[src], indptr[src + 1]):
                 dst = indices[at]
-                group = bucket_of[part_of[src], part_of[dst]] * type_pairs
-                if type_pairs > 1:
-                    group += type_pair_of[type_of[src], type_of[dst]]
+                group = bucket_of[part_of[src], part_of[dst]] * sets
+                if sets > 1:
+                    group += edge_set_of[at] if len(edge_set_of) else type_pair_of[type_of[src], type_of[dst]]
                 if place:
                     edges[groups[group + 1], 0], edges[groups[group + 1], 1] = src, dst
                 groups[group + 2 - place] += 1
@@ -126,17 +146,17 @@ def _sort_edges(
 
 @compiled
 def chunks(plan: Plan, bucket: int) -> np.ndarray:
-    """Shuffle a bucket and cut it into chunks of one pair of types each: rows of (first edge, end, type_pair)."""
-    type_pairs = len(plan.type_pairs)
-    bounds = plan.groups[bucket * type_pairs : (bucket + 1) * type_pairs + 1]
-    found = np.empty(((bounds[-1] - bounds[0]) // CHUNK + type_pairs, 3), np.int64)
+    """Shuffle a bucket and cut it into chunks of one edge set each: rows of (first edge, end, edge_set)."""
+    sets = len(plan.edge_sets)
+    bounds = plan.groups[bucket * sets : (bucket + 1) * sets + 1]
+    found = np.empty(((bounds[-1] - bounds[0]) // plan.chunk + sets, 3), np.int64)
     count = 0
-    for type_pair in range(type_pairs):
-        first = bounds[type_pair]
-        end = bounds[type_pair + 1]
+    for edge_set in range(sets):
+        first = bounds[edge_set]
+        end = bounds[edge_set + 1]
         shuffle(plan.edges[first:end].reshape(-1).view(np.int64), scramble(plan.seed, 2 * first))
-        for at in range(first, end, CHUNK):
-            found[count, 0], found[count, 1], found[count, 2] = at, min(at + CHUNK, end), type_pair
+        for at in range(first, end, plan.chunk):
+            found[count, 0], found[count, 1], found[count, 2] = at, min(at + plan.chunk, end), edge_set
             count += 1
     order = np.arange(count)
     shuffle(order, scramble(plan.seed, -2000 - bucket))
@@ -149,13 +169,31 @@ def draw_pool(plan: Plan, bucket: int, chunk: np.ndarray, pool: np.ndarray) -> N
     a, b = plan.buckets[bucket, 0], plan.buckets[bucket, 1]
     seed = scramble(plan.seed, 2 * chunk[0] + 1)
     for end in range(2):
-        cuts = plan.cuts[plan.type_pairs[chunk[2], end]]
-        if plan.rivals.shape[1] > 1:
-            kept = plan.type_pairs[chunk[2], 1 - end]
-            rival = plan.cuts[np.sum(plan.rivals[end, kept] <= below(seed, -1 - end, 2**30) / 2**30)]
+        cuts = plan.cuts[plan.edge_sets[chunk[2], end]]
+        if plan.rivals.shape[2] > 1:
+            rival = plan.cuts[np.sum(plan.rivals[end, chunk[2]] <= below(seed, -1 - end, 2**30) / 2**30)]
             if rival[a + 1] + rival[b + 1] > rival[a] + rival[b]:  # a type of one node may be in neither part
                 cuts = rival
         in_a = cuts[a + 1] - cuts[a]
         for i in range(pool.shape[1]):
             pick = below(seed, 2 * i + end, in_a + cuts[b + 1] - cuts[b])
             pool[end, i] = plan.members[cuts[a] + pick if pick < in_a else cuts[b] + pick - in_a]
+
+
+@compiled
+def add_usual_ends(plan: Plan, bucket: int, chunk: np.ndarray, pool: np.ndarray, worth: np.ndarray) -> None:
+    """Put usual ends in the first places of a pool, and in `worth` how many nodes each candidate stands for."""
+    a, b = plan.buckets[bucket, 0], plan.buckets[bucket, 1]
+    seed = scramble(plan.seed, -3000 - chunk[0])
+    shown = (plan.cuts.shape[1] - 1) // 2  # one in so many nodes is in this bucket
+    for end in range(2):
+        first, count = plan.usual.spans[chunk[2], end]
+        strata = min(count, int(USUAL_SHARE * pool.shape[1]) * shown)
+        size = 0
+        for stratum in range(strata):
+            low, high = stratum_start(stratum, strata, count), stratum_start(stratum + 1, strata, count)
+            node = plan.usual.nodes[first + low + below(seed, 2 * stratum + end, high - low)]
+            if (plan.part_of[node] == a or plan.part_of[node] == b) and size < pool.shape[1] - 1:
+                pool[end, size], worth[end, size] = node, (high - low) * shown
+                size += 1
+        worth[end, size:] = plan.usual.rivals[chunk[2], end] / (pool.shape[1] - size)

@@ -104,8 +104,10 @@ def test_every_model_compiles_for_sm_90():
         for half in (0, 1)
     ]
     lines = sorted(line for half in halves for line in half.communicate()[0].splitlines())
+    pools = dict.fromkeys(("vector", "gbc-box", "hyperbolic"), "score_pools ")
     assert lines == sorted(
-        f"{name} choose differentiate fill_bloom score_all score_pairs update" for name in models.NAMES
+        f"{name} choose differentiate fill_bloom score_all score_pairs {pools.get(name, '')}update"
+        for name in models.NAMES
     )
 
 

@@ -7,14 +7,12 @@ shows which pairs were drawn, and with what weights.
 import numpy as np
 import pyarrow as pa
 import pytest
-import torch
 
 from gdbembed import Graph, models
-from gdbembed.engines.cpu import CpuEngine
-from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.engine import Epoch
 from gdbembed.engines.layout import Layout
 from gdbembed.sampling.negatives import NEARBY_HOPS, NEARBY_WEIGHT, NEGLIGIBLE, Negatives, hub_discounts
+from tests.support.engines import ENGINES
 
 NODES, FIRST_OF_B, SATURATION = 16, 10, 0.01
 TYPES = (np.arange(NODES) >= FIRST_OF_B).astype(int)
@@ -27,14 +25,6 @@ GRAPH = Graph.from_batches([pa.record_batch([*EDGES.T, *TYPES[EDGES.T]], ["src",
 DISCOUNTS = hub_discounts(GRAPH, 1.0)
 # Edges, loops and pairs of types that no edge joins look certain, so any one that is drawn takes all the odds and has the most loss.
 LOGITS = np.where(IS_NEGATIVE & (TYPES == 0)[:, None], random.normal(-2.5, 1.5, IS_EDGE.shape), 12)
-
-
-def gpu_engine(layout, state):
-    gpu = pytest.importorskip("gdbembed.engines.gpu", reason="Triton is not installed")
-    return gpu.GpuEngine(layout, state, "cuda" if torch.cuda.is_available() else "cpu")
-
-
-ENGINES = {"cpu": CpuEngine, "eager": lambda layout, state: EagerEngine(layout, state, "cpu"), "gpu": gpu_engine}
 
 
 def mean_loss(make_engine, logits, negatives, epochs):

@@ -23,6 +23,7 @@ from tests.support.graphs import (
 )
 from tests.support.launcher import finished, torchrun
 from tests.support.learning import UNTRAINED, precision
+from tests.support.relations import graph_of_triples, patterns
 
 MODELS = ("vbc-box", "gbc-box", "hyperbolic")
 
@@ -42,7 +43,7 @@ def test_an_epochs_buckets_hold_each_edge_once_and_know_every_edge_among_their_n
     for turn, pairs in enumerate(schedule(ranks)):
         for pair in pairs:
             nodes, real = partition.nodes(pair)
-            training_edges, known = partition.bucket((graph.indptr, graph.indices), pair, turn)
+            training_edges, known = partition.bucket(graph.rows, pair, turn)
             trained += [(nodes[a], nodes[b]) for a, b in edge_set(training_edges)]
             among = {edge for edge in edge_set(graph) if set(edge) <= set(nodes[real])}
             assert {(nodes[a], nodes[b]) for a, b in edge_set(known)} == among
@@ -66,6 +67,9 @@ def results(ranks):
     found["auc"]["in tensors"] = gdbembed.train(ring, "vbc-box", dim=8, **in_tensors).metrics["auc"]
     shop = gdbembed.train(typed(shopping_edges()), "gumbel-box", dim=4, ranks=ranks, device="cpu")
     found["typed"] = float(shop.energy(*zip(*shopping_edges()), src_type="user", dst_type="product").mean())
+    found["relations"] = gdbembed.train(
+        graph_of_triples(patterns()), "vector", dim=16, **lean | {"epochs": 20}
+    ).metrics["mrr"]
     found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), **lean).probability([1], [2])[0])
     for family, small in (("boxes", communities(200)), ("points", generators.latent(120, -1, 5.5, 5))):
         found[family] = [c.row() for c in gdbembed.select(small, device="cpu", ranks=ranks).candidates]
@@ -81,6 +85,7 @@ def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_do
         # Ranks average their moves of the shared parameters, which a run this short feels.
         assert spread[case] - untrained > 0.6 * (alone[case] - untrained) > 0.02, case
     assert spread["typed"] == pytest.approx(alone["typed"], rel=0.5) and 0 < spread["one edge"] <= 1
+    assert spread["relations"] > 0.8 * alone["relations"] > 0.2
     assert (spread["boxes"], spread["points"]) == (alone["boxes"], alone["points"])
 
 

@@ -12,6 +12,7 @@ from gdbembed.engines.gpu import GpuEngine
 from gdbembed.sampling.negatives import Negatives
 from tests.support.graphs import communities
 from tests.support.reference import NODES, PAIRS, random_state
+from tests.support.relations import graph_of_triples
 
 built = []
 card = {"get_current_target": lambda: GPUTarget("cuda", 90, 32), "get_current_device": int, "get_current_stream": int}
@@ -27,5 +28,9 @@ for name in sys.argv[1:]:
     engine.run(Epoch(0, *layout.rules(1, 0, False), Negatives(32, 1.0, 1.0, nearby=1, draws=1)))
     engine.energy(*PAIRS)
     engine.sweep(PAIRS[0], "u")
+    if name in ("vector", "gbc-box", "hyperbolic"):  # with shared vectors, codes and scalars for each relation
+        engine = GpuEngine(*random_state(name, 21, relations=2), "cpu")
+        engine.attach(graph_of_triples([(0, "a", 1), (1, "b", 0)]), 0, None)
+        engine.run(Epoch(0, *engine.layout.rules(1, 0, False), Negatives(32, 1.0, nearby=1, draws=2)))
     print(name, *sorted({kernel.name for kernel in built if kernel.asm["cubin"]}))
     built.clear()

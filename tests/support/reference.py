@@ -15,9 +15,9 @@ WEIGHTS = np.random.default_rng(0).normal(size=PAIRS.shape[1])  # positive for a
 SATURATION = 0.01
 
 
-def random_state(name, dim, published=False):
+def random_state(name, dim, published=False, relations=0):
     """Parameters that give energies of a few units, where every term has a slope."""
-    layout, random = Layout(models.create(name, dim)), np.random.default_rng(1)
+    layout, random = Layout(models.create(name, dim).with_relations(relations)), np.random.default_rng(1)
     model, shape = layout.model, (NODES, layout.width)
     point = random.normal(size=shape) + 1
     point *= random.uniform(0.3, 0.9, (NODES, 1)) ** (name != "spherical") / np.linalg.norm(
@@ -30,9 +30,9 @@ def random_state(name, dim, published=False):
         "hi": random.random(shape) * 9 / dim,
     }
     values = {p.name: values.get(p.name, random.uniform(0.2, 0.9, shape)) for p in model.fields()}
-    values |= {p.name: random.uniform(0.1, 1, layout.width) for p in model.shared()} | {
-        p.name: 1.3 for p in model.scalars()
-    }
+    values |= {
+        p.name: random.uniform(0.1, 1, (relations, layout.width) if relations else layout.width) for p in model.shared()
+    } | {p.name: 1.3 for p in model.scalars()}
     values |= {} if published else {key: max(value, 0.05) for key, value in model.training_constants(0).items()}
     return layout, layout.pack(values | {"saturation": SATURATION, "adversarial": 1}, NODES)
 

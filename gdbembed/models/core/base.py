@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from typing import Any, ClassVar, Self
 
@@ -25,10 +25,13 @@ class Parameter:
     rate: float = 1.0
     binary: bool = False  # ends as bits, and carries the code penalty
     fixed: int = 0  # how many leading entries keep their initial value
+    neutral: float = 0.0  # of a relation's vector: the value at which it changes nothing
 
 
 class Symbols:
-    """`u.lo` is the symbol `u_lo`. The prefixes: u the container, v the contained, c what all nodes share."""
+    """`u.lo` is the symbol `u_lo`. The prefixes: u the container, v the contained, c what all nodes share. With
+    several relations, each has its own c.
+    """
 
     def __init__(self, prefix: str) -> None:
         self._prefix = prefix
@@ -42,10 +45,11 @@ class Model:
     """An energy, written as per-dimension `terms` that are summed, then a scalar `head`. Lower is likelier."""
 
     dim: int
+    relations: int = field(default=0, kw_only=True)  # how many it tells apart; see `with_relations`
 
-    symmetric: ClassVar[bool] = False
     min_dim: ClassVar[int] = 1
     learning_rate: ClassVar[float] = 0.3
+    ranking_rate: ClassVar[float] = 1.0  # the learning rate with relations, whose loss is another
 
     def __post_init__(self) -> None:
         if not self.min_dim <= self.dim <= MAX_DIM:
@@ -55,9 +59,27 @@ class Model:
         """The vectors of each node."""
         return [Parameter("point")]
 
-    def shared(self) -> Sequence[Parameter]:
+    def common(self) -> Sequence[Parameter]:
         """Vectors common to all nodes, for use in `terms`."""
         return []
+
+    def of_a_relation(self) -> Sequence[Parameter]:
+        """Further such vectors where there are relations, for use in `relate` too.
+
+        Each begins at its `neutral` value, but for `scale`, which begins as `InitContext.mirrors`.
+        """
+        return [Parameter("scale", rate=0.3), Parameter("shift", rate=0.3)]
+
+    def relate(self, u: Symbols, v: Symbols, c: Symbols) -> Mapping[Expr, Expr]:
+        """What a relation makes of the fields of each end before `terms` sees them. One end has no say in the other's."""
+        return {v.point: c.scale * v.point + c.shift}
+
+    def penalty(self, u: Symbols, v: Symbols, c: Symbols) -> Expr:
+        """What each dimension adds to the loss of an edge that has a relation."""
+        return sympy.S.Zero
+
+    def shared(self) -> Sequence[Parameter]:
+        return [*self.common(), *(self.of_a_relation() if self.relations else [])]
 
     def scalars(self) -> Sequence[Parameter]:
         """Learned numbers, for use in `head`."""
@@ -111,6 +133,15 @@ class Model:
         return None
 
     @property
+    def symmetric(self) -> bool:
+        """Whether u → v and v → u always have one energy."""
+        return False
+
+    def with_relations(self, count: int) -> Self:
+        """The model in which each of so many relations has shared vectors and scalars of its own."""
+        return replace(self, relations=count)
+
+    @property
     def name(self) -> str:
         return type(self).__module__.rpartition(".")[2].replace("_", "-")
 
@@ -133,15 +164,21 @@ class Model:
         raise InputError(f"{params} parameters per node are too few for this model.")
 
     def describe(self) -> dict[str, Any]:
-        """The arguments of `models.create` that give this model again."""
-        return {"name": self.name, **asdict(self)}
+        """The arguments of `models.create` that give this model again, but for its relations."""
+        return {"name": self.name} | {name: value for name, value in asdict(self).items() if name != "relations"}
 
     @cached_property
     def formula(self) -> "Formula":
         u, v, c = map(Symbols, "uvc")
         terms = self.terms(u, v, c)
         sums = sympy.symbols(f"s_:{len(terms)}")
-        return Formula(terms, sums, self.head(sums, c), self.bounds(u, v, c))
+        related = self.relate(u, v, c) if self.relations else {}
+
+        def with_relation(plain: Sequence[Expr]) -> list[Expr]:
+            return [term.xreplace(related) for term in plain]
+
+        bounds = self.bounds(u, v, c)
+        return Formula(with_relation(terms), sums, self.head(sums, c), bounds and with_relation(bounds), related, terms)
 
 
 @dataclass(frozen=True)
@@ -152,6 +189,9 @@ class Formula:
     sums: Sequence[Expr]
     head: Expr
     bounds: Sequence[Expr] | None
+    # `terms` in two steps, so that one node need be related only once to be scored against many:
+    related: Mapping[Expr, Expr]
+    terms_of_related: Sequence[Expr]
 
 
 def in_shell(x: Expr, norm2: Expr, inner: float, outer: float) -> Expr:

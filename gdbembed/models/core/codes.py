@@ -26,7 +26,7 @@ class CodedBox(GumbelBox):
 
     def forest_init(self, context: InitContext, code: str | None = None) -> dict[str, Any]:
         """The boxes, and under the name `code` the codes, that hold a forest exactly; or nothing, if this is no forest."""
-        if (self.d_bin or 0) < 3 or not is_forest(context):
+        if self.relations or (self.d_bin or 0) < 3 or not is_forest(context):
             return {}
         lo, hi, on = by_role(context)
         fixed = self.dim - (self.d_bin or 0)

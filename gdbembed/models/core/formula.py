@@ -46,6 +46,9 @@ class fmin(Primitive):
 
 
 class fabs(Primitive):
+    def partials(self, x: Expr) -> Sequence[Any]:
+        return [above(x, 0, 1, -1)]
+
     @classmethod
     def eval(cls, x: Expr) -> Expr | None:
         return cls(-x) if x.could_extract_minus_sign() else None  # one spelling, so that it is computed once

@@ -9,6 +9,7 @@ from typing import Any, cast
 import numpy as np
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.triples import Relations
 from gdbembed.runtime.jit import Result, at, compiled, cores, fetch_row, parallel, prefetch
 from gdbembed.runtime.spill import aligned
 
@@ -16,6 +17,7 @@ ROUNDS = 24  # of averaging over neighbours: enough for communities to gather, a
 STAY = 0.1  # the share of its own point that a node keeps in a round, without which two-sided graphs oscillate
 LAST_STAY = 0.5  # in the last round. It cancels what oscillation is left, which would put neighbours opposite
 WHITENING = 0.7  # 1 would give every direction the same variance, and blow up those that hold only noise
+MIRRORED = 4  # one dimension in so many. With half of them, too little of the smooth init is left
 AHEAD = 24  # edges by which memory is fetched before it is needed
 PARALLEL_FROM = 50_000  # edges, below which threads cost more than they save
 
@@ -62,6 +64,15 @@ class InitContext:
     def height(self) -> np.ndarray:
         """A level for each node, about 1 above its members', as a column. It is flat unless edges run one way."""
         return _heights(self)[self.rows]
+
+    @property
+    def mirrors(self) -> np.ndarray:
+        """A row of ones for each relation, with some −1 if most of its edges run both ways.
+
+        Such a relation would otherwise rank each node first for itself, and gradients seldom turn a scale round.
+        """
+        is_symmetric = Relations(self.graph).reciprocity > 0.5
+        return np.where(is_symmetric[:, None] & (np.arange(self.width) % MIRRORED == MIRRORED - 1), -1, 1)
 
     @property
     def out_degree(self) -> np.ndarray:

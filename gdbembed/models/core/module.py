@@ -10,6 +10,7 @@ from torch.nn import functional
 
 from gdbembed.models.core.base import Model
 from gdbembed.models.core.formula import Expr, Program, log_softplus
+from gdbembed.runtime.errors import InputError
 
 FUNCTIONS: dict[str, Callable[..., Tensor]] = {
     "exp": torch.exp,
@@ -47,7 +48,8 @@ def energy(model: Model, values: Mapping[str, Tensor]) -> Tensor:
 class EnergyModule(nn.Module):
     """`module(edge_label_index)` is the energy of each (source, target) column; lower is likelier.
 
-    `nodes` holds the per-node parameters by name and `shared` the rest. A node without an embedding gives NaN.
+    `nodes` holds the per-node parameters by name and `shared` the rest. A node without an embedding gives NaN. A model with
+    relations takes `edge_type` too, and has a row of `shared` for each.
     """
 
     def __init__(self, model: Model, values: Mapping[str, Any], flipped: bool = False, sparse: bool = False) -> None:
@@ -62,7 +64,10 @@ class EnergyModule(nn.Module):
         self.nodes = learned(model.fields())
         self.shared = learned([*model.shared(), *model.scalars()])
 
-    def forward(self, edge_label_index: Tensor) -> Tensor:
+    def forward(self, edge_label_index: Tensor, edge_type: Tensor | None = None) -> Tensor:
+        if self.model.relations and edge_type is None:
+            raise InputError("This model has relations. Give the number of each edge's, as edge_type.")
+        shared = {name: value[edge_type] if self.model.relations else value for name, value in self.shared.items()}
         values = {
             f"{end}_{name}": functional.embedding(index, table, sparse=self.sparse)
             for end, index in zip("vu" if self.flipped else "uv", edge_label_index)
@@ -70,7 +75,7 @@ class EnergyModule(nn.Module):
         }
         like = next(iter(values.values()))
         values |= {f"c_{name}": like.new_full((), value) for name, value in self.model.constants().items()}
-        return energy(self.model, values | {f"c_{name}": value for name, value in self.shared.items()})
+        return energy(self.model, values | {f"c_{name}": value for name, value in shared.items()})
 
     def extra_repr(self) -> str:
         return repr(self.model)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
+import numpy as np
+
 from gdbembed.models.core.base import Model, Parameter, Symbols
 from gdbembed.models.core.formula import Expr, softplus
 from gdbembed.runtime.errors import InputError
@@ -15,13 +17,16 @@ class Space(Model):
 
     max_gamma: float = 10.0  # a higher limit allows sharper thresholds, which reconstruction needs
 
-    symmetric = True
     sign: ClassVar[int]
 
     def __post_init__(self) -> None:
         super().__post_init__()
         if not 6 <= self.max_gamma <= 1e4:
             raise InputError(f"max_gamma must be from 6 to 10000, not {self.max_gamma}.")
+
+    @property
+    def symmetric(self) -> bool:
+        return not self.relations
 
     def scalars(self) -> Sequence[Parameter]:
         radius = [Parameter("radius", 0.1, 100, rate=0.3 * (self.max_gamma / 10) ** 0.5)] if self.sign else []
@@ -35,4 +40,4 @@ class Space(Model):
         return softplus((c.radius if self.sign else 1) * self.distance(sums) - c.gamma)
 
     def curvature(self, values: Mapping[str, Any]) -> float:
-        return self.sign / values.get("radius", 1) ** 2
+        return self.sign / float(np.median(values.get("radius", 1))) ** 2  # relations have a radius each
