@@ -77,15 +77,22 @@ def model_ranks(scorer: Scorer, edges: Pairs, known: Graph) -> np.ndarray:
     return np.array([rank_in_row(row, source, target, known) for row, source, target in zip(rows, *edges)])
 
 
-def summary(folds: Sequence[Scores]) -> dict[str, Any]:
-    """Figures over all folds. They leave out the edges whose reverse was in training, which `link_backs` has."""
+def summary(folds: Sequence[Scores], questions: int = 1) -> dict[str, Any]:
+    """Figures over all folds. They leave out the edges whose reverse was in training, which `link_backs` has.
+
+    The scores may have several `questions` for each edge. Those are not independent, so errors count the edges.
+    """
     is_link_back, ranks, positive, negative = (np.concatenate(parts) for parts in zip(*folds))
 
     def figures(group: np.ndarray) -> dict[str, Any]:
         found = rank_summary(ranks[group & ~np.isnan(ranks)], whole=bool(len(positive)))
         if len(positive):
             found = pair_summary(positive[group & ~np.isnan(positive)], negative, balanced=True) | found
-        return found | {"held_out_edges": int(group.sum())}
+        found |= {name: value * questions**0.5 for name, value in found.items() if name.endswith("_error")}
+        return found | {
+            "ranked_edges": found["ranked_edges"] // questions,
+            "held_out_edges": int(group.sum()) // questions,
+        }
 
     headline = {} if is_link_back.all() else figures(~is_link_back)
     return headline | ({"link_backs": figures(is_link_back)} if is_link_back.any() else {})

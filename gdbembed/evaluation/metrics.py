@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+TOP = 10  # places of a list that count
 RESAMPLES = 20  # which give an error to within a sixth
 
 
@@ -57,7 +58,7 @@ def rank_among(energy: float, rivals: np.ndarray) -> float:
 def rank_summary(ranks: np.ndarray, whole: bool = True) -> dict[str, float]:
     """MRR needs the `whole` ranking. The other figures need only its top 10."""
     of_edges = {"mrr": 1 / ranks} if whole else {}
-    of_edges |= {"mrr_at_10": (ranks <= 10) / ranks, "hits_at_10": 1.0 * (ranks <= 10)}
+    of_edges |= {"mrr_at_10": (ranks <= TOP) / ranks, "hits_at_10": 1.0 * (ranks <= TOP)}
     summary: dict[str, float] = {}
     for name, values in of_edges.items():
         summary |= {name: float(values.mean()), f"{name}_error": error_of_share(values)}

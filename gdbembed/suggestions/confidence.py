@@ -115,14 +115,17 @@ class Confidence:
         result = np.full(guesses.scores.shape, base_rate, np.float32)
         for span in spill.spans(len(result), AT_ONCE) if self.curves else ():
             some = Guesses(*(part[span] for part in guesses))
-            index, link = self.curves
-            chance = expit(link(index(_traits(some, graph))[..., None]))
-            chance = np.minimum(chance, self.ceiling * (0.98 + 0.02 * chance))  # those at the ceiling keep their order
+            chance = self.of_traits(_traits(some, graph))
             # No hidden edge was of a kind that has a low prior, so the curves say nothing about those.
             chance = np.minimum.accumulate(np.minimum(chance, np.exp(some.prior)), axis=1)
             is_sink = graph.out_degree[some.sources, None] == 0
             result[span] = np.where(is_sink, np.minimum(chance, base_rate), chance)
         return result
+
+    def of_traits(self, traits: np.ndarray) -> np.ndarray:
+        index, link = self.curves
+        chance = expit(link(index(traits)[..., None]))
+        return np.minimum(chance, self.ceiling * (0.98 + 0.02 * chance))  # those at the ceiling keep their order
 
     def to_json(self) -> dict[str, Any]:
         return asdict(self)

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gdbembed.evaluation.metrics import TOP
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.linear import Factors, Matrix, truncated_svd
 from gdbembed.graph.pairs import are_absent
@@ -18,7 +19,6 @@ from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
 from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
 
-TOP = 10  # guesses for each source that are measured and calibrated, even if fewer are stored
 BLOCK = 128  # sources at a time, whose features fit in the cache
 POPULAR = 30  # candidates by in-degree, which fill the list of a source that walks say little about
 RANKED = 64  # candidates that the ranker sees; twice as many find 1% more edges
@@ -43,7 +43,7 @@ class Evidence:
         """`count` is how many suggestions a source is to get."""
         self.graph = graph
         self.threads = threads
-        self.count = max(count, TOP)
+        self.count = max(count, TOP)  # so many are measured and calibrated, even if fewer are stored
         self.ranked = min(max(RANKED, 2 * count), graph.num_nodes)
         self._local = threading.local()
 

@@ -6,11 +6,12 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gdbembed.evaluation.metrics import TOP
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs
 from gdbembed.runtime.lists import pack
 from gdbembed.suggestions.confidence import Confidence
-from gdbembed.suggestions.evidence import TOP, Evidence
+from gdbembed.suggestions.evidence import Evidence
 from gdbembed.suggestions.guesses import Guesses, guess
 from gdbembed.suggestions.ranker import Ranker
 
