@@ -1,29 +1,35 @@
 """A trained embedding, and what it answers in Python."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from gdbembed import node_columns
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.nodes import Nodes
+from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.models.core.base import Model
 from gdbembed.models.core.probability import probability
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime import spill
-from gdbembed.runtime.errors import InputError, listing
+from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.runtime.lists import pack_rows, unpack_pairs
 from gdbembed.settings import Settings
 
 if TYPE_CHECKING:
+    from gdbembed.engines.engine import Engine
+    from gdbembed.engines.relation_scorer import RelationScorer
     from gdbembed.engines.scorer import Scorer
     from gdbembed.models.core.module import EnergyModule
     from gdbembed.sampling.split import Split
+    from gdbembed.suggestions.asking import Asking
+
+Row = dict[str, Any]
 
 
 @dataclass(eq=False, repr=False)
@@ -33,10 +39,10 @@ class Embedding:
     model: Model
     graph: Graph
     values: dict[str, Any]
-    calibration: dict[str, float]
+    calibration: dict[str, Any]  # with relations, each constant is a list
     settings: Settings
     record: TrainingRecord
-    offsets: np.ndarray | None = None  # as a `Scorer` has them
+    offsets: np.ndarray | None = None  # as a `Scorer` or a `RelationScorer` has them
     columns: dict[str, pa.Array] = field(default_factory=dict)  # more about each node; see `node_columns`
     all_nodes: Nodes | None = None  # those of the graph given to `train`, with the ones that had no edge
     device: str = "cpu"
@@ -68,7 +74,19 @@ class Embedding:
         origin = self.graph.nodes.numbers_of(nodes)
         moved = self._values_at(origin, values)
         graph = self.graph.with_nodes(nodes).joining(self.graph.joined)
-        return replace(self, graph=graph, values=moved, columns=node_columns.take(self.columns, origin), all_nodes=None)
+        columns = node_columns.take(self.columns, origin)
+        return replace(
+            self, graph=graph, values=moved, offsets=self._offsets_in(graph), columns=columns, all_nodes=None
+        )
+
+    def _offsets_in(self, part: Graph) -> np.ndarray | None:
+        """A part of a relational graph may lack some of its edge sets."""
+        if self.offsets is None or not self.model.relations:
+            return self.offsets
+        from gdbembed.graph.triples import Relations
+
+        kept = Relations(part).edge_sets.tolist()
+        return self.offsets[[edge_set in kept for edge_set in self.relation_scorer.relations.edge_sets.tolist()]]
 
     def _values_at(self, origin: np.ndarray, new: Mapping[str, np.ndarray] | None = None) -> dict[str, Any]:
         """The values with the rows of these node numbers. Where a number is −1, the row is the next of `new`, or NaN."""
@@ -93,13 +111,27 @@ class Embedding:
         return self.graph.directed and not self.model.symmetric
 
     @cached_property
-    def scorer(self) -> "Scorer":
+    def _engine(self) -> "Engine":
         from gdbembed.engines.devices import engine_for
-        from gdbembed.engines.scorer import Scorer
 
         layout = Layout(self.model)
-        engine = engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
-        return Scorer(engine, self.flipped, self.present, self.offsets)
+        return engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
+
+    @cached_property
+    def scorer(self) -> "Scorer":
+        """For a graph with one relation."""
+        from gdbembed.engines.scorer import Scorer
+
+        if self.model.relations:
+            raise InputError("This embedding has several relations. Take one's from `relation_scorer.of`.")
+        return Scorer(self._engine, self.flipped, self.present, self.offsets)
+
+    @cached_property
+    def relation_scorer(self) -> "RelationScorer":
+        from gdbembed.engines.relation_scorer import RelationScorer
+        from gdbembed.graph.triples import Relations
+
+        return RelationScorer(self._engine, self.flipped, Relations(self.graph), self.offsets)
 
     @cached_property
     def present(self) -> Graph:
@@ -108,43 +140,116 @@ class Embedding:
         return graph.joining_all() if self.settings.target == "reach" else graph
 
     @cached_property
-    def _incoming_scorer(self) -> "Scorer":
-        return self.scorer.reversed()
+    def _scorer_along(self) -> Callable[[int], "Scorer"]:
+        """By a label of `Steps`. A plain graph has only 0, and 1 for incoming edges."""
+        if self.model.relations:
+            return self.relation_scorer.along
+        return cache(lambda incoming: self.scorer.reversed() if incoming else self.scorer)
 
-    def _pairs(self, src: Any, dst: Any, src_type: str | None, dst_type: str | None) -> np.ndarray:
+    def _predicted_or(self, rel: str | None) -> np.ndarray:
+        predicted = self.settings.predicted(self.graph.relations)
+        return np.array(predicted) if rel is None and predicted else self.relation_numbers(rel)[:1]
+
+    def relation_numbers(self, rel: str | Sequence[str] | None) -> np.ndarray:
+        """Of one name or several. None stands for the only relation."""
+        known = self.graph.relations
+        if rel is None and self.model.relations:
+            raise InputError(f"This embedding has the relations {listing(known)}. Name one, as rel.")
+        if rel is None:
+            return np.array([0])
+        names = key_array([rel] if isinstance(rel, str | int) else rel).cast(pa.string())
+        numbers = pc.index_in(names, pa.array(known, pa.string()))
+        if numbers.null_count:
+            raise not_found("relation", names.filter(numbers.is_null())[0].as_py(), known)
+        return np.asarray(numbers)
+
+    def _for_pairs(self, answer: Callable[["Scorer", np.ndarray], np.ndarray], edges: tuple[Any, ...]) -> np.ndarray:
+        """NaN for a pair with an unknown node."""
+        from gdbembed.graph.triples import grouped
+
+        src, dst, rel, src_type, dst_type = edges
         ends = self.graph.nodes.find(src, src_type), self.graph.nodes.find(dst, dst_type)
+        relations = self.relation_numbers(rel)
         if len(ends[0]) != len(ends[1]):
             raise InputError(f"src has {len(ends[0])} keys and dst has {len(ends[1])}.")
-        return np.stack(ends)
+        if len(relations) not in (1, len(ends[0])):
+            raise InputError(f"src has {len(ends[0])} keys and rel has {len(relations)}.")
+        pairs = np.stack(ends)
+        known = np.flatnonzero((pairs >= 0).all(axis=0))
+        answers = np.full(pairs.shape[1], np.nan)
+        for relation, places in grouped(np.broadcast_to(relations, answers.shape)[known]):
+            answers[known[places]] = answer(self._scorer_along(2 * relation), pairs[:, known[places]])
+        return answers
 
-    def energy(self, src: Any, dst: Any, *, src_type: str | None = None, dst_type: str | None = None) -> np.ndarray:
-        """The energy of each pair of keys; lower is likelier. NaN for a node that had no edge."""
-        return _of_known(self.scorer.energy, self._pairs(src, dst, src_type, dst_type))
+    def energy(
+        self, src: Any, dst: Any, *, rel: Any = None, src_type: str | None = None, dst_type: str | None = None
+    ) -> np.ndarray:
+        """The energy of each pair of keys; lower is likelier. NaN for a node that had no edge.
+
+        `rel` is one relation for all the pairs, or one for each.
+        """
+        return self._for_pairs(lambda scorer, pairs: scorer.energy(pairs), (src, dst, rel, src_type, dst_type))
 
     def probability(
-        self, src: Any, dst: Any, *, src_type: str | None = None, dst_type: str | None = None
+        self, src: Any, dst: Any, *, rel: Any = None, src_type: str | None = None, dst_type: str | None = None
     ) -> np.ndarray:
         """The chance that each pair is an edge: 0 between types that no edge joins, NaN for a node that had no edge."""
-        pairs = self._pairs(src, dst, src_type, dst_type)
-        possible = self.present.joined[tuple(self.graph.nodes.type_ids[pairs])]
-        return probability(self.calibration, _of_known(self.scorer, pairs)) * possible
 
-    def successors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[dict[str, Any]]:
+        def chance(scorer: "Scorer", pairs: np.ndarray) -> np.ndarray:
+            possible = scorer.graph.joined[tuple(self.graph.nodes.type_ids[pairs])]
+            return probability(self._calibration_of(scorer.relation), scorer(pairs)) * possible
+
+        return self._for_pairs(chance, (src, dst, rel, src_type, dst_type))
+
+    def successors(self, node: Any, k: int = 10, *, rel: str | None = None, node_type: str | None = None) -> list[Row]:
         """The k likeliest absent edges from a node, best first, each with the chance that it is a missing one."""
-        return self._top(self.scorer, node, k, node_type)
+        return self._top(self._number_of(node, node_type, k), k, 2 * self._predicted_or(rel))
 
-    def predecessors(self, node: Any, k: int = 10, *, node_type: str | None = None) -> list[dict[str, Any]]:
+    def predecessors(
+        self, node: Any, k: int = 10, *, rel: str | None = None, node_type: str | None = None
+    ) -> list[Row]:
         """The k likeliest absent edges into a node, best first."""
-        return self._top(self._incoming_scorer, node, k, node_type)
+        return self._top(self._number_of(node, node_type, k), k, 2 * self._predicted_or(rel) + 1)
 
-    def _top(self, scorer: "Scorer", node: Any, k: int, node_type: str | None) -> list[dict[str, Any]]:
+    def _number_of(self, node: Any, node_type: str | None, k: int) -> int:
         (number,) = self.graph.nodes.find([node], node_type)
         if number < 0 or k < 1:
             raise InputError(f"No node {node!r} in the embedding." if number < 0 else f"k must be at least 1, not {k}.")
+        return int(number)
+
+    def _top(self, number: int, k: int, labels: np.ndarray) -> list[Row]:
         absent = self.settings.target == "edges"
-        found, energy = scorer.top(number, k, absent)
-        chance = probability(self.calibration, energy, absent)
-        return pa.table({**self._identity(found), "probability": chance}).to_pylist()
+        lists = [self._scorer_along(label).top(number, k, absent) for label in labels.tolist()]
+        found = np.concatenate([nodes for nodes, _ in lists])
+        chances = [probability(self._calibration_of(label // 2), own, absent) for label, (_, own) in zip(labels, lists)]
+        chance = np.concatenate([np.minimum.accumulate(own) for own in chances])  # so that rounding reorders no list
+        best = np.argsort(-chance, kind="stable")[:k]
+        return self._rows(found[best], np.repeat(labels, list(map(len, chances)))[best], {"probability": chance[best]})
+
+    def _calibration_of(self, relation: int) -> dict[str, float]:
+        return {name: value[relation] if self.model.relations else value for name, value in self.calibration.items()}
+
+    def suggest(
+        self, node: Any, k: int = 10, *, rel: str | None = None, incoming: bool = False, node_type: str | None = None
+    ) -> list[Row]:
+        """A node's k likeliest missing edges, by all the evidence. With relations, each row has a `reason`."""
+        number = self._number_of(node, node_type, k)
+        found = self._asking.suggest(number, (2 * self._predicted_or(rel) + incoming).tolist(), k)
+        return self._rows(found.nodes, found.labels, found.columns)
+
+    @cached_property
+    def _asking(self) -> "Asking":
+        from gdbembed.suggestions.asking import PlainAsking, RelationAsking
+
+        if not self.record.ranker:
+            raise InputError("This embedding has no ranker of suggestions. Train it again, with suggestions.")
+        if self.model.relations:
+            return RelationAsking(self.record.ranker, self.relation_scorer)
+        return PlainAsking(self.record.ranker, self.present, self.settings.seed, self.settings.suggestions)
+
+    def _rows(self, numbers: np.ndarray, labels: np.ndarray, columns: Mapping[str, Any]) -> list[Row]:
+        named = {"rel": pa.array(self.graph.relations).take(labels // 2)} if self.model.relations else {}
+        return pa.table({**self._identity(numbers), **named, **columns}).to_pylist()
 
     def _identity(self, numbers: np.ndarray) -> dict[str, pa.Array]:
         nodes = self.graph.nodes
@@ -174,12 +279,3 @@ class Embedding:
         shape = self.graph.num_nodes, self.model.width
         fillers = {name: pack_rows(np.full(shape, value), np.uint8) for name, value in self.model.fillers().items()}
         return pa.table(self._identity(np.arange(self.graph.num_nodes)) | self.vector_columns() | fillers)
-
-
-def _of_known(score: Callable[[np.ndarray], np.ndarray], pairs: np.ndarray) -> np.ndarray:
-    """NaN for a pair with an unknown node."""
-    scores = np.full(pairs.shape[1], np.nan)
-    known = (pairs >= 0).all(axis=0)
-    if known.any():
-        scores[known] = score(pairs[:, known])
-    return scores

@@ -5,7 +5,7 @@ from typing import Any, Literal
 
 Goal = Literal["predict", "reconstruct", "reach"]  # unseen edges, the given ones, or every pair that a path joins
 Init = Literal["smooth", "constructed", "dnml"]  # docs/models.md describes each
-Curve = list[dict[str, float]]  # `epoch` and `loss`; with validation edges, `auc` and `error` too
+Curve = list[dict[str, float]]  # `epoch` and `loss`; with validation edges, `error` too, and `auc` or `mrr`
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,6 +20,7 @@ class Hyperparameters:
     saturation: float  # the loss on a negative is −log(1 + saturation − e^(−E))
     nearby: int  # further negatives for each edge, from a few steps away in the graph
     decay: float  # the share of Adagrad's accumulator that outlives an epoch
+    negatives: int = 32  # candidates for each edge, unless the settings give a number
     sharpening: float = 1.0  # multiplies `negative_weight` in the cool-down
     flipped: bool = False  # the target of an edge is the container
     closed: bool = False  # boxes begin nested, each around all that its node reaches

@@ -1,6 +1,7 @@
 """What a user can ask of training. These are stored with an embedding; the device and thread count are not."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -16,7 +17,7 @@ RANGES = {
     "seed": (0, 2**31 - 1),
     "epochs": (1, 10**7),
     "holdout": (0, 0.5),
-    "negatives": (2, 1024),
+    "negatives": (2, 4096),
     "learning_rate": (1e-9, math.inf),
     "adversarial": (0, 10),
     "code_penalty": (0, 1e3),
@@ -35,12 +36,13 @@ class Settings:
     params: int | None = None  # a budget of parameters per node, in place of `dim`
     family: str = "auto"  # where `auto` looks: by default, boxes for a directed graph and points for an undirected one
     target: str = "edges"  # or reach: learn which nodes a path joins
+    predict: tuple[str, ...] = ()  # the relations to suggest and measure; by default all
     suggestions: int = 10  # stored for each node
     reach: bool = True  # store what `reaches` and `back_edges` need
     seed: int = 0
     epochs: int | None = None  # exactly this many, with no early stop
     holdout: float = 0.1  # the share of edges held out, half to choose settings on and half to measure on
-    negatives: int = 32
+    negatives: int | None = None
     learning_rate: float | None = None
     adversarial: float = 1.0  # the power of a negative's odds in its weight; 0 weighs all alike
     negative_weight: float | None = None  # of all an edge's negatives together, against 1 for the edge
@@ -54,6 +56,7 @@ class Settings:
     def __post_init__(self) -> None:
         if isinstance(self.suggestions, bool):
             object.__setattr__(self, "suggestions", 10 * self.suggestions)
+        object.__setattr__(self, "predict", (self.predict,) if isinstance(self.predict, str) else tuple(self.predict))
         object.__setattr__(self, "options", dict(sorted(self.options.items())))  # a checkpoint is named by their text
         for name, (low, high) in RANGES.items():
             if (value := getattr(self, name)) is not None and not low <= value <= high:
@@ -61,6 +64,10 @@ class Settings:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise not_found(name, getattr(self, name), choices)
+
+    def predicted(self, relations: Sequence[str]) -> list[int]:
+        """The numbers of those that are to be suggested and measured."""
+        return [number for number, name in enumerate(relations) if name in self.predict or not self.predict]
 
     @classmethod
     def of(cls, **given: Any) -> "Settings":

@@ -1,6 +1,7 @@
 """Which models `auto` means. Nothing else chooses a default."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from gdbembed import models
 from gdbembed.graph.graph import Graph
@@ -13,6 +14,7 @@ BOXES = ("vbc-box", "gbc-box", "gumbel-box")
 DIMS = (2, 4, 8, 16, 32, 64)  # of points, as in the DNML paper
 NODES_PER_DIM = 20  # a graph with fewer cannot tell that many dimensions apart
 BUDGETS = (16, 32, 64, 128)  # parameters per node, for boxes
+RELATIONAL_BUDGET = 256  # half of it loses 0.01 of MRR
 OWNERS = {"max_gamma": "hyperbolic", "k": "gbc-box"}  # the models that these options ask for
 
 
@@ -26,6 +28,14 @@ def named_model(settings: Settings) -> Model | None:
     name = next((owner for option, owner in OWNERS.items() if option in settings.options), usual)
     is_sized = settings.dim is not None or settings.params is not None or "d_bin" in settings.options
     return models.create(name, settings.dim, settings.params if is_sized else BUDGETS[-1], **settings.options)
+
+
+def relational_model(settings: Settings, relations: int) -> Model:
+    """Candidates with relations take too long to compare. So `auto` is the one of the family that ranks best on knowledge graphs."""
+    if settings.dim is None and settings.params is None and "d_bin" not in settings.options:
+        settings = replace(settings, params=RELATIONAL_BUDGET)
+    name = {"boxes": "gumbel-box", "points": "euclidean"}.get(settings.family, "vector")
+    return (named_model(settings) or models.create(name, settings.dim, settings.params)).with_relations(relations)
 
 
 def largest_model(settings: Settings, directed: bool) -> Model:

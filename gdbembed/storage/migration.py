@@ -50,6 +50,8 @@ def _from_format_1(old: Json, name: str) -> Json:
         "params_per_node": old["numbers"],
         "columns": sorted(_renamed(old["columns"])),
     }
+    if old["settings"]["negatives"] == 32:  # which was the default, and now stands for a choice
+        new["settings"] = old["settings"] | {"negatives": None}
     if selection := old.get("selection"):
         rows = {"chosen": _candidate(selection["chosen"]), "candidates": list(map(_candidate, selection["candidates"]))}
         new["selection"] = selection | rows

@@ -3,16 +3,20 @@
 import math
 from dataclasses import replace
 
+from gdbembed.engines.layout import padded
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.statistics import RECIPROCITY_SAMPLE, is_closed, reciprocity
 from gdbembed.models.core.base import Model
 from gdbembed.record import Hyperparameters
+from gdbembed.runtime.errors import InputError
+from gdbembed.sampling import ranking
 from gdbembed.sampling.negatives import NEARBY_WALKS
 from gdbembed.settings import Settings
 
 MOST_REVERSE_WEIGHT = 4.0
 SOME_RECIPROCITY = 0.06  # at this share of reciprocal edges, the weight of a reverse edge has fallen to 1/e
 USERS_OWN = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight")  # `Settings` may fix these
+OF_NEGATIVES = ("negative_weight", "hub_discount", "reverse_weight", "adversarial")
 
 # With no validation edges: the epochs of a usual early stop; or, to fit a small graph closely, this many edges in all.
 USUAL_EPOCHS, MOST_EPOCHS = 30, 500
@@ -20,6 +24,8 @@ EDGES_TO_TRAIN_ON = {"predict": 0, "reconstruct": 10**7, "reach": 2 * 10**7}
 
 
 def choose(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
+    if model.relations:
+        return _to_rank(model, graph, settings)
     if settings.target == "reach":
         preset = _to_reach(model)
     elif settings.holdout:
@@ -45,6 +51,25 @@ def _to_predict(model: Model, graph: Graph) -> Hyperparameters:
         decay=1.0,  # plain Adagrad: steps that shrink hold overfitting back
         # Heavier negatives sharpen the top of a list of boxes. From the start, they would slow Adagrad for good.
         sharpening=4.0 if model.formula.bounds else 1.0,
+    )
+
+
+def _to_rank(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
+    """The loss of `sampling.ranking`, in which a negative weighs what its odds say."""
+    usual = Settings()
+    if weights := [name for name in OF_NEGATIVES if getattr(settings, name) != getattr(usual, name)]:
+        raise InputError(f"With several relations the loss is a softmax, which has no {' and no '.join(weights)}.")
+    return Hyperparameters(
+        goal="predict" if settings.holdout else "reconstruct",
+        learning_rate=settings.learning_rate or model.ranking_rate,
+        negative_weight=1.0,
+        hub_discount=0.0,
+        reverse_weight=0.0,
+        saturation=0.0,
+        nearby=ranking.NEARBY,
+        decay=0.7,  # relations keep moving, and nodes must be able to follow
+        negatives=min(ranking.CANDIDATES, 2 * padded(graph.num_nodes)),
+        flipped=settings.orientation == "target" and graph.directed,  # a relation resizes either end
     )
 
 
@@ -77,7 +102,7 @@ def _to_reach(model: Model) -> Hyperparameters:
 
 
 def epochs_without_validation(graph: Graph, hyperparameters: Hyperparameters) -> int:
-    wanted = EDGES_TO_TRAIN_ON[hyperparameters.goal] // len(graph.indices)
+    wanted = EDGES_TO_TRAIN_ON[hyperparameters.goal] // len(graph.rows.indices)
     return min(max(wanted, USUAL_EPOCHS), MOST_EPOCHS)
 
 

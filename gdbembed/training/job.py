@@ -6,7 +6,7 @@ from gdbembed.engines import devices
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes
 from gdbembed.models.core.base import Model
-from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
 from gdbembed.runtime.ranks import Ranks
 from gdbembed.sampling.split import RandomSplitter, Splitter
@@ -37,7 +37,7 @@ class Job:
         progress: Progress = silent,
         seconds: Stopwatch | None = None,
     ) -> "Job":
-        if not graph.num_edges:
+        if not len(graph.rows.indices):
             ignored = sum(graph.ignored.values())
             cause = f", once {ignored:,} loops and broken rows are left out" if ignored else ""
             raise InputError(f"The graph has no edges{cause}.")
@@ -47,6 +47,11 @@ class Job:
             raise InputError("--target reach needs a directed graph, and trains on the CPU.")
         if settings.target == "reach" and ranks:
             raise InputError("--target reach trains in one process. Run it without torchrun.")
+        if settings.target == "reach" and graph.is_relational:  # a path may use any relation
+            graph = replace(graph, table=None)
+        for name in settings.predict:
+            if name not in graph.relations:
+                raise not_found("relation", name, graph.relations)
         return Job(
             graph=graph.compact(),
             all_nodes=graph.nodes,
@@ -58,6 +63,10 @@ class Job:
             progress=progress,
             seconds=Stopwatch() if seconds is None else seconds,
         )
+
+    @property
+    def predicted(self) -> list[int]:
+        return self.settings.predicted(self.graph.relations)
 
     def seen_by(self, model: Model) -> Graph:
         return self.graph.undirected() if model.symmetric else self.graph

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from gdbembed.engines.layout import State
+from gdbembed.evaluation.relations import RelationValidator
 from gdbembed.evaluation.validator import Validator
 from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
@@ -33,7 +34,7 @@ class TrainLoop:
     def fit(self, split: Split) -> TrainState:
         """Train until the validation error stops falling. If it was clearly lower early on, train again, briefly."""
         epochs = self.job.settings.epochs
-        validator = Validator(split, self.job.settings.seed)
+        validator = RelationValidator(split) if self.model.relations else Validator(split, self.job.settings.seed)
         state = self.run("Training", split.training, epochs, validator)
         best = min(state.curve, key=lambda point: point["error"])
         if epochs or state.curve[-1]["error"] < best["error"] + OVERFIT:
@@ -46,7 +47,7 @@ class TrainLoop:
         stage: str,
         graph: Graph,
         epochs: int | None,
-        validator: Validator | None = None,
+        validator: Validator | RelationValidator | None = None,
         training_edges: Graph | None = None,
     ) -> TrainState:
         """Train for `epochs` or, given None, until the validator stops improving and then cool down."""
@@ -87,8 +88,8 @@ class TrainLoop:
 
     def _report(self, stage: str, state: TrainState, epochs: int | None, work: int) -> None:
         total = epochs or _with_cooling(max(state.epochs_done + PATIENCE, FEWEST_STEADY))
-        auc = state.curve[-1].get("auc") if state.curve else None
-        note = "" if auc is None else f"validation AUC {auc:.4f}"
+        last = state.curve[-1] if state.curve else {}
+        note = "".join(f"validation {name.upper()} {last[name]:.4f}" for name in ("auc", "mrr") if name in last)
         self.job.progress(Update(stage, state.epochs_done, total, work, note))
 
 

@@ -21,6 +21,8 @@ from gdbembed.settings import Settings
 
 PROGRAM, TORCH, SCIKIT_LEARN = 410 * 2**20, 450 * 2**20, 45 * 2**20  # what the libraries take once imported
 LINEAR_MODELS = 280 * 2**20  # at most, for the evidence of suggestions or for the baselines
+TRIPLE, STEPS = 200, 60  # bytes for each edge of a relational graph: in its tables and splits, and for following paths
+LESSONS = 400 * 2**20  # at most, for the ranker of such a graph
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
@@ -35,7 +37,8 @@ class Size(NamedTuple):
     @staticmethod
     def of(graph: Graph) -> "Size":
         nodes = int(np.count_nonzero(graph.has_edges))
-        return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1))
+        edges = len(graph.rows.indices) // (1 if graph.directed else 2)
+        return Size(nodes, edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1))
 
 
 def compared(size: Size) -> Size:
@@ -72,7 +75,10 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
         "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, vector * whole, 50 * nodes),
         "write": 4 * given * kept + table + vector * len(model.fields()) * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
     }
-    if settings.suggestions:
+    if model.relations:  # whose triples are never in files
+        stages["train"] += TRIPLE * given
+        stages["suggest"] = stages["train"] + (SCIKIT_LEARN + LESSONS + STEPS * given) * bool(settings.suggestions)
+    elif settings.suggestions:
         linear_models = SCIKIT_LEARN + min(1500 * (nodes + seen), LINEAR_MODELS)
         stages["suggest"] = graphs + linear_models + 24 * seen + (60 + 24 * max(settings.suggestions, 10)) * nodes
     if settings.reach:
@@ -119,7 +125,7 @@ def _remedy(size: Size, model: Model, settings: Settings, have: int, ranks: int)
 
     def remedies(less: Settings, flags: list[str]) -> Iterator[str]:
         named = replace(less, model=model.name)
-        smaller = (models.create(model.name, dim) for dim in range(model.dim, 1, -1))
+        smaller = (models.create(model.name, dim).with_relations(model.relations) for dim in range(model.dim, 1, -1))
         if flags and fits(model, less):
             yield " ".join(flags)
         elif found := next((one for one in smaller if fits(one, named)), None):

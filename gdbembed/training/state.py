@@ -18,6 +18,7 @@ from gdbembed.models.core.init import InitContext
 from gdbembed.record import Curve, Hyperparameters
 from gdbembed.runtime.errors import DivergedError, InputError
 from gdbembed.runtime.random import scramble
+from gdbembed.sampling import ranking
 from gdbembed.sampling.negatives import Negatives, hub_discounts
 from gdbembed.training.hyperparameters import MOST_REVERSE_WEIGHT
 from gdbembed.training.job import Job
@@ -25,6 +26,7 @@ from gdbembed.training.job import Job
 COOL_SHARE = 0.35  # of the epochs; with fewer, the boxes have no time to adapt to hard codes
 CONSTRUCTED_RATE = 0.01  # of the learning rate: a constructed init holds the graph already, and is only touched up
 HARDENING = 20  # how fast codes are pushed away from ½: enough that freezing them changes few energies
+RANKING_CODE_PENALTY = 50  # times the usual. With less, nodes turn off the dimensions that they get wrong
 FROZEN_AFTER = 0.5  # the share of the cool-down after which codes are bits, and only the boxes move
 
 
@@ -54,7 +56,7 @@ class TrainState:
         self.curve: Curve = []
         self.constructed = False  # whether the init was; see CONSTRUCTED_RATE
         if not job.ranks:
-            check_fit(self.layout, graph.num_nodes, len(graph.indices), job.device)
+            check_fit(self.layout, graph.num_nodes, len(graph.rows.indices), job.device)
         if state is None:
             context = self._init_context()
             state = self.layout.init(context, mapped=job.ranks is not None)
@@ -63,7 +65,7 @@ class TrainState:
         self.engine = _engine(job, self.layout, state)
 
         edges = self.graph if training_edges is None else self._oriented(training_edges)
-        self.edges_per_epoch = len(edges.indices)
+        self.edges_per_epoch = len(edges.rows.indices)
         self.engine.attach(
             edges, job.settings.seed, hub_discounts(self.graph, hyperparameters.hub_discount), self.graph
         )
@@ -114,9 +116,12 @@ class TrainState:
         self.engine.each(_set, self.model.training_constants(cooled))
 
         rate = hyper.learning_rate * (CONSTRUCTED_RATE if self.constructed else 1) * (1 - cooled * cool / (cool + 1))
-        rules = self.layout.rules(rate, settings.code_penalty, frozen_codes, hyper.frozen)
-        weight = hyper.negative_weight * (hyper.sharpening if cooled else 1)
-        negatives = Negatives(settings.negatives, float(weight), float(hyper.reverse_weight), hyper.nearby)
+        is_ranking = bool(self.model.relations)
+        penalty = settings.code_penalty * (RANKING_CODE_PENALTY if is_ranking else 1)
+        rules = self.layout.rules(rate, penalty, frozen_codes, hyper.frozen)
+        weights = float(hyper.negative_weight * (hyper.sharpening if cooled else 1)), float(hyper.reverse_weight)
+        negatives = Negatives(settings.negatives or hyper.negatives, *weights, hyper.nearby)
+        negatives = negatives._replace(draws=ranking.DRAWS) if is_ranking else negatives
         return Epoch(self.epochs_done, *rules, negatives)
 
     @cached_property
@@ -173,7 +178,7 @@ def _decay(layout: Layout, state: State, kept: float) -> None:
 
 def _set(layout: Layout, state: State, constants: dict[str, float]) -> None:
     for name, value in constants.items():
-        state.shared[layout.scalars[name]] = value
+        state.shared[..., layout.scalars[name]] = value
 
 
 def _is_finite(layout: Layout, state: State) -> bool:

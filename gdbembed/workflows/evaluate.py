@@ -19,6 +19,8 @@ from gdbembed.workflows.verdict import verdict
 
 def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """The figures measured at training, beside baselines on the same edges; or those on a file of pairs."""
+    if pairs is not None and embedding.graph.is_relational:
+        raise InputError("A file of pairs names no relations, and this embedding has several.")
     if pairs is not None:
         return _on_file(embedding, pairs)
     metrics = embedding.metrics

@@ -11,7 +11,13 @@ from gdbembed.runtime.errors import InputError
 
 
 def explain(
-    embedding: Embedding, src: Any, dst: Any, src_type: str | None = None, dst_type: str | None = None
+    embedding: Embedding,
+    src: Any,
+    dst: Any,
+    src_type: str | None = None,
+    dst_type: str | None = None,
+    *,
+    rel: str | None = None,
 ) -> list[dict[str, Any]]:
     """For each dimension of a box model: whether the codes select it, and its part of the energy. Largest first."""
     model, nodes = embedding.model, embedding.graph.nodes
@@ -25,10 +31,9 @@ def explain(
         for end, node in zip("vu" if embedding.flipped else "uv", ends)
         for f in model.fields()
     }
-    values |= {
-        f"c_{name}": value
-        for name, value in (model.constants() | {p.name: embedding.values[p.name] for p in model.shared()}).items()
-    }
+    (relation,) = embedding.relation_numbers(rel)
+    shared = {p.name: np.atleast_2d(embedding.values[p.name])[relation] for p in model.shared()}
+    values |= {f"c_{name}": value for name, value in (model.constants() | shared).items()}
     numbers = {name: np.asarray(value, np.float64) for name, value in values.items()}
     terms = np.stack(Program(model.formula.terms, NUMPY)(NUMPY, numbers.__getitem__))
     used = int(terms.sum(axis=1).argmin())  # of several global codes, the one that decides

@@ -8,7 +8,7 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.statistics import cyclicity, reciprocity, transitivity
 from gdbembed.runtime import spill
 from gdbembed.runtime.lists import unpack_pairs
-from gdbembed.selection.search_space import largest_model
+from gdbembed.selection.search_space import largest_model, relational_model
 from gdbembed.settings import Settings
 from gdbembed.training.memory import Size, training_bytes
 
@@ -18,6 +18,8 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
     chosen = Settings.of(**settings)
     size = Size.of(graph)
     model = largest_model(chosen, graph.directed)
+    if graph.is_relational and chosen.target == "edges":
+        model = relational_model(chosen, len(graph.relations))
     cyclic_edges, cyclic_nodes = cyclicity(graph)
     closed, exact = transitivity(graph)
     return {

@@ -11,10 +11,10 @@ from gdbembed.evaluation import baselines
 from gdbembed.evaluation.base_rates import with_base_rates
 from gdbembed.evaluation.calibration import calibrate, reliability
 from gdbembed.evaluation.evaluator import Evaluator, Scores, evaluate_reach, summary
+from gdbembed.evaluation.metrics import TOP
 from gdbembed.graph.pairs import Pairs
 from gdbembed.graph.statistics import is_two_way
 from gdbembed.sampling.split import Split
-from gdbembed.suggestions.evidence import TOP
 from gdbembed.suggestions.guesses import places
 from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.training.job import Job
@@ -28,7 +28,7 @@ class EvalResult:
     """What models that never met the held-out edges showed. The refit, on every edge, inherits all of it."""
 
     metrics: dict[str, Any]
-    calibration: dict[str, float]
+    calibration: dict[str, Any]
     baselines: dict[str, dict[str, Any]] | None = None
     held_out: dict[str, Pairs] = field(default_factory=dict)  # `validation` and `test`
     offsets: np.ndarray | None = None  # of the published model's `Scorer`, which the calibration counts on

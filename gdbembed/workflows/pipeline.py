@@ -1,6 +1,6 @@
 """One model from scratch: split, teach the ranker, fit, evaluate, refit on every edge, and post-process."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,6 +19,7 @@ from gdbembed.training import hyperparameters
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
+from gdbembed.training.state import TrainState
 from gdbembed.workflows.calibrate import Strata, on_held_out_edges
 from gdbembed.workflows.measure import EvalResult, Measured, conclude, evaluate_on_training_edges, measure
 from gdbembed.workflows.postprocess import build_embedding
@@ -49,9 +50,7 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     job = job.with_room_for(model)
     graph = job.seen_by(model)
     split = fitted.split if fitted else job.splitter.split(graph)
-    folds = job.splitter.folds(graph, split)
-    if split and job.settings.epochs:
-        folds = folds[: max(FOLD_EPOCHS // job.settings.epochs, 1)]
+    folds = affordable(job, job.splitter.folds(graph, split))
 
     hyper = hyperparameters.choose(model, folds[0].training if folds else graph, job.settings)
     if fitted and model.curvature({}):
@@ -100,24 +99,37 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     return embedding
 
 
-def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs: int) -> Trial:
-    """Train a model on each fold. One with validation edges, which comes first, settles the number of epochs."""
+def affordable(job: Job, folds: list[Split]) -> list[Split]:
+    return folds[: max(FOLD_EPOCHS // job.settings.epochs, 1)] if job.settings.epochs else folds
+
+
+def fold_models(loop: TrainLoop, folds: Iterable[Split], epochs: int, count: int) -> Iterator[TrainState]:
+    """Train a model on each of `count` folds. One with validation edges, which comes first, settles the number of epochs."""
     # Further folds are small. They do without a fitted init, since that has met their test edges.
     local = replace(loop.job, device="cpu", ranks=None, progress=silent)
     further = TrainLoop(local, loop.model, replace(loop.hyperparameters, frozen=()))
+    for at, fold in enumerate(folds):
+        if fold.validation.size:
+            state = loop.fit(fold)
+            epochs = state.epochs_done
+        else:
+            loop.job.progress(Update("Cross-validating", at + 1, count, 0))
+            state = further.run("Cross-validating", fold.training, epochs)
+        yield state
+
+
+def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs: int) -> Trial:
+    lists = taught.folds if taught else [None] * len(folds)
+    enriched = (
+        replace(fold, training=_with_surest(fold.training, suggestions if covers_all_sources(fold.graph) else None))
+        for fold, suggestions in zip(folds, lists)
+    )
     measured: list[Measured] = []
     curve: Curve = []
-    for at, fold in enumerate(folds):
-        suggestions = taught.folds[at] if taught else None
-        edges = _with_surest(fold.training, suggestions if covers_all_sources(fold.graph) else None)
+    for fold, suggestions, state in zip(folds, lists, fold_models(loop, enriched, epochs, len(folds))):
         if fold.validation.size:
-            state = loop.fit(replace(fold, training=edges))
             epochs, curve = state.epochs_done, state.curve
-        else:
-            loop.job.progress(Update("Cross-validating", at + 1, len(folds), 0))
-            state = further.run("Cross-validating", edges, epochs)
         measured.append(measure(loop.job, state.scorer(fold.graph), fold, suggestions))
-        del state, edges
     like_the_refit = measured[:1] if loop.init and curve else measured
     return Trial(conclude(loop.job, measured, folds[0]), [fold.strata for fold in like_the_refit], epochs, curve)
 

@@ -39,6 +39,10 @@ def select(
         raise InputError(f"select has no option {listing(unknown)}. A model and its own options are for `train`.")
     if chosen.target != "edges":
         raise InputError("select compares predictions of edges. The target reach is for `train`.")
+    if graph.is_relational:
+        raise InputError(
+            "select compares models of one relation. Name a model to `train`, or leave `rel` out of the graph."
+        )
     job = Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress)
     return Selection.of(job, Search(spaces, dims, criterion, information, drop, spread=True))
 

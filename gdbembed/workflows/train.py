@@ -6,11 +6,12 @@ from gdbembed.embedding import Embedding
 from gdbembed.graph.graph import Graph
 from gdbembed.runtime.progress import Progress, silent
 from gdbembed.runtime.ranks import Ranks
-from gdbembed.selection.search_space import named_model
+from gdbembed.selection.search_space import named_model, relational_model
 from gdbembed.selection.selector import Search
 from gdbembed.settings import Settings
 from gdbembed.training.job import Job
 from gdbembed.workflows.pipeline import train_model
+from gdbembed.workflows.relational import train_relational
 from gdbembed.workflows.select import Selection
 
 
@@ -30,6 +31,8 @@ def train(
 
 
 def run(job: Job) -> Embedding:
+    if job.graph.is_relational:
+        return train_relational(job, relational_model(job.settings, len(job.graph.relations)))
     if model := named_model(job.settings):
         return train_model(job, model)
     return Selection.of(job, Search()).best

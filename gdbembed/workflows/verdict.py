@@ -8,6 +8,7 @@ BASELINES = {
     "reverse": "linking back",
     "adamic_adar": "Adamic-Adar",
     "walk": "a random walk",
+    "rules": "path rules",
     "item_knn": "item-kNN",
     "page_rank": "personalised PageRank",
     "svd": "truncated SVD",
@@ -31,7 +32,8 @@ def verdict(metrics: dict[str, Any], baselines: dict[str, dict[str, Any]] | None
         return "The model has learned nothing useful: it finds hidden edges no better than chance."
 
     what = "the top 10 suggestions" if "suggestions" in metrics else "the model's top 10"
-    sentence = f"A hidden edge was in {what} for its source {_share(listed)} of the time"
+    end = "one of its ends, taken at random," if "relations" in metrics else "its source"
+    sentence = f"A hidden edge was in {what} for {end} {_share(listed)} of the time"
     if baselines:
         best = max(baselines, key=lambda name: baselines[name].get("hits_at_10", 0))
         sentence += f", against {_share(baselines[best])} for the best baseline, {BASELINES[best]}"

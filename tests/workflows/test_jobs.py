@@ -24,7 +24,12 @@ def test_stored_settings_fill_in_those_not_given_until_a_reset(duckdb_store, cli
     cli("train", at, *flags(duckdb_store.load(EDGES)), "--model", "vector", "--dim", 3, "--epochs", 2, "--negatives", 8)
     assert settings_after("--epochs", 3) == {"model": "vector", "dim": 3, "epochs": 3, "negatives": 8}
     assert settings_after("--model", "box") == {"model": "box", "dim": None, "epochs": 3, "negatives": 8}
-    assert settings_after("--reset", "--model", "box") == {"model": "box", "dim": None, "epochs": None, "negatives": 32}
+    assert settings_after("--reset", "--model", "box") == {
+        "model": "box",
+        "dim": None,
+        "epochs": None,
+        "negatives": None,
+    }
 
 
 def test_after_a_far_drift_a_better_model_is_advised_until_the_next_train(duckdb_store, cli):
