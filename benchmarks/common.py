@@ -86,7 +86,7 @@ def measured(arguments, cap=None):
 def new_state(graph, device="cpu", threads=None, **given):
     """A model at its init, with the settings that `train` would use."""
     job = Job.create(graph, Settings.of(**given), device=device, threads=threads)
-    model = named_model(job.settings)
+    model = named_model(job.settings).with_relations(len(graph.relations) * graph.is_relational)
     graph = graph.undirected() if model.symmetric else graph
     return TrainState(job, model, hyperparameters.choose(model, graph, job.settings), graph)
 

@@ -1,13 +1,15 @@
 """Knowledge graphs: filtered MRR over heads and tails, with defaults and only the training file."""
 
+import itertools
 import json
 import sys
 from collections import defaultdict
+from dataclasses import replace
 
 import numpy as np
 
 import gdbembed
-from benchmarks.common import Saved, arguments, measured, show, table_of, timed
+from benchmarks.common import Saved, arguments, measured, median_seconds, new_state, show, table_of, timed
 from gdbembed import Graph
 from gdbembed.evaluation.metrics import rank_among, standard_error
 from gdbembed.graph.steps import both_ways
@@ -74,6 +76,20 @@ def one(data, name, model, part, most):
     return row
 
 
+def step(data):
+    """The fused step at 128 parameters and as many candidates, on a graph with its relations and with them merged."""
+    graph, rows = task(data, "codex_m", "valid", 1)[0], []
+    for model, negatives in itertools.product(("vector", "gumbel-box"), (32, 512)):
+        rates = {}
+        for name, edges in (("merged", replace(graph, table=None)), ("with relations", graph)):
+            run = new_state(edges, model=model, params=128, negatives=negatives)
+            rates[name] = run.edges_per_epoch / median_seconds(run.epoch, 3)
+        rows.append(
+            {"model": model, "negatives": negatives, **rates, "ratio": rates["with relations"] / rates["merged"]}
+        )
+    show("Edges a second", rows)
+
+
 def in_a_process(data, name, model, part, most):
     run = measured(
         [sys.executable, "-m", "benchmarks.relations", data, name, "--one", model, "--part", part, "--most", most]
@@ -82,15 +98,20 @@ def in_a_process(data, name, model, part, most):
 
 
 if __name__ == "__main__":
-    parser = arguments(__doc__, GRAPHS)
+    parser = arguments(__doc__, (*GRAPHS, "step"))
     parser.add_argument("--part", choices=["valid", "test"], default="test", help="tune on valid")
-    parser.add_argument("--most", type=int, default=3000, help="edges of that part, drawn at random")
+    parser.add_argument("--most", type=int, default=2000, help="edges of that part, drawn at random")
     parser.add_argument("--models", nargs="+", default=["auto", "gumbel-box"])
     parser.add_argument("--one", metavar="MODEL", help="print one model's figures")
     given = parser.parse_args()
     if given.one:
         print(json.dumps(one(given.data, given.parts[0], given.one, given.part, given.most)))
     else:
-        saved, names = Saved("relations"), given.parts or GRAPHS
-        rows = [saved(in_a_process, given.data, n, m, given.part, given.most) for m in given.models for n in names]
-        show("Filtered MRR", rows)
+        saved, parts = Saved("relations"), given.parts or (*GRAPHS, "step")
+        cases = itertools.product(given.models, [name for name in GRAPHS if name in parts])
+        show(
+            "Filtered MRR",
+            [saved(in_a_process, given.data, name, model, given.part, given.most) for model, name in cases],
+        )
+        if "step" in parts:
+            step(given.data)

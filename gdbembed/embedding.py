@@ -85,8 +85,8 @@ class Embedding:
             return self.offsets
         from gdbembed.graph.triples import Relations
 
-        kept = Relations(part).edge_sets.tolist()
-        return self.offsets[[edge_set in kept for edge_set in self.relation_scorer.relations.edge_sets.tolist()]]
+        kept = set(map(tuple, Relations(part).edge_sets.tolist()))
+        return self.offsets[[tuple(edge_set) in kept for edge_set in self.relation_scorer.relations.edge_sets.tolist()]]
 
     def _values_at(self, origin: np.ndarray, new: Mapping[str, np.ndarray] | None = None) -> dict[str, Any]:
         """The values with the rows of these node numbers. Where a number is −1, the row is the next of `new`, or NaN."""
@@ -148,7 +148,7 @@ class Embedding:
 
     def _predicted_or(self, rel: str | None) -> np.ndarray:
         predicted = self.settings.predicted(self.graph.relations)
-        return np.array(predicted) if rel is None and predicted else self.relation_numbers(rel)[:1]
+        return np.array(predicted) if rel is None and predicted else self.relation_numbers(rel)
 
     def relation_numbers(self, rel: str | Sequence[str] | None) -> np.ndarray:
         """Of one name or several. None stands for the only relation."""

@@ -71,5 +71,11 @@ def test_the_python_page_runs(tmp_path, monkeypatch, cli):
     assert auc(-guess[private == 1], -guess[private == 0]) > 0.7
 
 
+def test_the_relations_page_runs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/relations.md").read_text(), re.DOTALL)[1], names)
+    assert [(row["node"], row["rel"]) for row in names["rows"]] == [("director 0", "DIRECTED")]
+
+
 if __name__ == "__main__":
     (ROOT / "docs/cli.md").write_text(cli_reference())

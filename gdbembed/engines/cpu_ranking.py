@@ -13,10 +13,8 @@ from gdbembed.sampling.negatives import Negatives, pool_size
 from gdbembed.sampling.ranking import close_candidate
 from gdbembed.sampling.sampler import CHUNK, Plan, add_usual_ends, chunks, draw_pool
 
-OTHER, POOL = (
-    2,
-    3,
-)  # after those of the source and the target, the rows that gather a close candidate's gradient, and the pool's
+# After those of the source and the target, the rows that gather a close candidate's gradient, and the pool's.
+OTHER, POOL = 2, 3
 
 
 def scratch_for(layout: Layout, negatives: Negatives) -> np.ndarray:

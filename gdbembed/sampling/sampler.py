@@ -35,7 +35,7 @@ class Plan(NamedTuple):
     known: KnownPairs
     seed: int
     rivals: np.ndarray  # see `rival_shares`
-    usual: UsualEnds
+    usual: UsualEnds  # empty unless the graph is relational
     chunk: int  # edges that share a pool
 
 

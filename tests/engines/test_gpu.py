@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -19,6 +20,7 @@ from gdbembed.sampling.negatives import Negatives
 from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.support.learning import UNTRAINED, precision
 from tests.support.reference import NODES, PAIRS, assert_close, autograd, random_state
+from tests.support.relations import MODELS, films, graph_of_triples
 
 gpu = pytest.importorskip("gdbembed.engines.gpu", reason="Triton is not installed")
 CARD = torch.cuda.is_available()
@@ -142,9 +144,7 @@ def test_held_out_auc_and_answers_match_the_cpus(name):
     cpu, card = (gdbembed.train(with_hubs(), name, dim=21, device=device) for device in ("cpu", "cuda"))
     assert card.metrics["auc"] > cpu.metrics["auc"] - 0.002
     on_card = card.successors(50, 20)
-    del card.scorer
-    card.device = "cpu"
-    assert [row["probability"] for row in card.successors(50, 20)] == pytest.approx(
+    assert [row["probability"] for row in replace(card, device="cpu").successors(50, 20)] == pytest.approx(
         [row["probability"] for row in on_card], 1e-4
     )
 
@@ -157,3 +157,13 @@ def test_long_training_does_not_decay_and_edges_can_stream_from_the_host(monkeyp
     monkeypatch.setattr(gpu.GpuEngine, "_fits", lambda self, size: False)
     streamed = gdbembed.train(with_hubs(), "vbc-box", dim=21, epochs=100, device="cuda")
     assert min(card.metrics["auc"], streamed.metrics["auc"]) > cpu.metrics["auc"] - 0.002
+
+
+@needs_card
+@pytest.mark.parametrize("name", MODELS)
+def test_the_card_learns_relations_as_well_as_the_cpu(name):
+    graph = graph_of_triples(films(2000))
+    cpu, card = (
+        gdbembed.train(graph, name, params=64, suggestions=0, device=device).metrics for device in ("cpu", "cuda")
+    )
+    assert card["mrr"] > 0.85 * cpu["mrr"]
