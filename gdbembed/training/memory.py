@@ -21,6 +21,7 @@ from gdbembed.settings import Settings
 
 PROGRAM, TORCH, SCIKIT_LEARN = 410 * 2**20, 450 * 2**20, 45 * 2**20  # what the libraries take once imported
 LINEAR_MODELS = 280 * 2**20  # at most, for the evidence of suggestions or for the baselines
+NON_EDGES = 130 * 2**20  # at most, for those that calibration samples
 TRIPLE, STEPS = 200, 60  # bytes for each edge of a relational graph: in its tables and splits, and for following paths
 LESSONS = 400 * 2**20  # at most, for the ranker of such a graph
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
@@ -73,6 +74,7 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
         "read": 190 * nodes + 10 * given * kept,
         "init": graphs + max(24 * size.edges * kept, 8 * size.edges * kept + 2 * vector * whole),
         "train": graphs + table + 30 * nodes + max(8 * seen * kept / ranks**2, vector * whole, 50 * nodes),
+        "measure": graphs + table + min(1000 * seen, NON_EDGES),
         "write": 4 * given * kept + table + vector * len(model.fields()) * (0.8 * whole + 2.2 * buffered) + 80 * nodes,
     }
     if model.relations:  # whose triples are never in files
