@@ -55,7 +55,8 @@ def _figures(embedding: Embedding, quality: dict[str, Any]) -> list[tuple[str, s
     ]
     found += _quality_figures(quality) if quality else []
     if record.curve:
-        found.append(("Training", "From the last cold start.", picture(plots.curve, record.curve)))
+        rise = " The loss rises where the cool-down weighs negatives more." * (record.hyperparameters.sharpening > 1)
+        found.append(("Training", f"From the last cold start.{rise}", picture(plots.curve, record.curve)))
     if metrics.get("reliability"):
         found.append(
             (
