@@ -15,10 +15,8 @@ from gdbembed.graph.triples import RELATION, SOURCE, TARGET, Relations, Triples,
 from gdbembed.sampling.split import Split
 from gdbembed.sampling.triple_split import hidden_with
 
-TESTED_PAIRS, VALIDATED_PAIRS = (
-    200_000_000,
-    10_000_000,
-)  # about how many energies ranking may take; the second, each epoch
+TESTED_PAIRS = 200_000_000  # about how many energies ranking may take
+VALIDATED_PAIRS = 10_000_000  # the same after each epoch
 FEWEST_RANKED = 100  # edges
 
 
@@ -105,11 +103,8 @@ def by_relation(evaluators: Sequence[RelationEvaluator], folds: Sequence[Scores]
     def figures(places: np.ndarray, is_own: np.ndarray) -> dict[str, Any]:
         """The non-edges are made from the headline's edges, so that both have the same mix of relations."""
         is_link_back = pooled.is_link_back[places]
-        negative = (
-            pooled.negative[is_own & (is_link_back.all() | ~is_from_link_back)]
-            if len(pooled.negative)
-            else pooled.negative
-        )
+        counts = is_own & (is_link_back.all() | ~is_from_link_back)
+        negative = pooled.negative[counts] if len(pooled.negative) else pooled.negative  # lists score none
         positive = pooled.positive[places] if len(negative) else negative
         return summary([Scores(is_link_back, pooled.ranks[places], positive, negative)], questions=2)
 

@@ -67,12 +67,8 @@ def train_relational(job: Job, model: Model) -> Embedding:
             result = trial.result
         else:
             edges = relations.triples[:, np.isin(relations.triples[RELATION], job.predicted)]
-            result = EvalResult(
-                {},
-                calibrate_relations(
-                    [sample(scorer, spaced(edges, TRAINING_EDGES), absent, job.predicted)], len(graph.relations)
-                ),
-            )
+            energies = sample(scorer, spaced(edges, TRAINING_EDGES), absent, job.predicted)
+            result = EvalResult({}, calibrate_relations([energies], len(graph.relations)))
     suggester = None
     if settings.suggestions:
         with job.seconds("suggest"):

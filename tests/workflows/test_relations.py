@@ -233,3 +233,11 @@ def test_pygs_own_hetero_data_becomes_a_graph():
     data["user", "buys", "item"].edge_index[0, 0] = 2
     with pytest.raises(InputError, match="outside 0 to 1"):
         Graph.from_pyg(data)
+
+
+def test_a_long_list_has_every_absent_edge_once(studio):
+    films_listed = [
+        node for node in nodes_of(studio.suggest("person 0", 10**6, rel="DIRECTED")) if kind(node) == "film"
+    ]
+    directed = {film for person, rel, film in set(FILMS) - set(UNWRITTEN) if (person, rel) == ("person 0", "DIRECTED")}
+    assert sorted(films_listed) == sorted({f"film {i}" for i in range(60)} - directed)

@@ -17,6 +17,7 @@ from gdbembed.suggestions.relational.rules import RuleBook
 from gdbembed.suggestions.scratch import largest
 
 FROM_MODEL, FROM_RULES = 70, 30  # candidates
+FEW = 500  # more are found quicker by sorting all
 FARTHEST = 15.0  # nats behind the model's best, beyond which it matters no more
 
 
@@ -117,5 +118,7 @@ def _lowest_absent(steps: Steps, label: int, nodes: np.ndarray, rows: np.ndarray
         for taken in steps.ends[first:end]:
             rows[i, taken] = np.nan
         merit = np.where(np.isnan(rows[i]), np.float32(-np.inf), -rows[i])
-        for at, target in enumerate(largest(merit, out.shape[1])):
+        count = out.shape[1]
+        best = largest(merit, count) if count <= FEW else np.argsort(-merit, kind="mergesort")[:count]
+        for at, target in enumerate(best):
             out[i, at] = target if merit[target] > -np.inf else -1
