@@ -12,7 +12,7 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import KnownPairs
 from gdbembed.runtime.jit import cores, parallel
 from gdbembed.runtime.spill import aligned
-from gdbembed.sampling.sampler import Plan, Sampler
+from gdbembed.sampling.sampler import CHUNK, Plan, Sampler, ranking_chunk
 
 
 class CpuEngine(Engine):
@@ -39,7 +39,7 @@ class CpuEngine(Engine):
             code = code._replace(relate_source=source, relate_target=target, crude_energy=cpu_code.crude_energy(model))
         if epoch.negatives.nearby and self._undirected is None:
             self._undirected = self.known.undirected()
-        plan = self.sampler.plan(epoch.number, epoch.negatives.candidates)
+        plan = self.sampler.plan(epoch.number, ranking_chunk(epoch.negatives.candidates) if model.relations else CHUNK)
         sizes = np.diff(plan.groups[:: len(plan.edge_sets)])
         loss = 0.0
         for buckets in self.sampler.rounds:

@@ -69,9 +69,7 @@ class Sampler:
             self.bucket_of[np.ix_([a, b], [a, b])] = bucket
         self.rounds = np.arange(len(self.buckets)).reshape(parts - 1, -1)
 
-    def plan(self, epoch: int, candidates: int = 0) -> Plan:
-        """`candidates` is how many an edge is to have."""
-        chunk = int(np.clip(candidates // CANDIDATES_AN_EDGE, CHUNK, LONGEST_CHUNK))
+    def plan(self, epoch: int, chunk: int = CHUNK) -> Plan:
         graph = self.graph
         seed = scramble(self.seed, epoch)
         members, part_of = _deal(self.cuts, seed)
@@ -80,6 +78,11 @@ class Sampler:
         groups = _sort_edges(graph.rows.indptr, graph.rows.indices, part_of, self.bucket_of, *sets, edges)
         rest = members, self.cuts, part_of, self.known, seed, self.rivals, self.usual, chunk
         return Plan(edges, groups, self.edge_sets, self.buckets, *rest)
+
+
+def ranking_chunk(candidates: int) -> int:
+    """Only for a step that moves its pool when the chunk is done. Any other would push stale candidates too often."""
+    return int(np.clip(candidates // CANDIDATES_AN_EDGE, CHUNK, LONGEST_CHUNK))
 
 
 def edge_sets(graph: Graph) -> tuple[np.ndarray, np.ndarray]:
