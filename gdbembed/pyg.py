@@ -88,10 +88,12 @@ class Edges(GraphStore):
         super().__init__()
         self._held: dict[tuple[Any, Any], tuple[EdgeAttr, Any]] = {}
         groups = _groups(graph)
-        for named, edge_index in edge_indices(graph.nodes, graph.rows, graph.relations) if graph.is_relational else ():
-            size = tuple(int(groups[end].stop - groups[end].start) for end in named[::2])
-            self.put_edge_index(tuple(edge_index), named, "coo", size=size)
-        for edge_type in () if graph.is_relational else graph.edge_types:
+        if graph.is_relational:
+            for named, edge_index in edge_indices(graph.nodes, graph.rows, graph.relations):
+                size = tuple(int(groups[end].stop - groups[end].start) for end in named[::2])
+                self.put_edge_index(tuple(edge_index), named, "coo", size=size)
+            return
+        for edge_type in graph.edge_types:
             source, target = (edge_type.src_type, edge_type.dst_type) if graph.nodes.types else (*groups, *groups)
             block = graph.edge_set(edge_type).adjacency()[groups[source], groups[target]].tocoo()
             ends = tuple(torch.from_numpy(end.astype(np.int64)) for end in block.coords)

@@ -119,11 +119,13 @@ class Cypher(StoredFormulas[Neo4jSource]):
             for first, second in ((src, dst), (dst, src))
         ]
         whole = " AND ".join(f"{end}_{self.fields[0]} IS NOT NULL" for end in "uv")
-        offset = [f"{self.offset(src, dst)} AS added", "added"] if with_offset and len(self.labels) > 1 else []
+        first, later, energy = kept, kept, self.head(self.sums())
+        if with_offset and len(self.labels) > 1:
+            first, later, energy = f"{kept}, {self.offset(src, dst)} AS added", f"{kept}, added", f"{energy} + added"
         return [
-            ", ".join([f"WITH {kept}", f"{ends[0]} AS u", f"{ends[1]} AS v", *offset[:1]]),
-            ", ".join([f"WITH {kept}", self.lists("u", "u"), self.lists("v", "v"), *offset[1:]]),
-            f"WITH {kept}, CASE WHEN {whole} THEN {' + '.join([self.head(self.sums()), *offset[1:]])} END AS energy",
+            f"WITH {first}, {ends[0]} AS u, {ends[1]} AS v",
+            f"WITH {later}, {self.lists('u', 'u')}, {self.lists('v', 'v')}",
+            f"WITH {kept}, CASE WHEN {whole} THEN {energy} END AS energy",
         ]
 
     def pair(self, column: str, value: str) -> Body:

@@ -15,7 +15,7 @@ from gdbembed.runtime.jit import at, compiled, fetch_row, prefetch
 from gdbembed.runtime.random import scramble
 from gdbembed.runtime.spill import aligned
 from gdbembed.sampling.negatives import NEARBY_WEIGHT, NEGLIGIBLE, Negatives, nearby_node, pool_size
-from gdbembed.sampling.sampler import Plan, chunks, draw_pool
+from gdbembed.sampling.sampler import EDGE_COUNTERS, Plan, chunks, draw_pool
 
 
 @intrinsic
@@ -75,7 +75,6 @@ class Learned(NamedTuple):
 
 SOURCE, TARGET, OTHER = range(3)  # whose gradient each row of the buffer gathers
 WEIGHT, LOSS = range(2)  # what the gradient's code reads from `io`, and adds to it
-EDGE_COUNTERS = -(1 << 40)  # where the counters of the edges' seeds begin, clear of the sampler's
 
 
 def scratch_for(layout: Layout, negatives: Negatives) -> np.ndarray:

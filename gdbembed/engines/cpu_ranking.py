@@ -3,7 +3,7 @@
 import numpy as np
 
 from gdbembed.engines.calculus import MOST_LOG_ODDS
-from gdbembed.engines.cpu_loops import EDGE_COUNTERS, WEIGHT, Code, Learned, call, related, transpose, update_shared
+from gdbembed.engines.cpu_loops import WEIGHT, Code, Learned, call, related, transpose, update_shared
 from gdbembed.engines.layout import LANES, Layout, padded
 from gdbembed.graph.triples import RELATION, SOURCE, TARGET
 from gdbembed.runtime.jit import at, compiled, fetch_row, vectorised
@@ -11,7 +11,7 @@ from gdbembed.runtime.random import scramble
 from gdbembed.runtime.spill import aligned
 from gdbembed.sampling.negatives import Negatives, pool_size
 from gdbembed.sampling.ranking import close_candidate
-from gdbembed.sampling.sampler import CHUNK, Plan, add_usual_ends, chunks, draw_pool
+from gdbembed.sampling.sampler import CHUNK, EDGE_COUNTERS, Plan, add_usual_ends, chunks, draw_pool
 
 # After those of the source and the target, the rows that gather a close candidate's gradient, and the pool's.
 OTHER, POOL = 2, 3

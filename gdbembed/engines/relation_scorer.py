@@ -39,5 +39,5 @@ class RelationScorer:
     def __call__(self, triples: Triples) -> np.ndarray:
         energies = np.empty(triples.shape[1])
         for relation, places in grouped(triples[RELATION]):
-            energies[places] = self.of(relation)(triples[:RELATION, places])
+            energies[places] = self.along(2 * relation)(triples[:RELATION, places])
         return energies

@@ -7,7 +7,6 @@ ever links to itself. An offset to the energy of each pair of types takes that b
 from dataclasses import replace
 
 import numpy as np
-from scipy.special import logsumexp
 
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.evaluator import spaced
@@ -45,6 +44,12 @@ def _log_mass(scorer: Scorer, graph: Graph) -> np.ndarray:
                 row[graph.neighbours(source)] = np.nan
             for t in np.flatnonzero(joined[s]):
                 energies = rows[:, nodes.starts[t] : nodes.starts[t + 1]]
-                mass[s, t] = np.logaddexp(mass[s, t], logsumexp(-energies[~np.isnan(energies)]))
+                mass[s, t] = np.logaddexp(mass[s, t], log_sum(energies))
         mass[s] += np.log(nodes.sizes[s] / len(sample))
     return mass
+
+
+def log_sum(energies: np.ndarray) -> float:
+    """Of e^−energy, over those that are not NaN."""
+    energies = energies[~np.isnan(energies)]
+    return float(np.log(np.exp(energies.min() - energies).sum()) - energies.min()) if len(energies) else -np.inf

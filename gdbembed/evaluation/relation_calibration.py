@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.engines.relation_scorer import RelationScorer
+from gdbembed.evaluation.base_rates import log_sum
 from gdbembed.evaluation.calibration import Energies, calibrate
 from gdbembed.graph.triples import RELATION, Relations, Triples, grouped
 
@@ -45,7 +46,7 @@ def with_base_rates(scorer: RelationScorer, trained_on: Relations, seed: int) ->
             rows = (row for _, block in one.rows(sources.start + drawn) for row in block)
             for source, row, weight in zip(sources.start + drawn, rows, worth):
                 row[known.neighbours(source)] = np.nan
-                log_mass = np.logaddexp(log_mass, np.log(weight) + _log_sum(row[targets]))
+                log_mass = np.logaddexp(log_mass, np.log(weight) + log_sum(row[targets]))
                 row[one.graph.neighbours(source)] = np.nan  # held-out edges count for the offset, and are not absent
                 parts.append(_thinned(row[targets], weight, random))
             if np.isfinite(log_mass):
@@ -53,12 +54,6 @@ def with_base_rates(scorer: RelationScorer, trained_on: Relations, seed: int) ->
             energy, weight = np.hstack(parts)
             samples.append(AbsentEdges(energy + offsets[at], weight, np.full(len(energy), relation)))
     return replace(scorer, offsets=offsets), AbsentEdges(*(np.concatenate(parts) for parts in zip(*samples)))
-
-
-def _log_sum(energies: np.ndarray) -> float:
-    """Of e^−energy, over those that are not NaN."""
-    energies = energies[~np.isnan(energies)]
-    return float(np.log(np.exp(energies.min() - energies).sum()) - energies.min()) if len(energies) else -np.inf
 
 
 def _draw_sources(degree: np.ndarray, count: int, random: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:

@@ -11,7 +11,7 @@ from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.random import scramble
 from gdbembed.sampling.negatives import Negatives, pool_size
 from gdbembed.sampling.ranking import close_candidate
-from gdbembed.sampling.sampler import CHUNK, Plan, Sampler, add_usual_ends, chunks, draw_pool
+from gdbembed.sampling.sampler import CHUNK, EDGE_COUNTERS, Plan, Sampler, add_usual_ends, chunks, draw_pool
 
 BATCHES = 200  # in an epoch at least: a relation takes one step in each
 LARGEST_BATCH = 16_384  # edges, each with an energy for every candidate
@@ -61,7 +61,7 @@ def _fill(
             of_type = plan.cuts[plan.edge_sets[chunk[2], end]]
             for at, edge in enumerate(range(chunk[0], chunk[1])):
                 edges[i, end, at] = plan.edges[edge, end]
-                kept, seed = np.int64(plan.edges[edge, 1 - end]), scramble(plan.seed, -(1 << 40) - edge)
+                kept, seed = np.int64(plan.edges[edge, 1 - end]), scramble(plan.seed, EDGE_COUNTERS - edge)
                 for walk in range(1 + nearby):
                     close[i, end, at, walk] = close_candidate(undirected, kept, of_type, seed, end, walk)
     return edges, pool, worth, close

@@ -20,6 +20,7 @@ from gdbembed.sampling.ranking import USUAL_SHARE, UsualEnds, stratum_start
 
 CHUNK = 32  # this many edges share one pool of candidate negatives
 CANDIDATES_AN_EDGE, LONGEST_CHUNK = 8, 128  # more share a large pool, so that loading it stays a small part of the work
+EDGE_COUNTERS = -(1 << 40)  # where the counters of the edges' seeds begin, clear of the sampler's
 
 
 class Plan(NamedTuple):

@@ -70,7 +70,7 @@ class RandomSplitter(Splitter):
             return found
         besides = first.held_out if first else no_pairs()
         further = KFoldSplitter(max(round(1 / self.share) - len(found), 2), self.seed, besides).splits(graph)
-        wanted = int(np.clip(np.ceil(CROSS_VALIDATED / (self.share * graph.num_edges)), 2, MOST_FOLDS))
+        wanted = folds_wanted(self.share * graph.num_edges)
         found += islice(further, wanted - len(found))
         return found if found and _is_measurable(graph, np.hstack([split.held_out for split in found])) else []
 
@@ -130,6 +130,11 @@ class TimeSplitter(Splitter):
         test = _new_pairs(graph, before_test, known=training.has_edges)
         if min(validation.size, test.size) and _is_measurable(graph, np.hstack([validation, test])):
             yield Split(graph, training, validation, test)
+
+
+def folds_wanted(held_out: float) -> int:
+    """For a small graph, of which each fold holds out so many edges."""
+    return int(np.clip(np.ceil(CROSS_VALIDATED / held_out), 2, MOST_FOLDS))
 
 
 def hidden_with(graph: Graph, pairs: Pairs) -> Pairs:

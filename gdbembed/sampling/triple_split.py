@@ -9,7 +9,7 @@ import numpy as np
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.statistics import TWO_WAY
 from gdbembed.graph.triples import RELATION, SOURCE, TARGET, Relations, Triples, turned, without_triples
-from gdbembed.sampling.split import CROSS_VALIDATED, FEWEST_HELD_OUT, MOST_FOLDS, SMALL, Split, Splitter
+from gdbembed.sampling.split import FEWEST_HELD_OUT, SMALL, Split, Splitter, folds_wanted
 
 MOST_HELD_OUT = 12_000  # each is ranked twice among all nodes, and the model that is measured goes without them
 
@@ -41,8 +41,7 @@ class TripleSplitter(Splitter):
         found = super().folds(graph, first)
         edges = self._eligible(Relations(graph)).shape[1]
         if first and edges <= SMALL:
-            wanted = int(np.clip(np.ceil(CROSS_VALIDATED / (self.share * edges)), 2, MOST_FOLDS))
-            found += islice(self.splits(graph), 1, wanted)
+            found += islice(self.splits(graph), 1, folds_wanted(self.share * edges))
         return found if sum(fold.held_out.shape[1] for fold in found) >= FEWEST_HELD_OUT else []
 
     def _eligible(self, relations: Relations) -> Triples:

@@ -14,7 +14,7 @@ BOXES = ("vbc-box", "gbc-box", "gumbel-box")
 DIMS = (2, 4, 8, 16, 32, 64)  # of points, as in the DNML paper
 NODES_PER_DIM = 20  # a graph with fewer cannot tell that many dimensions apart
 BUDGETS = (16, 32, 64, 128)  # parameters per node, for boxes
-RELATIONAL_BUDGET = 256  # half of it loses 0.01 of MRR
+RELATIONAL_BUDGET = 256  # half of it loses up to 0.01 of MRR
 OWNERS = {"max_gamma": "hyperbolic", "k": "gbc-box"}  # the models that these options ask for
 
 

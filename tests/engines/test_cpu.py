@@ -10,7 +10,7 @@ from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
 from gdbembed.runtime.spill import aligned
-from tests.support.reference import PAIRS, WEIGHTS, assert_close, autograd, call, random_state
+from tests.support.reference import PAIRS, assert_close, autograd, call, fused_gradients, random_state
 
 
 @pytest.mark.parametrize("name", models.NAMES)
@@ -22,19 +22,8 @@ def test_fused_energies_and_gradients_equal_autograd(name, dim):
     assert_close(engine.energy(*PAIRS), energy, 1e-5)
     assert_close(engine.sweep(PAIRS[0], "u")[np.arange(len(energy)), PAIRS[1]], energy)
     assert_close(engine.sweep(PAIRS[1], "v")[np.arange(len(energy)), PAIRS[0]], energy)
-    found, found_shared, io = aligned(*state.table.shape), aligned(layout.shared), np.zeros(2, np.float32)
-    for u, v, io[0] in zip(*PAIRS, WEIGHTS):
-        call(
-            cpu_code.pair_gradient(layout.model),
-            state.shared,
-            state.table[u],
-            state.table[v],
-            found_shared,
-            found[u],
-            found[v],
-            io,
-        )
-    assert_close(io[1], loss)
+    found_loss, found, found_shared = fused_gradients(layout, state.table, state.shared)
+    assert_close(found_loss, loss)
     assert_close(found, to_table)
     assert_close(found_shared, to_shared)
 

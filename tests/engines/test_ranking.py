@@ -5,7 +5,6 @@ import pytest
 import torch
 
 from gdbembed import models
-from gdbembed.engines import cpu_code
 from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.engine import Epoch
@@ -13,11 +12,10 @@ from gdbembed.engines.layout import RATE, Layout
 from gdbembed.graph.triples import all_triples
 from gdbembed.models.core.base import Symbols
 from gdbembed.models.core.module import EnergyModule, evaluate, native
-from gdbembed.runtime.spill import aligned
 from gdbembed.sampling.negatives import NEARBY_HOPS, Negatives
 from gdbembed.sampling.ranking import stratum_start
 from tests.support.engines import ENGINES, gpu_engine
-from tests.support.reference import NODES, PAIRS, WEIGHTS, assert_close, call, random_state
+from tests.support.reference import NODES, PAIRS, WEIGHTS, assert_close, fused_gradients, random_state
 from tests.support.relations import MODELS, graph_of_triples
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Triton's interpreter computes padding too
@@ -50,18 +48,7 @@ def test_fused_energies_and_gradients_equal_autograd(name):
     penalty = evaluate(native((layout.model.penalty(*map(Symbols, "uvc")),)), values)[0].sum()
     loss = torch.tensor(WEIGHTS) @ eager.pair_energy(*table[PAIRS], shared=shared) + penalty
     to_table, to_shared = (gradient.numpy() for gradient in torch.autograd.grad(loss, [table, shared]))
-    found, found_shared, io = aligned(*state.table.shape), aligned(layout.shared), np.zeros(2, np.float32)
-    for u, v, io[0] in zip(*PAIRS, WEIGHTS):
-        call(
-            cpu_code.pair_gradient(layout.model),
-            state.shared[1],
-            state.table[u],
-            state.table[v],
-            found_shared,
-            found[u],
-            found[v],
-            io,
-        )
+    _, found, found_shared = fused_gradients(layout, state.table, state.shared[1])
     assert_close(found, to_table)
     is_learned = layout.rules(1, 0, False)[1][RATE] > 0
     assert_close(found_shared[is_learned], to_shared[is_learned])

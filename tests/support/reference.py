@@ -6,8 +6,10 @@ import numpy as np
 import torch
 
 from gdbembed import models
+from gdbembed.engines import cpu_code
 from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
+from gdbembed.runtime.spill import aligned
 
 NODES = 20
 PAIRS = np.array([(u, v) for u in range(NODES) for v in ((u + 1) % NODES, (u + 7) % NODES)]).T
@@ -57,3 +59,11 @@ def assert_close(found, expected, tolerance=2e-4):
 
 def call(address, *arrays):
     ctypes.CFUNCTYPE(None, *[ctypes.c_void_p] * len(arrays))(address)(*(array.ctypes.data for array in arrays))
+
+
+def fused_gradients(layout, table, shared):
+    """The CPU code's loss over PAIRS with WEIGHTS, and its gradients by the table and by this shared row."""
+    to_table, to_shared, io = aligned(*table.shape), aligned(layout.shared), np.zeros(2, np.float32)
+    for u, v, io[0] in zip(*PAIRS, WEIGHTS):
+        call(cpu_code.pair_gradient(layout.model), shared, table[u], table[v], to_shared, to_table[u], to_table[v], io)
+    return io[1], to_table, to_shared
