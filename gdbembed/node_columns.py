@@ -10,6 +10,16 @@ from gdbembed.runtime.lists import pack, unpack
 
 NODE_LISTS = ("validation", "test", "back", "suggested")  # lists of nodes, by number
 HUB_LISTS = ("hubs_out", "hubs_in")  # hubs are known by their rank, which no renumbering of the nodes touches
+RELATION_HUBS = ("relation_hubs_out", "relation_hubs_in")  # the same for paths within one relation
+# Lists that run beside `suggested`, and how many entries each has for one suggestion.
+BESIDE_SUGGESTED = {
+    "confidence": 1,
+    "suggested_label": 1,
+    "suggested_rank": 1,
+    "reason_steps": 4,
+    "reason_via": 3,
+    "reason_counts": 2,
+}
 
 
 def take(columns: Mapping[str, pa.Array], origin: np.ndarray) -> dict[str, pa.Array]:
@@ -20,15 +30,17 @@ def take(columns: Mapping[str, pa.Array], origin: np.ndarray) -> dict[str, pa.Ar
         rows = np.where(is_new, len(column) + np.cumsum(is_new) - 1, origin)
         taken[name] = pa.concat_arrays([column, _of_new_nodes(name, columns, int(is_new.sum()))]).take(rows)
 
-    numbers = np.full(len(columns["accumulator"]), -1, np.int32)
+    numbers = np.full(len(columns["accumulator"]) + 1, -1, np.int32)  # the last is for padding
     numbers[origin[~is_new]] = np.flatnonzero(~is_new)
     for name in taken.keys() & NODE_LISTS:
         starts, targets = unpack(taken[name])
         stays = numbers[targets] >= 0
         starts = np.append(0, np.cumsum(stays))[starts]
         taken[name] = pack(starts, numbers[targets[stays]])
-        if name == "suggested":
-            taken["confidence"] = pack(starts, unpack(taken["confidence"])[1][stays])
+        for other in taken.keys() & BESIDE_SUGGESTED if name == "suggested" else ():
+            width = BESIDE_SUGGESTED[other]
+            entries = unpack(taken[other])[1][np.repeat(stays, width)]
+            taken[other] = pack(width * starts, numbers[entries] if other == "reason_via" else entries)
     return taken
 
 

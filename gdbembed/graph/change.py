@@ -7,12 +7,17 @@ import numpy as np
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, are_absent, edges_where
+from gdbembed.graph.triples import RELATION, Triples, all_triples, are_edges
 
 
 @dataclass
 class Change:
     old: Graph
     new: Graph
+
+    @staticmethod
+    def between(old: Graph, new: Graph) -> "Change":
+        return RelationChange(old, new) if old.is_relational and new.is_relational else Change(old, new)
 
     @cached_property
     def before(self) -> np.ndarray:
@@ -26,24 +31,66 @@ class Change:
     def added(self) -> Pairs:
         return edges_where(self.new, lambda edges: are_absent(self.old, self.before[edges]))
 
+    def in_old_numbers(self, edges: Pairs) -> Pairs:
+        """With −1 for what the old graph lacks."""
+        return self.before[edges]
+
     @cached_property
     def removed(self) -> Pairs:
         """In the new numbers, with −1 for a node that is gone."""
-        after = np.full(self.old.num_nodes + 1, -1)
-        after[self.before] = np.arange(self.new.num_nodes)
+        after = _inverse(self.before, self.old.num_nodes)
         return after[edges_where(self.old, lambda edges: are_absent(self.new, after[edges]))]
 
     @property
     def share(self) -> float:
-        before = max(len(self.old.indices), 1)  # `erase` may leave a version with no edge
+        before = max(len(self.old.rows.indices), 1)  # `erase` may leave a version with no edge
         return max(self.added.shape[1], self.removed.shape[1]) / before
 
+    def _count(self, edges: Pairs) -> int:
+        """An undirected edge is there both ways, unless it is a loop."""
+        loops = int(np.count_nonzero((edges[0] == edges[1]) & (edges[0] >= 0)))
+        return edges.shape[1] if self.new.directed else (edges.shape[1] + loops) // 2
+
     def summary(self) -> dict[str, int]:
-        ways = 1 if self.new.directed else 2
         kept = int((self.before >= 0).sum())
         return {
-            "edges_added": self.added.shape[1] // ways,
-            "edges_removed": self.removed.shape[1] // ways,
+            "edges_added": self._count(self.added),
+            "edges_removed": self._count(self.removed),
             "nodes_added": self.new.num_nodes - kept,
             "nodes_removed": self.old.num_nodes - kept,
         }
+
+
+class RelationChange(Change):
+    """Its edges are `Triples`. A relation is known by its name."""
+
+    @cached_property
+    def relations_before(self) -> np.ndarray:
+        numbers = {name: number for number, name in enumerate(self.old.relations)}
+        return np.array([numbers.get(name, -1) for name in self.new.relations])
+
+    def in_old_numbers(self, edges: Triples) -> Triples:
+        return np.vstack([self.before[edges[:RELATION]], self.relations_before[edges[RELATION]]])
+
+    @cached_property
+    def added(self) -> Triples:
+        edges = all_triples(self.new).astype(np.int64)
+        return edges[:, _are_missing(self.old, self.in_old_numbers(edges))]
+
+    @cached_property
+    def removed(self) -> Triples:
+        old = all_triples(self.old)
+        nodes = _inverse(self.before, self.old.num_nodes)
+        relations = _inverse(self.relations_before, len(self.old.relations))
+        edges = np.vstack([nodes[old[:RELATION]], relations[old[RELATION]]])
+        return edges[:, _are_missing(self.new, edges)]
+
+
+def _inverse(before: np.ndarray, old_count: int) -> np.ndarray:
+    after = np.full(old_count + 1, -1)
+    after[before] = np.arange(len(before))
+    return after[:-1]
+
+
+def _are_missing(graph: Graph, triples: Triples) -> np.ndarray:
+    return (triples < 0).any(axis=0) | ~are_edges(graph, triples.clip(min=0))

@@ -94,6 +94,6 @@ def summary(graph: Graph, back: Pairs | None, most: int) -> dict[str, Any]:
     return {
         "components": len(cyclic),
         "nodes_on_cycles": int(sizes[cyclic].sum()),
-        "self_loops": graph.ignored.get("loops", 0),
+        "self_loops": graph.ignored.get("loops") or len(graph.loops),
         "results": rows,
     }

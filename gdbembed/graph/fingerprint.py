@@ -3,6 +3,7 @@
 import hashlib
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
@@ -22,6 +23,8 @@ def fingerprint(nodes: Nodes, rows: csr.Rows, directed: bool, table: EdgeTable |
     if table:
         digest.update(repr((table.attributes, table.relations)).encode())
         for block in table.blocks():
+            if table.attributes == ["rel"]:  # nothing is learned from how often a triple is given
+                block = np.stack([block["src"], block["dst"], block["rel"]], axis=1)
             digest.update(block.tobytes())
     return digest.hexdigest()[:32]
 

@@ -45,6 +45,7 @@ class Graph:
     seen: set[str] | None = None  # the versions that were published when it was read, and those made from it since
     loops: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # nodes with an edge to themselves
     table: EdgeTable | None = None  # the edges with their relations, times and weights, if they have any
+    only_relation: str | None = None  # what the database calls the edges, where they need no table to say so
     allowed_types: np.ndarray | None = None  # stands for `joined`, where more pairs are possible than the edges show
 
     # Making a graph.
@@ -152,7 +153,12 @@ class Graph:
 
     @property
     def num_edges(self) -> int:
-        return len(self.indices) // (1 if self.directed else 2)
+        """With several relations, a pair counts once for each."""
+        if self.directed:
+            return len(self.rows.indices)
+        blocks = self.table.triples() if self.table and self.is_relational else ()
+        loops = sum(int(np.count_nonzero(src == dst)) for src, _, dst in blocks)
+        return (len(self.rows.indices) + loops) // 2
 
     @property
     def sources(self) -> np.ndarray:
@@ -227,6 +233,11 @@ class Graph:
     @property
     def relations(self) -> tuple[str, ...]:
         return self.table.relations if self.table else ()
+
+    @property
+    def relation_names(self) -> tuple[str, ...]:
+        """Those that a user can ask about."""
+        return self.relations if self.only_relation is None else (self.only_relation,)
 
     @property
     def is_relational(self) -> bool:
@@ -327,6 +338,10 @@ class Graph:
         rows = csr.from_any(self.num_nodes, both, 2 * len(self.indices), self.mapped)
         allowed = None if self.allowed_types is None else self.allowed_types | self.allowed_types.T
         return self._with_edges(rows, self.table and self.table.both_ways(), directed=False, allowed_types=allowed)
+
+    def merged(self) -> "Graph":
+        """As if it had been read with its relations merged."""
+        return replace(self, table=None, source=self.source and replace(self.source, merge_relations=True))
 
     def joining(self, joined: np.ndarray) -> "Graph":
         """The same graph, with pairs possible between these types and not only those that its edges join."""

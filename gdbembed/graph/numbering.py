@@ -1,7 +1,8 @@
 """From Arrow batches of keys to node numbers, with no Python object per edge."""
 
 from collections import deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -26,7 +27,17 @@ def check_size(count: int, what: str) -> None:
 
 def check_relations(count: int) -> None:
     if count > MAX_RELATIONS:
-        raise InputError(f"The graph has {count:,} relations, and the limit is {MAX_RELATIONS:,}.")
+        raise InputError(
+            f"The graph has {count:,} relations, and the limit is {MAX_RELATIONS:,}. Choose some with --rel, or give --merge-relations."
+        )
+
+
+def used_relations(names: Sequence[str], columns: Iterable[np.ndarray]) -> tuple[tuple[str, ...], np.ndarray]:
+    """The names whose numbers are in these columns, and each old number's new one."""
+    is_used = np.zeros(len(names), bool)
+    for column in columns:
+        is_used[column] = True
+    return tuple(compress(names, is_used)), np.cumsum(is_used, dtype=np.int16) - 1
 
 
 def crowded(ends: int) -> bool:
@@ -123,6 +134,8 @@ class NumberedEdges:
         self._number_of = self._numbers_by_id(present)
         starts = np.searchsorted(present, np.arange(self._type_count + 1) * self._key_count)
         self.nodes = Nodes(self._keys.take(present % self._key_count), starts, tuple(self._types.to_pylist()))
+        if self.relations:
+            self.relations = self._attributes.keep_relations(self.relations, map(self._are_kept, self._batches))
         self.ignored = {"null_ends": 0, "unknown_ends": 0}  # complete once `blocks` has run
         spill.give_back()
 
@@ -159,6 +172,10 @@ class NumberedEdges:
         numbers = np.full(self._key_count * (self._type_count if edges_have_types else 1), -1, np.int32)
         numbers[ids] = np.arange(len(present))
         return numbers
+
+    def _are_kept(self, batch: tuple[_Column, _Column]) -> np.ndarray:
+        ids = np.stack([self._ids(end) for end in batch])
+        return ((ids >= 0) & (self._number_of[ids] >= 0)).all(axis=0)
 
     def blocks(self) -> Iterator[Block]:
         """Each batch with its ends as node numbers. It runs once, and frees the batches as it goes."""
@@ -201,6 +218,13 @@ class _Attributes:
         for block, relations in zip(self._batches, ranks.values()):
             block["rel"] = relations
         return tuple(names.to_pylist())
+
+    def keep_relations(self, names: tuple[str, ...], are_kept: Iterable[np.ndarray]) -> tuple[str, ...]:
+        """Number only the relations that have an edge, given which rows of each batch are edges. Return their names."""
+        used, numbers = used_relations(names, (block["rel"][kept] for block, kept in zip(self._batches, are_kept)))
+        for block in self._batches:
+            block["rel"][:] = numbers[block["rel"]]
+        return used
 
     def pop(self) -> Block:
         return self._batches.popleft()

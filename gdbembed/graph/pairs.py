@@ -69,7 +69,7 @@ def edges_at(graph: Graph, positions: np.ndarray) -> Pairs:
 def sample_edges(graph: Graph, count: int, random: np.random.Generator) -> Pairs:
     """Up to `count` distinct edges in random order. Of an undirected edge, either direction but never both."""
     if graph.directed:
-        return edges_at(graph, random.choice(len(graph.indices), min(count, graph.num_edges), replace=False))
+        return edges_at(graph, random.choice(len(graph.indices), min(count, len(graph.indices)), replace=False))
     pairs = edges_at(graph, random.choice(len(graph.indices), min(3 * count + 200, len(graph.indices)), replace=False))
     pairs = pairs[:, pairs[0] < pairs[1]][:, :count]  # about half are, so these are enough
     return np.where(random.random(pairs.shape[1]) < 0.5, pairs, pairs[::-1])

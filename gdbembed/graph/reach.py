@@ -9,9 +9,14 @@ import numpy as np
 import pyarrow as pa
 import scipy.sparse
 
+from gdbembed.graph import csr
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.nodes import Nodes
+from gdbembed.graph.numbering import MAX_RELATIONS
 from gdbembed.graph.pairs import KnownPairs, lists_meet
 from gdbembed.graph.traversal import condense, topological_order
+from gdbembed.graph.triples import all_triples
+from gdbembed.node_columns import RELATION_HUBS
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.lists import pack
@@ -55,6 +60,24 @@ def label(graph: Graph) -> Labels | None:
     reached, (target_indptr, target_indices) = (_gather(pool, side[component]) for side in spans)
     known = KnownPairs(*reached, target_indptr=target_indptr, target_indices=target_indices)
     return Labels(np.argsort(topological_order(indptr, indices, 0)).astype(np.int32)[component], known)
+
+
+def within_relations(graph: Graph) -> dict[str, pa.Array] | None:
+    """The labels for paths that keep to one relation. A hub's relation is its number modulo MAX_RELATIONS.
+
+    They are those of one graph, which has a node for each node and relation that meet.
+    """
+    src, dst, relation = all_triples(graph)
+    distinct, ends = np.unique(csr.pack(np.stack([src, dst]), relation), return_inverse=True)
+    copies = Nodes(pa.array(distinct), np.array([0, len(distinct)]))
+    if not (labels := label(Graph.from_numbers(copies, *ends.reshape(2, -1)))):
+        return None
+    columns = {}
+    for name, (indptr, hubs) in zip(RELATION_HUBS, (labels.known[:2], labels.known[3:])):
+        node, relation = np.divmod(np.repeat(distinct, np.diff(indptr)), 2**32)
+        hubs = hubs.astype(np.int64) * MAX_RELATIONS + relation
+        columns[name] = pack(np.searchsorted(node, np.arange(graph.num_nodes + 1)), hubs[np.lexsort([hubs, node])])
+    return columns
 
 
 @compiled

@@ -14,6 +14,7 @@ class Source:
 
     kind: str  # of database
     undirected: bool = False
+    merge_relations: bool = False
     # Of the rows, if that is quicker to take than reading them.
     checksum: str | None = field(default=None, compare=False)
 

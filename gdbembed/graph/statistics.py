@@ -17,14 +17,15 @@ TWO_WAY = 0.999  # the share of reciprocal edges in a graph that is stored both 
 
 def reciprocity(graph: Graph, most: int | None = None) -> float:
     """The share of edges whose reverse is an edge too; of a sample, if `most` is given."""
-    if not graph.directed or not graph.num_edges:
-        return float(graph.num_edges > 0)
+    pairs = len(graph.indices)
+    if not graph.directed or not pairs:
+        return float(pairs > 0)
     blocks = [sample_edges(graph, most, np.random.default_rng(0))] if most else graph.blocks()
     absent = sum(
         are_negatives(graph.indptr, graph.indices, dst.astype(np.int64), src.astype(np.int64)).sum()
         for src, dst in blocks
     )
-    return float(1 - absent / min(most or graph.num_edges, graph.num_edges))
+    return float(1 - absent / min(most or pairs, pairs))
 
 
 def is_two_way(graph: Graph) -> bool:
@@ -34,7 +35,7 @@ def is_two_way(graph: Graph) -> bool:
 
 def cyclicity(graph: Graph) -> tuple[float, float]:
     """The shares of edges and of nodes that lie on a directed cycle."""
-    if not graph.num_edges:
+    if not len(graph.indices):
         return 0.0, 0.0
     component = components(graph)
     edges = sum(np.count_nonzero(component[src] == component[dst]) for src, dst in graph.blocks())

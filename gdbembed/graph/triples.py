@@ -1,13 +1,14 @@
 """The edges of a relational graph, as arrays of (source, target, relation)."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 
 from gdbembed.graph.edge_table import Rows
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.nodes import Nodes
 from gdbembed.graph.numbering import MAX_RELATIONS
 from gdbembed.runtime.jit import compiled
 
@@ -24,6 +25,32 @@ def all_triples(graph: Graph) -> Triples:
 def triples_at(graph: Graph, places: np.ndarray) -> Triples:
     indptr, indices, relations = graph.rows
     return np.stack([np.searchsorted(indptr, places, side="right") - 1, indices[places], relations[places]])
+
+
+def from_triples(nodes: Nodes, triples: Triples, relations: tuple[str, ...], directed: bool = True) -> Graph:
+    block = dict(zip(("src", "dst", "rel"), triples))
+    return Graph.from_blocks(nodes, [block], triples.shape[1], directed, ["rel"], relations)
+
+
+def of_relation(graph: Graph, name: str) -> Graph:
+    """The plain graph of one relation's edges, of which there may be none."""
+    if not graph.is_relational and name in graph.relation_names:
+        return graph
+    pairs = np.empty((2, 0), np.int32)
+    if name in graph.relations:
+        triples = all_triples(graph)
+        pairs = triples[:RELATION, triples[RELATION] == graph.relations.index(name)]
+    return replace(
+        Graph.from_numbers(graph.nodes, pairs[0], pairs[1], graph.directed), source=graph.source, only_relation=name
+    )
+
+
+def relations_between(graph: Graph, src: int, dst: int) -> list[str]:
+    if not graph.is_relational:
+        return list(graph.relation_names)
+    indptr, indices, relations = graph.rows
+    own = slice(indptr[src], indptr[src + 1])
+    return [graph.relations[relation] for relation in relations[own][indices[own] == dst]]
 
 
 def turned(edges: np.ndarray) -> np.ndarray:
@@ -117,6 +144,13 @@ class Relations:
     def joined(self, relation: int) -> np.ndarray:
         """As `Graph.joined`, for one relation."""
         return self.by_types(np.ones(len(self.edge_sets), bool), relation)
+
+    def are_possible(self, triples: Triples) -> np.ndarray:
+        """Whether each has types that its relation joins, and is a loop only if that has some."""
+        shape = *self.graph.joined.shape, len(self.sizes)
+        wanted = np.ravel_multi_index((*self.graph.nodes.type_ids[triples[:RELATION]], triples[RELATION]), shape)
+        is_joined = np.isin(wanted, np.ravel_multi_index(tuple(self.edge_sets.T), shape))
+        return is_joined & ((triples[SOURCE] != triples[TARGET]) | self.has_loops[triples[RELATION]])
 
     def by_types(self, values: np.ndarray, relation: int) -> np.ndarray:
         """From a value for each edge set, those of one relation at [source type, target type]."""

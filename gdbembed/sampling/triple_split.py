@@ -1,7 +1,7 @@
 """Dividing a relational graph's edges into training, validation and test. A `Split` then holds `Triples`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 
 import numpy as np
@@ -30,11 +30,10 @@ class TripleSplitter(Splitter):
         order = np.random.default_rng([self.seed, 1]).permutation(triples.shape[1])
         for first in range(0, len(order), size) if size else ():
             held = triples[:, order[first : first + size]].astype(np.int64)
-            held = held[:, _are_spare(relations, held)]
-            validation = held.shape[1] // 2 if first == 0 and held.shape[1] >= 2 * FEWEST_HELD_OUT else 0
-            if held.size:
-                training = without_triples(graph, hidden_with(relations, held))
-                yield Split(graph, training, held[:, :validation], held[:, validation:])
+            if split := given_split(relations, held):
+                held = split.test
+                validation = held.shape[1] // 2 if first == 0 and held.shape[1] >= 2 * FEWEST_HELD_OUT else 0
+                yield replace(split, validation=held[:, :validation], test=held[:, validation:])
 
     def folds(self, graph: Graph, first: Split | None) -> list[Split]:
         """A small graph is cross-validated."""
@@ -45,10 +44,21 @@ class TripleSplitter(Splitter):
         return found if sum(fold.held_out.shape[1] for fold in found) >= FEWEST_HELD_OUT else []
 
     def _eligible(self, relations: Relations) -> Triples:
-        """Of a relation that is stored both ways, one direction."""
-        triples = relations.triples
-        is_second = (relations.reciprocity >= TWO_WAY)[triples[RELATION]] & (triples[SOURCE] > triples[TARGET])
-        return triples[:, np.isin(triples[RELATION], self.predicted) & ~is_second]
+        return one_way(relations, relations.triples, self.predicted)
+
+
+def one_way(relations: Relations, triples: Triples, predicted: Sequence[int]) -> Triples:
+    """Those of the predicted relations. Of one that is stored both ways, one direction."""
+    is_second = (relations.reciprocity >= TWO_WAY)[triples[RELATION]] & (triples[SOURCE] > triples[TARGET])
+    return triples[:, np.isin(triples[RELATION], predicted) & ~is_second]
+
+
+def given_split(relations: Relations, test: Triples) -> Split | None:
+    """Tests on these edges, but for any without which a node or a relation would have none."""
+    test = test[:, _are_spare(relations, test)]
+    if not test.size:
+        return None
+    return Split(relations.graph, without_triples(relations.graph, hidden_with(relations, test)), test[:, :0], test)
 
 
 def hidden_with(relations: Relations, triples: Triples) -> Triples:

@@ -29,12 +29,14 @@ def read_edges(
     src: str | None = None,
     dst: str | None = None,
     *,
+    rel: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str = "utf-8",
     optional: Sequence[str] = (),
 ) -> pa.Table:
-    """The columns `src`, `dst` and those `optional` ones that the file has. A column is a name, or a position from 1.
+    """The columns `src`, `dst`, `rel` if it is given, and those `optional` ones that the file has. A column is a name, or
+    a position from 1.
 
     Keys in text become integers only if every one of them is spelt as an integer prints, so 007 and 7 stay two nodes.
     """
@@ -48,18 +50,24 @@ def read_edges(
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             table = pyarrow.parquet.read_table(path)
-            return _choose(table, table.column_names, src, dst, optional, path)
+            return _choose(table, table.column_names, src, dst, rel, optional, path)
         text = read_text(path, encoding, delimiter and delimiter.replace(r"\t", "\t"))
     except (UnicodeError, LookupError) as error:
         raise InputError(f"Cannot read {path} as {encoding.upper()}: {error}. Name its --encoding.") from error
     except (pa.ArrowException, duckdb.Error, OSError) as error:
         raise InputError(f"Cannot read {path} as text or Parquet: {str(error).splitlines()[0][:200]}") from error
-    table, names = _below_header(text, header, [name for name in (src, dst) if name], path)
-    return _with_integers(_choose(table, names, src, dst, optional, path))
+    table, names = _below_header(text, header, [name for name in (src, dst) if name], rel, path)
+    return _with_integers(_choose(table, names, src, dst, rel, optional, path))
 
 
-def _below_header(text: Text, header: bool | None, given: list[str], path: Path) -> tuple[pa.Table, Names]:
+def _below_header(
+    text: Text, header: bool | None, given: list[str], rel: str | None, path: Path
+) -> tuple[pa.Table, Names]:
     """The rows of data, and the names of their columns."""
+    if rel and not rel.isdecimal():  # a name shows which row is the header
+        given = [*given, rel]
+    elif rel and not given:
+        given = [place for place in "123" if place != rel][:2]
     table = _without_padding(text.rows)
     top = [[cell or "" for cell in row.values()] for row in table[:MOST_TITLES].to_pylist()]
     filled = [at for at, row in enumerate(top) if sum(map(bool, row)) > 1]
@@ -139,7 +147,13 @@ def _counts_rows(column: pa.ChunkedArray) -> bool:
 
 
 def _choose(
-    table: pa.Table, names: Names, src: str | None, dst: str | None, optional: Sequence[str], path: Path
+    table: pa.Table,
+    names: Names,
+    src: str | None,
+    dst: str | None,
+    rel: str | None,
+    optional: Sequence[str],
+    path: Path,
 ) -> pa.Table:
     def position(column: str) -> int:
         folded = [name.lower() for name in names or []]
@@ -156,38 +170,50 @@ def _choose(
     extra = (
         [name for name in optional if name in map(str.lower, names)]
         if names
-        else optional[: max(table.num_columns - 2, 0)]
+        else optional[: max(table.num_columns - 2 - bool(rel), 0)]
     )
+    of_relations = [position(rel)] if rel else []
     if src is None or dst is None:
         usual = usual_ends(names or [])
-        src, dst = usual or _only_ends(table, names, len(extra), path)
+        src, dst = usual or _only_ends(table, names, len(extra), of_relations, path)
         if not usual:
             log.info(f"Reading edges from columns {src} → {dst}" + ("" if names else ", with no header"))
-    chosen = [position(src), position(dst), *(position(name if names else str(3 + i)) for i, name in enumerate(extra))]
-    if chosen[0] == chosen[1]:
-        raise InputError("--src and --dst name the same column.")
+    chosen = [position(src), position(dst), *of_relations]
+    if len(set(chosen)) < len(chosen):
+        raise InputError(
+            f"{'--src and --dst' if chosen[0] == chosen[1] else '--rel-column and an end'} name the same column."
+        )
+    chosen += [position(name if names else str(len(chosen) + 1 + i)) for i, name in enumerate(extra)]
     if empty := [column for column, at in zip((src, dst), chosen) if table[at].null_count == len(table)]:
         raise InputError(f"{path} holds no edges: the column {empty[0]!r} is empty.")
     fields = [
         pa.field(name, table[at].type, metadata={ORIGINAL_NAME: names[at]} if names else None)
-        for name, at in zip(["src", "dst", *extra], chosen)
+        for name, at in zip(["src", "dst", *["rel"] * bool(rel), *extra], chosen)
     ]
     return pa.table([table[at] for at in chosen], schema=pa.schema(fields))
 
 
-def _only_ends(table: pa.Table, names: Names, extra: int, path: Path) -> tuple[str, str]:
-    """The first two columns, where nothing suggests others."""
+def _only_ends(table: pa.Table, names: Names, extra: int, taken: list[int], path: Path) -> tuple[str, str]:
+    """The first two columns but for those `taken`, where nothing suggests others."""
     question = f"Say which columns of {path} are the ends, with --src and --dst."
     if names:
-        named = [name for name in names if name and not re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name)]
+        named = [name for at, name in enumerate(names) if at not in taken]
+        named = [name for name in named if name and not re.fullmatch(r"Unnamed: \d+|__index_level_\d+__", name)]
         if len(named) != 2 + extra:
             raise InputError(f"{question} Available: {listing(names)}.")
         return named[0], named[1]
+    if taken:
+        if table.num_columns != 3 + extra:
+            raise InputError(f"{question} It has {table.num_columns}.")
+        src, dst, *_ = (str(at + 1) for at in range(table.num_columns) if at not in taken)
+        return src, dst
     if table.num_columns > 2 + extra:
         if len(table) > 2 and table[0][0].as_py() == "0" and _counts_rows(table[0]):
             raise InputError(f"{question} The first may only number the rows; then give --src 2 --dst 3.")
         if _is_triples(table):
-            raise InputError(f"{question} The second may name a relation; then give --src 1 --dst 3.")
+            raise InputError(
+                f"{question} The second may name a relation; then give --rel-column 2, or --src 1 --dst 3."
+            )
     return "1", "2"
 
 

@@ -178,7 +178,9 @@ class Model:
             return [term.xreplace(related) for term in plain]
 
         bounds = self.bounds(u, v, c)
-        return Formula(with_relation(terms), sums, self.head(sums, c), bounds and with_relation(bounds), related, terms)
+        return Formula(
+            with_relation(terms), sums, self.head(sums, c), bounds and with_relation(bounds), related, terms, bounds
+        )
 
 
 @dataclass(frozen=True)
@@ -192,6 +194,15 @@ class Formula:
     # `terms` in two steps, so that one node need be related only once to be scored against many:
     related: Mapping[Expr, Expr]
     terms_of_related: Sequence[Expr]
+    bounds_of_related: Sequence[Expr] | None
+
+    def anchored(self, end: str) -> tuple[dict[str, Expr], "Formula"]:
+        """What a relation makes of the fields of end "u" or "v", by symbol; and the formula that takes those as given."""
+        own = {str(symbol): value for symbol, value in self.related.items() if str(symbol)[0] == end}
+        other = {symbol: value for symbol, value in self.related.items() if str(symbol) not in own}
+        terms = [term.xreplace(other) for term in self.terms_of_related]
+        bounds = self.bounds_of_related and [term.xreplace(other) for term in self.bounds_of_related]
+        return own, replace(self, terms=terms, bounds=bounds, related=other)
 
 
 def in_shell(x: Expr, norm2: Expr, inner: float, outer: float) -> Expr:
