@@ -152,7 +152,7 @@ class Embedding:
 
     def relation_numbers(self, rel: str | Sequence[str] | None) -> np.ndarray:
         """Of one name or several. None stands for the only relation."""
-        known = self.graph.relations
+        known = self.graph.relation_names
         if rel is None and self.model.relations:
             raise InputError(f"This embedding has the relations {listing(known)}. Name one, as rel.")
         if rel is None:
@@ -197,7 +197,7 @@ class Embedding:
 
         def chance(scorer: "Scorer", pairs: np.ndarray) -> np.ndarray:
             possible = scorer.graph.joined[tuple(self.graph.nodes.type_ids[pairs])]
-            return probability(self._calibration_of(scorer.relation), scorer(pairs)) * possible
+            return probability(self.calibration_of(scorer.relation), scorer(pairs)) * possible
 
         return self._for_pairs(chance, (src, dst, rel, src_type, dst_type))
 
@@ -221,12 +221,12 @@ class Embedding:
         absent = self.settings.target == "edges"
         lists = [self._scorer_along(label).top(number, k, absent) for label in labels.tolist()]
         found = np.concatenate([nodes for nodes, _ in lists])
-        chances = [probability(self._calibration_of(label // 2), own, absent) for label, (_, own) in zip(labels, lists)]
+        chances = [probability(self.calibration_of(label // 2), own, absent) for label, (_, own) in zip(labels, lists)]
         chance = np.concatenate([np.minimum.accumulate(own) for own in chances])  # so that rounding reorders no list
         best = np.argsort(-chance, kind="stable")[:k]
         return self._rows(found[best], np.repeat(labels, list(map(len, chances)))[best], {"probability": chance[best]})
 
-    def _calibration_of(self, relation: int) -> dict[str, float]:
+    def calibration_of(self, relation: int) -> dict[str, float]:
         return {name: value[relation] if self.model.relations else value for name, value in self.calibration.items()}
 
     def suggest(

@@ -82,15 +82,17 @@ class CpuEngine(Engine):
         return out
 
     def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> np.ndarray:
-        table = self.state.table
-        anchors = np.ascontiguousarray(anchors, np.int64)
+        return self.sweep_among(anchors, np.arange(len(self.state.table)), end, relation)
+
+    def sweep_among(self, anchors: np.ndarray, others: np.ndarray, end: str, relation: int) -> np.ndarray:
+        anchors, others = (np.ascontiguousarray(nodes, np.int64) for nodes in (anchors, others))
         code = cpu_code.tile_scores(self.layout.model, end, screen=False)
-        score = partial(score_all, code, self._relate(end), table, self.shared_row(relation))
-        out = np.empty((len(anchors), padded(len(table))), np.float32)
+        score = partial(score_all, code, self._relate(end), self.state.table, self.shared_row(relation))
+        out = np.empty((len(anchors), padded(len(others))), np.float32)
         tile = partial(aligned, 1, self.layout.row, padded(1))
         parallel(
-            lambda span: score(anchors, (span.start, span.stop), tile(), out),
-            self._spans(len(table), 256),
+            lambda span: score(anchors, others, (span.start, span.stop), tile(), out),
+            self._spans(len(others), 256),
             self.threads,
         )
-        return out[:, : len(table)]
+        return out[:, : len(others)]

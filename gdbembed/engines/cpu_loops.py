@@ -249,15 +249,16 @@ def score_all(
     table: np.ndarray,
     shared: np.ndarray,
     anchors: np.ndarray,
+    others: np.ndarray,
     span: tuple[int, int],
     tile: np.ndarray,
     out: np.ndarray,
 ) -> None:
-    """Each anchor against a span of nodes. `relate` is the code for each of the two. `out` is padded to whole tiles."""
+    """Each anchor against a span of the others. `relate` is the code for each of the two. `out` is padded to whole tiles."""
     shared_at = at(shared, 0)
     rooms = np.empty((len(anchors) + 1, table.shape[1]), np.float32)
     rows = [related(relate[0], shared_at, at(table, anchor), at(rooms, i)) for i, anchor in enumerate(anchors)]
-    nodes = np.arange(span[0], span[1])
+    nodes = others[span[0] : span[1]]
     for first in range(0, len(nodes), LANES):
         transpose(table, nodes[first : first + LANES], tile, relate[1], shared_at, rooms[-1])
         for i, row in enumerate(rows):

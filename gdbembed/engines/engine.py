@@ -60,6 +60,10 @@ class Engine:
         """Each anchor, as end "u" or "v", against every node: a float32 matrix on the device."""
         raise NotImplementedError
 
+    def sweep_among(self, anchors: np.ndarray, others: np.ndarray, end: str, relation: int) -> np.ndarray:
+        """The same against some nodes only. The CPU's engine has it."""
+        raise NotImplementedError
+
     def near_lowest(self, row: Any, k: int) -> np.ndarray:
         """Where a swept row has its k lowest values, or others that rounding could have put behind them."""
         found = np.flatnonzero(~np.isnan(row))

@@ -51,6 +51,16 @@ class Scorer:
         for block in self._blocks(sources):
             yield block, rule_out(self.graph, block, self.engine.to_host(self._sweep(block)), self.loops)
 
+    def rows_among(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
+        """The same for one block, and some targets only."""
+        rows = self.engine.sweep_among(sources, targets, "uv"[self.flipped], self.relation)
+        types = self.graph.nodes.type_ids
+        added = np.where(self.graph.joined, 0 if self.offsets is None else self.offsets, np.nan).astype(np.float32)
+        rows += added[:, types[targets]][types[sources]] if added.size > 1 else added
+        if not self.loops:
+            rows[sources[:, None] == targets] = np.nan
+        return rows
+
     def reversed(self) -> "Scorer":
         offsets = None if self.offsets is None else self.offsets.T
         return replace(self, flipped=not self.flipped, graph=self.graph.reversed(), offsets=offsets)

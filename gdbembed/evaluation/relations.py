@@ -9,6 +9,7 @@ from gdbembed.engines.relation_scorer import RelationScorer
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.evaluator import FEWEST_NON_EDGES, Scores, model_ranks, spaced, summary
 from gdbembed.evaluation.metrics import TOP
+from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import are_absent
 from gdbembed.graph.steps import both_ways
 from gdbembed.graph.triples import RELATION, SOURCE, TARGET, Relations, Triples, are_edges, grouped
@@ -35,6 +36,15 @@ def ranks_both_ways(scorer: RelationScorer, edges: Triples, known: Relations) ->
         pairs = np.stack([nodes[places], answers[places]])
         ranks[places] = model_ranks(scorer.along(label), pairs, graph.reversed() if label % 2 else graph)
     return ranks
+
+
+def corrupted(graph: Graph, edges: Triples, random: np.random.Generator) -> tuple[Triples, np.ndarray]:
+    """Each edge with one end replaced by a random node of its type, and which of them are then non-edges."""
+    found, nodes = edges.copy(), graph.nodes
+    which = random.integers(2, size=found.shape[1]), np.arange(found.shape[1])
+    types = nodes.type_ids[found[which]]
+    found[which] = random.integers(nodes.starts[types], nodes.starts[types + 1])
+    return found, ~are_edges(graph, found) & (found[SOURCE] != found[TARGET])
 
 
 class RelationValidator:
@@ -65,15 +75,10 @@ class RelationEvaluator:
         self.negatives, self.is_from_link_back = self._corrupted(np.random.default_rng([seed, 3]))
 
     def _corrupted(self, random: np.random.Generator) -> tuple[Triples, np.ndarray]:
-        """Non-edges, each of which is a test edge with one end replaced by a random node of its type; and whether that
-        edge is a link back.
-        """
-        nodes = self.whole.graph.nodes
-        found = np.tile(self.edges, 2 + FEWEST_NON_EDGES // self.edges.shape[1])
-        which = random.integers(2, size=found.shape[1]), np.arange(found.shape[1])
-        types = nodes.type_ids[found[which]]
-        found[which] = random.integers(nodes.starts[types], nodes.starts[types + 1])
-        counts = ~are_edges(self.whole.graph, found) & (found[SOURCE] != found[TARGET])
+        """Non-edges, and whether the test edge that each was made from is a link back."""
+        found, counts = corrupted(
+            self.whole.graph, np.tile(self.edges, 2 + FEWEST_NON_EDGES // self.edges.shape[1]), random
+        )
         return found[:, counts], np.resize(self.is_link_back, len(counts))[counts]
 
     def of_model(self, scorer: RelationScorer) -> Scores:

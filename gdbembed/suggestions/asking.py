@@ -8,11 +8,13 @@ import numpy as np
 
 from gdbembed.engines.relation_scorer import RelationScorer
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.triples import grouped
 from gdbembed.runtime.errors import InputError
 from gdbembed.suggestions import evidence
 from gdbembed.suggestions.guesses import guess
 from gdbembed.suggestions.relational.evidence import Evidence, Knowledge
-from gdbembed.suggestions.relational.suggester import RelationSuggester, reason
+from gdbembed.suggestions.relational.reasons import reasons_for, sentences
+from gdbembed.suggestions.relational.suggester import Best, RelationSuggester
 from gdbembed.suggestions.suggester import Suggester
 
 
@@ -50,11 +52,14 @@ class RelationAsking:
         self.evidence = Evidence(Knowledge(scorer.relations), self.suggester.book, scorer)
 
     def suggest(self, node: int, labels: Sequence[int], count: int) -> Answer:
-        lists = [self.suggester.suggest(self.evidence, node, label, count) for label in labels]
-        nodes, confidence, rule = map(np.concatenate, zip(*lists))
-        label_of = np.repeat(labels, [len(listed[0]) for listed in lists])
-        best = np.argsort(-confidence, kind="stable")[:count]
-        reasons = [
-            reason(self.evidence, node, *row) for row in np.stack([label_of, nodes, rule], axis=1)[best].tolist()
-        ]
-        return Answer(nodes[best], label_of[best], {"confidence": confidence[best], "reason": reasons})
+        evidence = self.evidence
+        lists = [self.suggester.best(evidence, evidence.of_one(node, label, count), count) for label in labels]
+        every = Best(*map(np.concatenate, zip(*lists)))
+        places = np.argsort(-every.confidence, kind="stable")[:count]
+        best, label_of = every.take(places), np.repeat(labels, [len(listed.node) for listed in lists])[places]
+        texts = np.empty(len(places), object)
+        for label, own in grouped(label_of):
+            some = best.take(own)
+            reasons = reasons_for(evidence, label, some.node, some.other, some.rule)
+            texts[own] = sentences(evidence.knowledge.relations.graph, label, node, some.other, reasons)
+        return Answer(best.other, label_of, {"confidence": best.confidence, "reason": texts.tolist()})

@@ -47,11 +47,12 @@ class Job:
             raise InputError("--target reach needs a directed graph, and trains on the CPU.")
         if settings.target == "reach" and ranks:
             raise InputError("--target reach trains in one process. Run it without torchrun.")
-        if settings.target == "reach" and graph.is_relational:  # a path may use any relation
-            graph = replace(graph, table=None)
-        for name in settings.predict:
-            if name not in graph.relations:
-                raise not_found("relation", name, graph.relations)
+        if settings.predict and not settings.predicted(graph.relation_names):
+            raise not_found("relation", settings.predict[0], graph.relation_names)
+        if settings.target == "reach" and graph.is_relational:
+            log.info("A path may use any relation, so they are merged")
+            graph = graph.merged()
+            settings = replace(settings, predict=())
         return Job(
             graph=graph.compact(),
             all_nodes=graph.nodes,

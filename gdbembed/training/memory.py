@@ -38,8 +38,7 @@ class Size(NamedTuple):
     @staticmethod
     def of(graph: Graph) -> "Size":
         nodes = int(np.count_nonzero(graph.has_edges))
-        edges = len(graph.rows.indices) // (1 if graph.directed else 2)
-        return Size(nodes, edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1))
+        return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1))
 
 
 def compared(size: Size) -> Size:

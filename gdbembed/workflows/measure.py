@@ -84,3 +84,9 @@ def evaluate_on_training_edges(job: Job, scorer: Scorer) -> EvalResult:
         return EvalResult(*evaluate_reach(scorer, job.settings.seed))
     scorer = with_base_rates(scorer, scorer.graph)
     return EvalResult({}, on_training_edges(scorer, job.settings.seed), offsets=scorer.offsets)
+
+
+def carried_forward(metrics: dict[str, Any]) -> dict[str, Any]:
+    """The last cold start's figures, as a warm start passes them on."""
+    kept = {name: figure for name, figure in metrics.items() if name != "new_edges"}
+    return kept | ({"carried_forward": True} if kept else {})

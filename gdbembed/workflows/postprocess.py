@@ -1,5 +1,6 @@
 """From trained parameters to an `Embedding`, with what the database's queries need beside the vectors."""
 
+from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,20 +15,24 @@ from gdbembed.models.core.base import Model
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime.lists import pack_pairs
 from gdbembed.runtime.progress import log
-from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.training.job import Job
 from gdbembed.workflows.measure import EvalResult
 
 
 def build_embedding(
-    job: Job, model: Model, state: State, record: TrainingRecord, result: EvalResult, suggestions: Suggestions | None
+    job: Job,
+    model: Model,
+    state: State,
+    record: TrainingRecord,
+    result: EvalResult,
+    suggestions: Mapping[str, pa.Array],
 ) -> Embedding:
+    """`suggestions` are their columns, if there are any."""
     values = Layout(model).unpack(state)
     flipped = record.hyperparameters.flipped
     columns = {"accumulator": pa.array(state.accumulator)}
     columns |= {name: pack_pairs(job.graph.num_nodes, pairs) for name, pairs in result.held_out.items()}
-    if suggestions:
-        columns |= suggestions.columns(job.settings.suggestions)
+    columns |= suggestions
     if job.settings.reach:
         with job.seconds("reach"):
             columns |= _reachability(job.graph)
@@ -50,8 +55,9 @@ def build_embedding(
 
 
 def _reachability(graph: Graph) -> dict[str, pa.Array]:
-    if labels := reach.label(graph):
-        return labels.columns()
+    within = reach.within_relations(graph) if graph.is_relational else {}
+    if within is not None and (labels := reach.label(graph)):
+        return labels.columns() | within
     log.warning(f"Reachability labels would pass {reach.MOST_HUBS} hubs a node or the memory, so `reaches` is left out")
     return {}
 

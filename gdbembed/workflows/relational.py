@@ -21,6 +21,7 @@ from gdbembed.suggestions.ranker import Ranker
 from gdbembed.suggestions.relational import teaching
 from gdbembed.suggestions.relational.evidence import Evidence, Knowledge
 from gdbembed.suggestions.relational.rules import RuleBook
+from gdbembed.suggestions.relational.stored import Lister
 from gdbembed.suggestions.relational.suggester import RelationSuggester
 from gdbembed.training import hyperparameters
 from gdbembed.training.checkpoints import Checkpoints
@@ -31,6 +32,7 @@ from gdbembed.workflows.calibrate import TRAINING_EDGES
 from gdbembed.workflows.measure import EvalResult
 from gdbembed.workflows.pipeline import affordable, fold_models
 from gdbembed.workflows.postprocess import build_embedding
+from gdbembed.workflows.suggest import suggesting
 
 
 class Trial(NamedTuple):
@@ -62,32 +64,42 @@ def train_relational(job: Job, model: Model) -> Embedding:
 
     relations = Relations(graph)
     with job.seconds("measure"):
-        scorer, absent = with_base_rates(_scorer(state, relations), relations, settings.seed)
+        scorer, absent = with_base_rates(scorer_of(state, relations), relations, settings.seed)
         if trial:
             result = trial.result
         else:
             edges = relations.triples[:, np.isin(relations.triples[RELATION], job.predicted)]
             energies = sample(scorer, spaced(edges, TRAINING_EDGES), absent, job.predicted)
             result = EvalResult({}, calibrate_relations([energies], len(graph.relations)))
-    suggester = None
-    if settings.suggestions:
-        with job.seconds("suggest"):
-            taught = (trial.ranker, trial.confidence) if trial else (Ranker(), Confidence())
-            suggester = RelationSuggester(_rules(job, Knowledge(relations)), *taught)
+    taught = (trial.ranker, trial.confidence) if trial else (Ranker(), Confidence())
     record = TrainingRecord(
         hyperparameters=hyper,
         init="smooth",
         epochs=state.epochs_done,
         curve=trial.curve if trial and trial.curve else state.curve,
-        ranker=suggester.to_json() if suggester else None,
     )
-    result = replace(result, offsets=scorer.offsets)
-    embedding = build_embedding(job, model, state.engine.host_state(), record, result, None)
+    embedding = with_suggestions(job, scorer, record, result, *taught)
     checkpoints.clear()
     return embedding
 
 
-def _scorer(state: TrainState, relations: Relations) -> RelationScorer:
+def with_suggestions(
+    job: Job, scorer: RelationScorer, record: TrainingRecord, result: EvalResult, ranker: Ranker, confidence: Confidence
+) -> Embedding:
+    """The embedding of a finished model, with rules and lists for the whole graph."""
+    columns = {}
+    if job.settings.suggestions:
+        with suggesting(job, "Suggesting"):
+            knowledge = Knowledge(scorer.relations)
+            suggester = RelationSuggester(rules_of(job, knowledge), ranker, confidence)
+            columns = Lister(knowledge, suggester, scorer).columns(_labels(job), job.settings.suggestions, job.threads)
+        record = replace(record, ranker=suggester.to_json())
+        del knowledge
+    result = replace(result, offsets=scorer.offsets)
+    return build_embedding(job, scorer.engine.layout.model, scorer.engine.host_state(), record, result, columns)
+
+
+def scorer_of(state: TrainState, relations: Relations) -> RelationScorer:
     return RelationScorer(state.engine, state.hyperparameters.flipped, relations)
 
 
@@ -95,7 +107,7 @@ def _labels(job: Job) -> list[int]:
     return [2 * relation + against for relation in job.predicted for against in (0, 1)]
 
 
-def _rules(job: Job, knowledge: Knowledge) -> RuleBook:
+def rules_of(job: Job, knowledge: Knowledge) -> RuleBook:
     return RuleBook.mined(knowledge.steps, _labels(job), job.settings.seed, job.threads)
 
 
@@ -107,7 +119,7 @@ def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
         for fold, state in zip(folds, fold_models(loop, folds, epochs, len(folds))):
             epochs, curve = state.epochs_done, state.curve if fold.validation.size else curve
             evaluator = RelationEvaluator(fold, seed)
-            scorer, absent = with_base_rates(_scorer(state, evaluator.whole), evaluator.training, seed)
+            scorer, absent = with_base_rates(scorer_of(state, evaluator.whole), evaluator.training, seed)
             evaluators.append(evaluator)
             scores.append(evaluator.of_model(scorer))
             samples.append(sample(scorer, fold.held_out, absent, job.predicted))
@@ -120,12 +132,12 @@ def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
     if not job.settings.suggestions:
         return Trial(EvalResult(metrics, calibration), Ranker(), Confidence(), epochs, curve)
 
-    with job.seconds("suggest"):
+    with suggesting(job, "Learning to suggest"):
         taught_folds = []
         for scorer, evaluator, validation in lessons:
             knowledge = Knowledge(evaluator.training)
             taught_folds.append(
-                teaching.Fold(Evidence(knowledge, _rules(job, knowledge), scorer), evaluator, validation)
+                teaching.Fold(Evidence(knowledge, rules_of(job, knowledge), scorer), evaluator, validation)
             )
         taught = teaching.teach(taught_folds, _labels(job), seed)
         figures = _of_lists(taught_folds, taught)
@@ -134,10 +146,16 @@ def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
 
 
 def _of_lists(folds: list[teaching.Fold], taught: teaching.Taught) -> dict[str, dict[str, Any]]:
-    """The figures of the suggestions, and of each baseline."""
+    """The figures of the suggestions as they would be stored, and of each baseline."""
     evaluators = [fold.evaluator for fold in folds]
+
+    def stored(fold: teaching.Fold, ranker: Ranker) -> np.ndarray:
+        evidence = fold.evidence
+        suggester = RelationSuggester(evidence.book, ranker, taught.confidence)
+        return Lister(evidence.knowledge, suggester, evidence.scorer).lists_for(fold.evaluator.queries)
+
     methods = {
-        "suggestions": [lists.nodes for lists in taught.lists],
+        "suggestions": [stored(fold, ranker) for fold, ranker in zip(folds, taught.rankers)],
         "in_degree": [teaching.most_popular(fold.evidence.knowledge, fold.evaluator.queries) for fold in folds],
         "rules": [lists.by_rules for lists in taught.lists],
     }

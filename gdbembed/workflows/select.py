@@ -41,7 +41,7 @@ def select(
         raise InputError("select compares predictions of edges. The target reach is for `train`.")
     if graph.is_relational:
         raise InputError(
-            "select compares models of one relation. Name a model to `train`, or leave `rel` out of the graph."
+            "select compares models of one relation. Name one with --rel, give --merge-relations, or run `train`."
         )
     job = Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress)
     return Selection.of(job, Search(spaces, dims, criterion, information, drop, spread=True))

@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import numpy as np
+import pyarrow as pa
 
 from gdbembed.graph.graph import Graph
 from gdbembed.runtime import spill
@@ -19,7 +20,7 @@ def wants_suggestions(job: Job) -> bool:
 
 
 @contextmanager
-def _stage(job: Job, name: str) -> Iterator[Teacher]:
+def suggesting(job: Job, name: str) -> Iterator[Teacher]:
     spill.give_back()
     with job.seconds("suggest"):
         job.progress(Update(name, 0, 1, 0))
@@ -30,16 +31,20 @@ def _stage(job: Job, name: str) -> Iterator[Teacher]:
 
 def teach(job: Job, graph: Graph, folds: Sequence[Split] = ()) -> Taught:
     """Where the model holds nothing out, the ranker still has folds of its own."""
-    with _stage(job, "Learning to suggest") as teacher:
+    with suggesting(job, "Learning to suggest") as teacher:
         splitter = RandomSplitter(MASK, job.settings.seed)
         return teacher.teach(folds or splitter.folds(graph, splitter.split(graph)))
 
 
 def finish(job: Job, taught: Taught, graph: Graph) -> tuple[Suggester, Suggestions]:
-    with _stage(job, "Suggesting") as teacher:
+    with suggesting(job, "Suggesting") as teacher:
         return teacher.finish(taught, graph)
 
 
 def suggest(job: Job, suggester: Suggester, graph: Graph, sources: np.ndarray | None = None) -> Suggestions:
-    with _stage(job, "Suggesting"):
+    with suggesting(job, "Suggesting"):
         return suggester.suggest(graph, job.settings.suggestions, job.settings.seed, job.threads, sources)
+
+
+def columns_of(job: Job, suggestions: Suggestions | None) -> dict[str, pa.Array]:
+    return suggestions.columns(job.settings.suggestions) if suggestions else {}

@@ -4,6 +4,7 @@ from typing import Any
 
 from gdbembed.embedding import Embedding
 from gdbembed.graph.graph import Graph
+from gdbembed.runtime.errors import not_found
 from gdbembed.runtime.progress import Progress, silent
 from gdbembed.runtime.ranks import Ranks
 from gdbembed.selection.search_space import named_model, relational_model
@@ -31,6 +32,13 @@ def train(
 
 
 def run(job: Job) -> Embedding:
+    for name in job.settings.predict:
+        if name not in job.graph.relation_names:
+            raise not_found("relation", name, job.graph.relation_names)
+    return by_settings(job)
+
+
+def by_settings(job: Job) -> Embedding:
     if job.graph.is_relational:
         return train_relational(job, relational_model(job.settings, len(job.graph.relations)))
     if model := named_model(job.settings):

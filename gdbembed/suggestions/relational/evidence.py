@@ -18,6 +18,7 @@ from gdbembed.suggestions.scratch import largest
 
 FROM_MODEL, FROM_RULES = 70, 30  # candidates
 FEW = 500  # more are found quicker by sorting all
+ABSENT = 1e9  # the energy of padding
 FARTHEST = 15.0  # nats behind the model's best, beyond which it matters no more
 
 
@@ -50,7 +51,9 @@ class Evidence:
     def __init__(self, knowledge: Knowledge, book: RuleBook, scorer: RelationScorer) -> None:
         self.knowledge = knowledge
         self.book = book
+        self.scorer = scorer
         self.along = scorer.along
+        self._everyone = np.arange(knowledge.relations.graph.num_nodes)
         self._local = threading.local()
 
     def for_each(self, work: Callable[[Found], tuple[np.ndarray, ...]], queries: Queries) -> list[np.ndarray]:
@@ -60,26 +63,35 @@ class Evidence:
             for label, places in grouped(queries[1]):
                 order.append(places)
                 blocks = self.along(label).rows(queries[0, places])
-                results += [work(self._found(label, nodes, rows, FROM_MODEL)) for nodes, rows in blocks]
+                results += [work(self._found(label, nodes, self._everyone, rows)) for nodes, rows in blocks]
         return [np.concatenate(parts)[np.argsort(np.concatenate(order))] for parts in zip(*results)]
 
     def of_one(self, node: int, label: int, count: int) -> Found:
         """With at least `count` candidates, if so many are possible."""
         ((nodes, rows),) = self.along(label).rows(np.array([node]))
-        return self._found(label, nodes, rows, max(FROM_MODEL, min(count, rows.shape[1])))
+        return self._found(label, nodes, self._everyone, rows, max(FROM_MODEL, min(count, rows.shape[1])))
 
-    def _found(self, label: int, nodes: np.ndarray, rows: np.ndarray, from_model: int) -> Found:
-        """`rows` are the model's energies, with NaN for what can be no edge."""
-        knowledge, own = self.knowledge, self.book[label]
+    def among(self, nodes: np.ndarray, label: int, pool: np.ndarray) -> Found:
+        """The model chooses its candidates from the pool, which is ascending. The rules choose from all nodes."""
+        return self._found(label, nodes, pool, self.along(label).rows_among(nodes, pool))
+
+    def _found(
+        self, label: int, nodes: np.ndarray, pool: np.ndarray, rows: np.ndarray, from_model: int = FROM_MODEL
+    ) -> Found:
+        """`rows` are the model's energies for the pool, with NaN for what can be no edge."""
+        knowledge, own, scorer = self.knowledge, self.book[label], self.along(label)
         if not hasattr(self._local, "place"):
-            self._local.place = np.full(rows.shape[1], -1, np.int32)
+            self._local.place = np.full(len(self._everyone), -1, np.int32)
         nodes = nodes.astype(np.int64)
-        targets = np.full((len(nodes), from_model + FROM_RULES), -1, np.int32)
-        _lowest_absent(knowledge.steps, label, nodes, rows, targets[:, :from_model])
+        targets, energy = _lowest_absent(knowledge.steps, label, nodes, pool, rows, from_model)
+        possible = rules.Possible(label, scorer.graph.nodes.type_ids, np.ascontiguousarray(scorer.graph.joined))
         by_rules, rule = rules.apply(
-            knowledge.steps, own.bodies, own.confidence, nodes, targets, from_model, rows, self._local.place
+            knowledge.steps, own.bodies, own.confidence, nodes, targets, from_model, possible, self._local.place
         )
-        energy = np.where(targets >= 0, np.take_along_axis(rows, targets.clip(min=0), axis=1), 1e9)
+        added = np.nonzero((targets >= 0) & (energy == ABSENT))
+        energy[added] = scorer(np.stack([nodes[added[0]], targets[added]]))
+        order = np.arange(len(nodes))[:, None], np.argsort(energy, axis=1, kind="stable")
+        targets, energy, rule, by_rules = targets[order], energy[order], rule[order], by_rules[:, *order]
         behind = np.minimum(energy - energy[:, :1], FARTHEST)
         log_share = -behind - np.log(np.exp(-behind).sum(axis=1, keepdims=True))
         of_nodes = knowledge.slots.features(np.stack(np.broadcast_arrays(nodes, label)))
@@ -98,7 +110,7 @@ class Evidence:
             ),
             np.log1p(RESOLUTION * by_rules[rules.BEST].max(axis=1, keepdims=True)),
             *of_nodes[..., None],
-            *of_others.reshape(-1, *targets.shape),
+            *of_others.reshape(len(of_others), *targets.shape),
             knowledge.log_degree[nodes, None],
             knowledge.log_degree[targets],
             *knowledge.of_labels[:, label],
@@ -111,14 +123,24 @@ class Evidence:
 
 
 @compiled
-def _lowest_absent(steps: Steps, label: int, nodes: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    """Put NaN at the edges that each node has, and the places of its row's lowest energies in `out`."""
+def _lowest_absent(
+    steps: Steps, label: int, nodes: np.ndarray, pool: np.ndarray, rows: np.ndarray, count: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """For each node, those of the pool that it has no edge to and that have the lowest energies, and those energies.
+
+    Both have room for the rules' candidates.
+    """
+    targets = np.full((len(nodes), count + FROM_RULES), -1, np.int32)
+    energy = np.full(targets.shape, ABSENT, np.float32)
     for i, node in enumerate(nodes):
+        merit = np.where(np.isnan(rows[i]), np.float32(-np.inf), -rows[i])
         first, end = span(steps.indptr, steps.labels, node, label)
         for taken in steps.ends[first:end]:
-            rows[i, taken] = np.nan
-        merit = np.where(np.isnan(rows[i]), np.float32(-np.inf), -rows[i])
-        count = out.shape[1]
+            place = np.searchsorted(pool, taken)
+            if place < len(pool) and pool[place] == taken:
+                merit[place] = -np.inf
         best = largest(merit, count) if count <= FEW else np.argsort(-merit, kind="mergesort")[:count]
-        for at, target in enumerate(best):
-            out[i, at] = target if merit[target] > -np.inf else -1
+        for at, place in enumerate(best):
+            if merit[place] > -np.inf:
+                targets[i, at], energy[i, at] = pool[place], -merit[place]
+    return targets, energy

@@ -138,13 +138,17 @@ def outcomes(steps: Steps, sources: np.ndarray, label: int, bodies: np.ndarray, 
     return counts
 
 
-def a_path(steps: Steps, source: int, target: int, body: np.ndarray) -> list[int]:
-    """The nodes of one of the paths by which `follow` reaches the target."""
+@compiled
+def middles(steps: Steps, sources: np.ndarray, targets: np.ndarray, bodies: np.ndarray) -> np.ndarray:
+    """For each row, the nodes between the ends of a path by which `follow` reaches the target, padded with −1."""
+    found = np.full((len(sources), LONGEST - 1), -1, np.int32)
     room, chance = path_room()
-    length, count = follow(*steps, source, body, room, chance)
-    place = np.argmax(room[length, :count, 0] == target)
-    nodes = []
-    for step in range(length, -1, -1):
-        node, place = room[step, place]
-        nodes.append(int(node))
-    return nodes[::-1]
+    for i, source in enumerate(sources):
+        length, count = follow(steps.indptr, steps.labels, steps.ends, source, bodies[i], room, chance)
+        place = 0
+        while place + 1 < count and room[length, place, 0] != targets[i]:
+            place += 1
+        for step in range(length - 1, 0, -1):
+            place = room[step + 1, place, 1]
+            found[i, step - 1] = room[step, place, 0]
+    return found

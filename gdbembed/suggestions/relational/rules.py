@@ -1,12 +1,12 @@
 """Path rules: sequences of labels that tend to end where an edge of some label does."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gdbembed.graph.steps import Steps
+from gdbembed.graph.steps import Steps, span
 from gdbembed.graph.triples import grouped
 from gdbembed.runtime.jit import compiled, parallel
 from gdbembed.suggestions.relational.paths import LONGEST, MOST_PATHS, bodies_between, follow, outcomes, path_room
@@ -40,7 +40,7 @@ NO_RULES = Rules(np.empty((0, LONGEST), np.int16), np.empty(0, np.int64), np.emp
 
 @dataclass(frozen=True)
 class RuleBook:
-    by_label: dict[int, Rules]
+    by_label: dict[int, Rules] = field(default_factory=dict)
 
     @staticmethod
     def mined(steps: Steps, labels: Sequence[int], seed: int, threads: int | None) -> "RuleBook":
@@ -90,13 +90,21 @@ def _commonest(between: np.ndarray) -> np.ndarray:
     return np.vstack([ordered[lengths == length][:most] for length, most in enumerate(TRIED, 1)])
 
 
+class Possible(NamedTuple):
+    """Which pairs of two nodes can be an edge with some label."""
+
+    label: int
+    types: np.ndarray  # of each node
+    joined: np.ndarray  # at [the source's type, the target's]
+
+
 @compiled
 def apply(
     steps: Steps, bodies: np.ndarray, confidence: np.ndarray, sources: np.ndarray, targets: np.ndarray, given: int,
-    energies: np.ndarray, place: np.ndarray,
+    possible: Possible, place: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    """Add the nodes that the rules favour to each source's row of targets, after the `given` first ones. A node whose
-    energy is NaN is not added.
+    """Add the nodes that the rules favour to each source's row of targets, after the `given` first ones, if they
+    make a possible edge that is absent.
 
     Return the features at [feature, source, target], and each target's best rule or −1. `place` is −1 before and after.
     """
@@ -139,10 +147,12 @@ def apply(
             + of_met[:size, BY_WALK]
         )
         for row in range(size):
-            merit[row] *= not np.isnan(energies[i, met[row]])
-        for node in targets[i, :given]:
-            if node >= 0 and place[node] >= 0:
-                merit[place[node]] = 0
+            merit[row] *= possible.joined[possible.types[source], possible.types[met[row]]]
+        first, end = span(indptr, labels, source, possible.label)
+        for unwanted in (targets[i, :given], ends[first:end]):
+            for node in unwanted:
+                if node >= 0 and place[node] >= 0:
+                    merit[place[node]] = 0
         for at, row in enumerate(largest(merit, targets.shape[1] - given)):
             targets[i, given + at] = met[row] if merit[row] > 0 else -1
         for at, node in enumerate(targets[i]):

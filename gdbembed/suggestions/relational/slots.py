@@ -33,6 +33,13 @@ class Slots:
         self.lack = np.log(((count + 1) * sizes[:, 1:-1] + PRIOR * count + 1e-9) / (sizes[:, :-2] + PRIOR))
         self.lack = self.lack.clip(max=np.log(MOST_ODDS))
 
+    def count(self, nodes: np.ndarray, label: int) -> np.ndarray:
+        return self.counts[nodes, np.full(len(nodes), label)] if len(nodes) else nodes
+
+    def lacks(self, label: int) -> np.ndarray:
+        """For every node, the log of how many such edges it lacks, in proportion."""
+        return self.features(np.stack(np.broadcast_arrays(np.arange(self.counts.shape[0]), label)))[LACK]
+
     def features(self, queries: Queries) -> np.ndarray:
         """At [feature, query]: the log of 1 + the node's count, and of what it lacks; and the log odds that its other labels give."""
         counts = self.counts

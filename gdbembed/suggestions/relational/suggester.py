@@ -1,6 +1,6 @@
 """From a relational model and its graph to suggestions, each with a confidence and a reason."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -12,7 +12,6 @@ from gdbembed.suggestions.confidence import Confidence
 from gdbembed.suggestions.ranker import Ranker
 from gdbembed.suggestions.relational import slots
 from gdbembed.suggestions.relational.evidence import Evidence, Found
-from gdbembed.suggestions.relational.paths import a_path
 from gdbembed.suggestions.relational.rules import RuleBook
 
 
@@ -23,6 +22,19 @@ class Lists(NamedTuple):
     traits: np.ndarray  # what a confidence is made from, along a third axis
     rule: np.ndarray  # the surest that leads to each, or −1
     by_rules: np.ndarray  # the nodes that the rules alone would list
+
+
+class Best(NamedTuple):
+    """An entry for each suggestion, by node and then rank."""
+
+    node: np.ndarray
+    other: np.ndarray
+    rank: np.ndarray
+    confidence: np.ndarray
+    rule: np.ndarray
+
+    def take(self, which: np.ndarray) -> "Best":
+        return Best(*(part[which] for part in self))
 
 
 def ranked(found: Found, ranker: Ranker, count: int = TOP) -> Lists:
@@ -45,20 +57,19 @@ def lists_for(evidence: Evidence, ranker: Ranker, queries: Queries) -> Lists:
 class RelationSuggester:
     """All that `teaching` fits."""
 
-    book: RuleBook
-    ranker: Ranker
-    confidence: Confidence
+    book: RuleBook = field(default_factory=RuleBook)
+    ranker: Ranker = field(default_factory=Ranker)
+    confidence: Confidence = field(default_factory=Confidence)
 
-    def suggest(self, evidence: Evidence, node: int, label: int, count: int) -> tuple[np.ndarray, ...]:
-        """Up to `count` nodes, best first, with the confidence and the rule of each."""
-        lists = ranked(evidence.of_one(node, label, count), self.ranker, count)
-        listed = lists.nodes >= 0
-        traits = lists.traits[listed]
+    def best(self, evidence: Evidence, found: Found, count: int) -> Best:
+        """Up to `count` for each node."""
+        lists = ranked(found, self.ranker, count)
+        rows, places = listed = np.nonzero(lists.nodes >= 0)
         if self.confidence.curves:
-            chance = self.confidence.of_traits(traits)
+            chance = self.confidence.of_traits(lists.traits[listed])
         else:  # with no hidden edge to go by, it is the chance that any absent pair has
-            chance = np.full(len(traits), MISSING_PER_EDGE * min(evidence.along(label).graph.density, 1))
-        return lists.nodes[listed], chance, lists.rule[listed]
+            chance = np.full(len(rows), MISSING_PER_EDGE * min(evidence.along(found.label).graph.density, 1))
+        return Best(found.nodes[rows], lists.nodes[listed], places + 1, chance, lists.rule[listed])
 
     def to_json(self) -> dict[str, Any]:
         return {"rules": self.book.to_json(), "layers": self.ranker.to_json(), "confidence": self.confidence.to_json()}
@@ -67,24 +78,3 @@ class RelationSuggester:
     def from_json(stored: dict[str, Any]) -> "RelationSuggester":
         ranker, confidence = Ranker.from_json(stored["layers"]), Confidence.from_json(stored["confidence"])
         return RelationSuggester(RuleBook.from_json(stored["rules"]), ranker, confidence)
-
-
-def reason(evidence: Evidence, node: int, label: int, other: int, rule: int) -> str:
-    """The path of the surest rule, from the edge's source to its target; or else what the model has to go on."""
-    steps, graph = evidence.knowledge.steps, evidence.knowledge.relations.graph
-    name = graph.relations[label // 2]
-    if rule < 0:
-        count = len(steps.ends_of(other, label ^ 1))
-        edges = f"{count:,} {'outgoing' if label % 2 else 'incoming'} {name} edge{'s' * (count != 1)}"
-        return (
-            f"No path rule leads there. The model places the two together, and {graph.keys[other].as_py()} has {edges}."
-        )
-    rules = evidence.book[label]
-    body = [step for step in rules.bodies[rule].tolist() if step >= 0]
-    path = a_path(steps, node, other, rules.bodies[rule])
-    if label % 2:
-        path, body = path[::-1], [step ^ 1 for step in reversed(body)]
-    arrows = [("<-[{}]-" if step % 2 else "-[{}]->").format(graph.relations[step // 2]) for step in body]
-    first, *rest = (f"({key})" for key in graph.keys.take(path).to_pylist())
-    text = first + "".join(arrow + key for arrow, key in zip(arrows, rest))
-    return f"{text}. Of {rules.reached[rule]:,} sampled pairs with such a path, {rules.found[rule]:,} have the relation {name}."

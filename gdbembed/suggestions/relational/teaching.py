@@ -31,7 +31,8 @@ class Fold(NamedTuple):
 class Taught(NamedTuple):
     ranker: Ranker
     confidence: confidence.Confidence
-    lists: list[Lists]  # for each fold's questions, with nothing learned from its test edges
+    rankers: list[Ranker]  # for each fold, with nothing learned from its test edges
+    lists: list[Lists]  # what those make of its questions
 
 
 def teach(folds: Sequence[Fold], labels: Sequence[int], seed: int) -> Taught:
@@ -41,9 +42,10 @@ def teach(folds: Sequence[Fold], labels: Sequence[int], seed: int) -> Taught:
     else:
         lessons = [_lessons(fold.evidence, np.hstack([fold.validation, fold.evaluator.edges])) for fold in folds]
         rankers = [ranker.fit([one for some in lessons[1 - half :: 2] for one in some], seed) for half in range(2)]
-    lists = [lists_for(fold.evidence, rankers[at % 2], fold.evaluator.queries) for at, fold in enumerate(folds)]
-    records = [_record(fold, rankers[at % 2], lists[at], labels, seed) for at, fold in enumerate(folds)]
-    return Taught(Ranker.mean(rankers), confidence.fit(records), lists)
+    own = [rankers[at % 2] for at in range(len(folds))]
+    lists = [lists_for(fold.evidence, ranking, fold.evaluator.queries) for fold, ranking in zip(folds, own)]
+    records = [_record(*parts, labels, seed) for parts in zip(folds, own, lists)]
+    return Taught(Ranker.mean(rankers), confidence.fit(records), own, lists)
 
 
 def _ids(queries: Queries) -> np.ndarray:
