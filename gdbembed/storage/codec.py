@@ -1,24 +1,28 @@
 """From an `Embedding` to the `Version` that is stored, and back."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed import models
 from gdbembed.embedding import Embedding
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes, key_array
+from gdbembed.graph.numbering import MAX_RELATIONS
+from gdbembed.graph.triples import Relations, from_triples
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime.lists import pack, unpack, unpack_rows
-from gdbembed.storage.manifest import GraphSummary, Manifest, Version
+from gdbembed.storage.manifest import GraphSummary, Manifest, Relation, Version
 
 
 def graph_columns(graph: Graph) -> dict[str, pa.Array]:
     types = graph.nodes.type_names(np.arange(graph.num_nodes))
-    return {"node": graph.keys, "type": types, "targets": pack(graph.indptr, graph.indices)}
+    indptr, targets, relations = graph.rows
+    if graph.is_relational:  # in one ascending list, which a database may cut anywhere
+        targets = targets.astype(np.int64) * MAX_RELATIONS + relations
+    return {"node": graph.keys, "type": types, "targets": pack(indptr, targets)}
 
 
 def node_table(embedding: Embedding) -> pa.Table:
@@ -29,7 +33,7 @@ def to_version(embedding: Embedding) -> Version[Any]:
     graph, model = embedding.graph, embedding.model
     assert graph.source
     types = graph.nodes.types
-    fixed = {name: float(np.float32(value)) for name, value in model.constants().items()}
+    fixed: dict[str, Any] = {name: float(np.float32(value)) for name, value in model.constants().items()}
     learned = {p.name: np.asarray(embedding.values[p.name]).tolist() for p in (*model.shared(), *model.scalars())}
     manifest = Manifest(
         **vars(embedding.record),
@@ -38,14 +42,15 @@ def to_version(embedding: Embedding) -> Version[Any]:
         graph=GraphSummary(graph.num_nodes, graph.num_edges, graph.fingerprint, **graph.ignored),
         types=list(types),
         joined=[[types[src], types[dst]] for src, dst in np.argwhere(embedding.present.joined)] if types else [],
-        offsets=_named_offsets(embedding.offsets, types),
+        offsets=[] if model.relations else _named_offsets(embedding.offsets, types),
+        relations=_relations_of(embedding, learned | embedding.calibration),
         ambiguous=bool(types) and len(pc.unique(graph.keys)) < graph.num_nodes,
         model=model.describe(),
         params_per_node=model.params_per_node,
         curvature=model.curvature(embedding.values),
         flipped=embedding.flipped,
         directed=embedding.directed,
-        constants=fixed | learned | embedding.calibration,
+        constants=fixed if model.relations else fixed | learned | embedding.calibration,
         columns=sorted(embedding.columns),
     )
     return Version(manifest, node_table(embedding))
@@ -53,7 +58,10 @@ def to_version(embedding: Embedding) -> Version[Any]:
 
 def from_version(version: Version[Any]) -> Embedding:
     manifest = version.manifest
-    model = models.create(**manifest.model)
+    model, graph = manifest.create_model(), _graph_of(version)
+    constants: dict[str, Any] = dict(manifest.constants)
+    for name in manifest.relations[0].constants if model.relations else ():
+        constants[name] = [relation.constants[name] for relation in manifest.relations]
 
     def column(name: str) -> pa.Array:
         return version.nodes[name].combine_chunks()
@@ -61,21 +69,51 @@ def from_version(version: Version[Any]) -> Embedding:
     values: dict[str, Any] = {
         f.name: unpack_rows(column(f.name)).astype(np.float32, copy=False) for f in model.fields()
     }
-    values |= {p.name: manifest.constants[p.name] for p in (*model.shared(), *model.scalars())}
+    values |= {p.name: constants[p.name] for p in (*model.shared(), *model.scalars())}
     of_the_model = {*values, *model.constants()}
-    calibration: dict[str, Any] = {
-        name: value for name, value in manifest.constants.items() if name not in of_the_model
-    }
+    calibration: dict[str, Any] = {name: value for name, value in constants.items() if name not in of_the_model}
     return Embedding(
         model=model,
-        graph=_graph_of(version),
+        graph=graph,
         values=values,
         calibration=calibration,
-        offsets=_offset_matrix(manifest),
+        offsets=_offsets_of_edge_sets(manifest, graph) if model.relations else _offset_matrix(manifest),
         settings=manifest.settings,
         record=TrainingRecord(**{part.name: getattr(manifest, part.name) for part in fields(TrainingRecord)}),
         columns={name: column(name) for name in manifest.columns},
     )
+
+
+def _relations_of(embedding: Embedding, constants: dict[str, Any]) -> list[Relation]:
+    """Each constant has an entry for each relation, if there are several."""
+    graph = embedding.graph
+    if not graph.is_relational:
+        return [Relation(name, graph.num_edges) for name in graph.relation_names]
+    assert embedding.offsets is not None
+    relations, types = Relations(graph), graph.nodes.types or (None,)
+    predicted = embedding.settings.predicted(graph.relations)
+    found = [
+        Relation(
+            name,
+            edges=int(relations.sizes[number]),
+            predicted=number in predicted,
+            loops=bool(relations.has_loops[number]),
+            constants={symbol: values[number] for symbol, values in constants.items()},
+        )
+        for number, name in enumerate(graph.relations)
+    ]
+    for (src, dst, number), offset in zip(relations.edge_sets.tolist(), embedding.offsets.tolist()):
+        found[number].joined.append((types[src], types[dst], offset))
+    return found
+
+
+def _offsets_of_edge_sets(manifest: Manifest[Any], graph: Graph) -> np.ndarray:
+    types = graph.nodes.types or (None,)
+    offsets = {
+        (src, dst, relation.name): offset for relation in manifest.relations for src, dst, offset in relation.joined
+    }
+    edge_sets = Relations(graph).edge_sets.tolist()
+    return np.array([offsets[types[src], types[dst], graph.relations[relation]] for src, dst, relation in edge_sets])
 
 
 def _named_offsets(offsets: np.ndarray | None, types: tuple[str, ...]) -> list[tuple[str, str, float]]:
@@ -100,4 +138,10 @@ def _graph_of(version: Version[Any]) -> Graph:
         ).tolist()
     nodes = Nodes(key_array(table["node"]), np.cumsum([0, *sizes]), tuple(manifest.types))
     indptr, indices = unpack(table["targets"].combine_chunks())
-    return Graph(nodes, indptr, indices, not manifest.source.undirected, manifest.graph.ignored, manifest.source)
+    names, directed = tuple(manifest.relation_names), not manifest.source.undirected
+    if manifest.is_relational:
+        sources = np.repeat(np.arange(len(nodes)), np.diff(indptr))
+        graph = from_triples(nodes, np.stack([sources, *np.divmod(indices, MAX_RELATIONS)]), names, directed)
+    else:
+        graph = Graph(nodes, indptr, indices, directed, only_relation=names[0] if names else None)
+    return replace(graph, ignored=manifest.graph.ignored, source=manifest.source)

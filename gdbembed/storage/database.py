@@ -3,6 +3,7 @@
 import json
 import os
 import re
+from dataclasses import asdict
 from importlib.metadata import entry_points
 from typing import TYPE_CHECKING, Any, Self
 
@@ -40,11 +41,16 @@ class Database(Versions, LiveQueries):
         dst_type: str | None = None,
         same_type: bool = False,
     ) -> GraphOptions:
-        """Load the columns `src` and `dst` into a table or a relationship type, and return its graph options."""
+        """Load the columns `src` and `dst` into a table or a relationship type, and return its graph options.
+
+        A column `rel` names each edge's relation, and in Neo4j its type.
+        """
         if append and replace:
             raise InputError("Give --append or --replace, not both.")
         if bool(src_type) != bool(dst_type) or (src_type and same_type):
             raise InputError("Give both --src-type and --dst-type, or --same-type, or none of them.")
+        if "rel" in edges.column_names and edges["rel"].null_count:
+            raise InputError(f"{edges['rel'].null_count:,} rows name no relation. Nothing was added.")
         given = {"src_type": src_type, "dst_type": dst_type, "same_type": same_type}
         mode: ImportMode = "append" if append else "replace" if replace else "create"
         return self.connector.import_edges(
@@ -72,6 +78,7 @@ class Database(Versions, LiveQueries):
         about = {
             key: getattr(manifest, key) for key in ("format", "version", "model", "flipped", "directed", "constants")
         }
+        about |= {"relations": list(map(asdict, manifest.relations))} if manifest.is_relational else {}
         with replacing(path) as file:
             pyarrow.parquet.write_table(table.replace_schema_metadata({"gdbembed": json.dumps(about)}), file)
         return len(table)

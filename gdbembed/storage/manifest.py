@@ -17,6 +17,8 @@ from gdbembed.storage.queries import REVISION
 if TYPE_CHECKING:
     import pyarrow as pa
 
+    from gdbembed.models.core.base import Model
+
 S = TypeVar("S", bound=Source)
 
 
@@ -34,6 +36,18 @@ class GraphSummary:
     @property
     def ignored(self) -> dict[str, int]:
         return {cause: getattr(self, cause) for cause in ("duplicates", "loops", "null_ends", "unknown_ends")}
+
+
+@dataclass(frozen=True)
+class Relation:
+    """One of several. An only relation has just its name and its edges."""
+
+    name: str
+    edges: int
+    predicted: bool = True
+    loops: bool = False  # it may join a node to itself
+    joined: list[tuple[str | None, str | None, float]] = field(default_factory=list)  # types, and their offset
+    constants: dict[str, float | list[float]] = field(default_factory=dict)  # its own symbols c_NAME
 
 
 @dataclass(frozen=True)
@@ -59,6 +73,7 @@ class Manifest(TrainingRecord, Generic[S]):
     types: list[str]  # of the nodes; empty if they have none
     joined: list[list[str]]  # the pairs of types that an edge may join
     offsets: list[tuple[str, str, float]] = field(default_factory=list)  # what some of those add to an energy
+    relations: list[Relation] = field(default_factory=list)  # in the order of their names; empty if they have none
     ambiguous: bool  # some key names nodes of several types
     model: dict[str, Any]  # the arguments of `models.create`
     params_per_node: int
@@ -87,6 +102,19 @@ class Manifest(TrainingRecord, Generic[S]):
     def is_outdated(self) -> bool:
         """Whether an earlier release wrote the version and its queries."""
         return self.queries < REVISION
+
+    @property
+    def is_relational(self) -> bool:
+        return len(self.relations) > 1
+
+    @property
+    def relation_names(self) -> list[str]:
+        return [relation.name for relation in self.relations]
+
+    def create_model(self) -> "Model":
+        from gdbembed import models
+
+        return models.create(**self.model).with_relations(len(self.relations) if self.is_relational else 0)
 
     def to_dict(self) -> dict[str, Any]:
         return asdict(self)

@@ -3,9 +3,9 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, partialmethod
+from string import Formatter
 from typing import Any, Generic
 
-from gdbembed import models
 from gdbembed.models.core.formula import Expr, Program
 from gdbembed.models.core.probability import probability_formula
 from gdbembed.storage.manifest import Manifest, S
@@ -53,6 +53,14 @@ def pruning_limit(kth_energy: str) -> str:
     return f"{kth_energy} * 1.000001 + 1e-5"
 
 
+def concatenation(template: str, quote: Callable[[str], str], operator: str, **values: str) -> str:
+    """A format string as an expression, given one of text for each of its fields."""
+    pieces = (
+        (quote(text) if text else "", values[name] if name else "") for text, name, _, _ in Formatter().parse(template)
+    )
+    return f" {operator} ".join(part for piece in pieces for part in piece if part)
+
+
 class StoredFormulas(Generic[S]):
     """The formulas of a stored embedding. Their symbols c_NAME are the manifest's `constants`."""
 
@@ -61,12 +69,13 @@ class StoredFormulas(Generic[S]):
         self.source = manifest.source
         self.typed = bool(manifest.types)
         self.constants: dict[str, Any] = manifest.constants
-        self.model = models.create(**manifest.model)
+        self.model = manifest.create_model()
         self.formula = self.model.formula
         self.probability = probability_formula()  # of the symbol io_energy
         self.listed_probability = probability_formula(
             absent=manifest.settings.target == "edges"
         )  # beside a listed edge
+        self.relational = manifest.is_relational
         self.fields = [field.name for field in self.model.fields()]
         self.vectors = [vector.name for vector in self.model.shared()]
 

@@ -10,6 +10,7 @@ class Query(NamedTuple):
     arguments: tuple[str, ...]
     single: bool = False  # it gives one value, in a column named after it
     needs: str | None = None  # a stored column that training may leave out
+    options: tuple[str, ...] = ("rel",)  # further arguments, where the graph has relations
 
 
 QUERIES = {
@@ -17,15 +18,16 @@ QUERIES = {
     "probability": Query(("src", "dst"), single=True),
     "successors": Query(("node", "k")),
     "predecessors": Query(("node", "k")),
-    "suggestions": Query((), needs="suggested"),
-    "suggestions_for": Query(("node", "k"), needs="suggested"),
+    "suggestions": Query((), needs="suggested", options=()),
+    "suggestions_for": Query(("node", "k"), needs="suggested", options=("rel", "incoming")),
     "best_suggestions": Query(("k",), needs="suggested"),
     "shortcuts": Query(("node", "k")),
     "reaches": Query(("src", "dst"), single=True, needs="hubs_out"),
     "closes_cycle": Query(("src", "dst"), single=True),
     "cycles": Query(("node", "max_length", "min_probability")),
-    "back_edges": Query((), needs="back"),
+    "back_edges": Query((), needs="back", options=()),
 }
+OPTIONS = {"rel": None, "incoming": False}  # and their defaults
 TYPE_ARGUMENTS = {"src": "src_type", "dst": "dst_type", "node": "node_type"}  # optional, beside each key
 LEFT_OUT = {
     "suggested": "suggestions. Train it without --no-suggestions, and with --target edges",

@@ -2,6 +2,7 @@
 
 import json
 from dataclasses import replace
+from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
 from gdbembed.graph.source import Source
@@ -18,6 +19,8 @@ if TYPE_CHECKING:
 class Reader:
     def __init__(self, connector: Connector[Any]) -> None:
         self.connector = connector
+        # A command asks several times, and with many relations a manifest has megabytes.
+        self._parse = lru_cache(maxsize=1)(partial(parse_manifest, source_type=connector.source_type))
 
     def read(self, *, name: str = NAME, **options: Any) -> "Graph":
         """Read a graph. With no options it is the one that the embedding was trained on, or else the obvious one."""
@@ -31,7 +34,7 @@ class Reader:
     def source(self, *, name: str = NAME, **options: Any) -> Source:
         """What `read` would read."""
         options = {option: value for option, value in options.items() if value not in (None, (), [])}
-        undirected = options.pop("undirected", None)
+        switches = {switch: options.pop(switch, None) for switch in ("undirected", "merge_relations")}
         accepted = self.connector.source_type.OPTIONS
         if unknown := sorted(options.keys() - set(accepted)):
             raise InputError(f"{listing(unknown)} does not apply to this database, which takes {listing(accepted)}.")
@@ -39,9 +42,9 @@ class Reader:
             manifest = None if options else self.manifest(name)
             stored = manifest.source if manifest else None
             source: Source = self.connector.resolve(stored.options() if stored else options, stored)
-        if stored and undirected is None:
-            undirected = stored.undirected
-        return replace(source, undirected=bool(undirected))
+        for switch, given in switches.items():  # these alone leave the other stored options as they are
+            switches[switch] = bool(stored and getattr(stored, switch) if given is None else given)
+        return replace(source, **switches)
 
     def changed(self, name: str = NAME) -> bool:
         """Whether the graph differs from the one that was embedded."""
@@ -56,7 +59,7 @@ class Reader:
     def manifest(self, name: str = NAME) -> Manifest[Any] | None:
         """That of the published version, if there is one."""
         text = self.connector.manifests().get(name)
-        return None if text is None else parse_manifest(text, name, self.connector.source_type)
+        return None if text is None else self._parse(text, name)
 
     def current(self, name: str = NAME) -> Manifest[Any]:
         """The same, or an error that says which embeddings there are."""

@@ -5,14 +5,17 @@ from typing import Any
 
 from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.storage.manifest import Manifest
-from gdbembed.storage.queries import LEFT_OUT, LIMITS, NAME, QUERIES, TYPE_ARGUMENTS, Row
+from gdbembed.storage.queries import LEFT_OUT, LIMITS, NAME, OPTIONS, QUERIES, TYPE_ARGUMENTS, Row
 from gdbembed.storage.reader import Reader
 
 ABOUT_THE_GRAPH = ("reaches", "closes_cycle", "cycles")  # these can answer for a node that has no embedding
+OF_TODAY = ("closes_cycle", "cycles")  # and these about a relation that has come since training
 
 
 class StoredQueries(Reader):
-    """Each query takes the embedding's `name`, and `src_type`, `dst_type` or `node_type` where a key is ambiguous."""
+    """Each query takes the embedding's `name`; `rel`, where the graph has relations; and `src_type`, `dst_type` or
+    `node_type` where a key is ambiguous.
+    """
 
     def ask(self, query: str, name: str = NAME, **arguments: Any) -> list[Row]:
         """Run one of the stored queries. A node without an embedding is an error here, where the query gives NULL."""
@@ -24,9 +27,13 @@ class StoredQueries(Reader):
         self._check_query(query)
         wanted = QUERIES[query].arguments
         types = {end: typed for end, typed in TYPE_ARGUMENTS.items() if end in wanted}
-        if arguments.keys() - types.values() != set(wanted):
-            raise InputError(f"{query} takes {listing([*wanted, *types.values()])}, not {listing(arguments)}.")
+        optional = [*QUERIES[query].options, *types.values()]
+        if arguments.keys() - optional != set(wanted):
+            raise InputError(f"{query} takes {listing([*wanted, *optional])}, not {listing(arguments)}.")
         self._check_stored(name, manifest, query)
+        options = {option: arguments.pop(option, OPTIONS[option]) for option in QUERIES[query].options}
+        _check_options(manifest, query, **options)
+        arguments |= options if manifest.is_relational else {}
         for argument, (low, high) in LIMITS.items():
             if not low <= arguments.get(argument, low) <= high:
                 raise InputError(f"{argument} must be from {low} to {high}, not {arguments[argument]}.")
@@ -58,38 +65,48 @@ class StoredQueries(Reader):
             f"or is misspelt. Embedded nodes include {listing(self.connector.keys_near(name, self.current(name), key))}."
         )
 
-    def score(self, src: Any, dst: Any, name: str = NAME, **types: str | None) -> Row:
+    def score(self, src: Any, dst: Any, name: str = NAME, **options: str | None) -> Row:
         """The energy and probability of one edge."""
         with self.connector.session():
             return {
-                query: self.ask(query, name, src=src, dst=dst, **types)[0][query] for query in ("energy", "probability")
+                query: self.ask(query, name, src=src, dst=dst, **options)[0][query]
+                for query in ("energy", "probability")
             }
 
     def predict(
-        self, node: Any, k: int = 10, name: str = NAME, *, incoming: bool = False, **types: str | None
+        self, node: Any, k: int = 10, name: str = NAME, *, incoming: bool = False, **options: str | None
     ) -> list[Row]:
         """The exact top k among a node's absent edges."""
-        return self.ask("predecessors" if incoming else "successors", name, node=node, k=k, **types)
+        return self.ask("predecessors" if incoming else "successors", name, node=node, k=k, **options)
 
-    def suggest(self, node: Any = None, k: int = 10, name: str = NAME, **types: str | None) -> list[Row]:
+    def suggest(
+        self,
+        node: Any = None,
+        k: int = 10,
+        name: str = NAME,
+        *,
+        rel: str | None = None,
+        incoming: bool = False,
+        **types: str | None,
+    ) -> list[Row]:
         """The stored best guesses of one node, or of the whole graph."""
-        return (
-            self.ask("best_suggestions", name, k=k)
-            if node is None
-            else self.ask("suggestions_for", name, node=node, k=k, **types)
-        )
+        if node is None and incoming:
+            raise InputError("Incoming suggestions are those of one node. Name it.")
+        if node is None:
+            return self.ask("best_suggestions", name, k=k, rel=rel)
+        return self.ask("suggestions_for", name, node=node, k=k, rel=rel, incoming=bool(incoming), **types)
 
-    def shortcuts(self, node: Any, k: int = 10, name: str = NAME, **types: str | None) -> list[Row]:
+    def shortcuts(self, node: Any, k: int = 10, name: str = NAME, **options: str | None) -> list[Row]:
         """The likeliest absent edges that a two-step path implies."""
-        return self.ask("shortcuts", name, node=node, k=k, **types)
+        return self.ask("shortcuts", name, node=node, k=k, **options)
 
-    def reaches(self, src: Any, dst: Any, name: str = NAME, **types: str | None) -> bool:
+    def reaches(self, src: Any, dst: Any, name: str = NAME, **options: str | None) -> bool:
         """Exactly whether a path existed in the graph as it was published."""
-        return bool(self.ask("reaches", name, src=src, dst=dst, **types)[0]["reaches"])
+        return bool(self.ask("reaches", name, src=src, dst=dst, **options)[0]["reaches"])
 
-    def closes_cycle(self, src: Any, dst: Any, name: str = NAME, **types: str | None) -> bool:
+    def closes_cycle(self, src: Any, dst: Any, name: str = NAME, **options: str | None) -> bool:
         """Exactly whether adding this edge now would put it on a cycle."""
-        return bool(self.ask("closes_cycle", name, src=src, dst=dst, **types)[0]["closes_cycle"])
+        return bool(self.ask("closes_cycle", name, src=src, dst=dst, **options)[0]["closes_cycle"])
 
     def back_edges(self, name: str = NAME) -> list[Row]:
         """The edges that made the published graph cyclic and are still there, and today's self-loops."""
@@ -110,3 +127,21 @@ class StoredQueries(Reader):
         needs = QUERIES[query].needs
         if needs and needs not in manifest.columns:
             raise InputError(f"{name!r} has no {LEFT_OUT[needs]}.")
+
+
+def _check_options(manifest: Manifest[Any], query: str, rel: Any = None, incoming: bool = False) -> None:
+    names = manifest.relation_names
+    if incoming and not manifest.is_relational:
+        raise InputError("Incoming suggestions need a graph with several relations. Use `predict --incoming`.")
+    if rel is None:
+        if manifest.is_relational and query in ("energy", "probability"):
+            raise InputError(f"This embedding has the relations {listing(names)}. Name one, with --rel.")
+    elif not names:
+        raise InputError("This embedding does not tell relations apart. Leave out --rel.")
+    elif str(rel) not in names:
+        if not (manifest.is_relational and query in OF_TODAY):
+            raise not_found("relation", rel, names)
+    elif QUERIES[query].needs == "suggested" and not manifest.relations[names.index(str(rel))].predicted:
+        raise InputError(
+            f"{rel!r} is only evidence here, and has no suggestions. Add it to --predict, and train again."
+        )

@@ -207,7 +207,14 @@ def _following(current: Manifest[Any] | None, new: Manifest[Any], changes: dict[
         measured=current.measured if current and new.metrics.get("carried_forward") else now,
     )
     summary = VersionSummary(**{part.name: getattr(new, part.name) for part in fields(VersionSummary)})
+    summary = replace(summary, metrics=_overall(summary.metrics))
     return replace(new, versions=[*earlier, summary][-KEPT_SUMMARIES:])
+
+
+def _overall(metrics: dict[str, Any]) -> dict[str, Any]:
+    """Without the figures of each relation."""
+    parts = {name: _overall(part) if isinstance(part, dict) else part for name, part in metrics.items()}
+    return {name: part for name, part in parts.items() if name != "relations"}
 
 
 def _keeping(manifest: Manifest[Any], earlier: Sequence[Version[Any]]) -> Manifest[Any]:
