@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -28,6 +29,8 @@ class WarmStart:
     def __init__(self, job: Job, last: Embedding, change: Change) -> None:
         self.job = job
         self.last = last
+        self.model = last.model
+        self.epochs = EPOCHS
         self.graph = job.seen_by(last.model)
         # A symmetric model sees a directed graph without direction, and so another change.
         self.change = change if self.graph is change.new else Change(last.present, self.graph)
@@ -45,42 +48,53 @@ class WarmStart:
 
     def train(self, stage: str, graph: Graph) -> TrainState:
         """`graph` is the new one, whole or less some of its new edges."""
-        added = self.change.added[:, ~are_absent(graph, self.change.added)]
-        touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed]))
-        src, dst = np.hstack([added, self._replayed(graph, touched)])
-        edges = Graph.from_numbers(graph.nodes, src, dst, graph.directed)
+        added = self._added_in(graph)
+        touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed])[:2])
+        replay = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree).clip(min=1), 0).astype(np.float32)
+        edges = self._training_edges(graph, added, replay)
 
         hyperparameters = self.last.record.hyperparameters
         hyperparameters = replace(hyperparameters, learning_rate=RATE * hyperparameters.learning_rate)
-        checkpoints = Checkpoints(self.job, self.last.model, self.last.graph.fingerprint)
-        loop = TrainLoop(self.job, self.last.model, hyperparameters, checkpoints, partial(self._init, graph, touched))
-        state = loop.run(stage, graph, EPOCHS, training_edges=edges if edges.num_edges else graph)
+        checkpoints = Checkpoints(self.job, self.model, self.last.graph.fingerprint)
+        loop = TrainLoop(self.job, self.model, hyperparameters, checkpoints, partial(self._init, graph, touched))
+        state = loop.run(stage, graph, self.epochs, training_edges=edges if edges.num_edges else graph)
         checkpoints.clear()
 
         still = np.flatnonzero(~touched)
         state.engine.state.accumulator[still] = state.engine.from_host(self._last_accumulator()[still])
         return state
 
-    def _replayed(self, graph: Graph, touched: np.ndarray) -> Pairs:
-        chance = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree), 0).astype(np.float32)
-        return edges_where(graph, lambda edges: self.random.random(edges.shape[1]) < chance[edges].max(axis=0))
+    def _added_in(self, graph: Graph) -> Pairs:
+        return self.change.added[:, ~are_absent(graph, self.change.added)]
+
+    def _training_edges(self, graph: Graph, added: Pairs, replay: np.ndarray) -> Graph:
+        """`replay` is the chance that each node gives its old edges."""
+        replayed = edges_where(graph, partial(self._are_replayed, replay))
+        src, dst = np.hstack([added, replayed])
+        return Graph.from_numbers(graph.nodes, src, dst, graph.directed)
+
+    def _are_replayed(self, replay: np.ndarray, edges: Pairs) -> np.ndarray:
+        return self.random.random(edges.shape[1]) < replay[edges].max(axis=0)
+
+    def _last_values(self) -> dict[str, Any]:
+        before, fields = self.change.before, Layout(self.model).fields
+        return {name: value[before] if name in fields else value for name, value in self.last.values.items()}
+
+    def _cold(self, graph: Graph) -> State:
+        layout, oriented = Layout(self.model), graph.reversed() if self.last.flipped else graph
+        return layout.init(InitContext(oriented, layout.width, seed=self.last.settings.seed))
 
     def _last_accumulator(self) -> np.ndarray:
         before = self.change.before
         return np.where(before >= 0, self.last.columns["accumulator"].to_numpy()[before], np.float32(0))
 
     def _init(self, graph: Graph, touched: np.ndarray) -> State:
-        layout = Layout(self.last.model)
-        before = self.change.before
-        values = {name: value[before] if name in layout.fields else value for name, value in self.last.values.items()}
-        state = layout.pack(values, graph.num_nodes)
+        state = Layout(self.model).pack(self._last_values(), graph.num_nodes)
         state.accumulator[:] = np.where(touched, self._last_accumulator(), STILL)
         state.shared_accumulator[:] = STILL
-        placed = _place_beside_neighbours(state.table, graph, placed=before >= 0)
+        placed = _place_beside_neighbours(state.table, graph, placed=self.change.before >= 0)
         if not placed.all():
-            oriented = graph.reversed() if self.last.flipped else graph
-            cold = layout.init(InitContext(oriented, layout.width, seed=self.last.settings.seed))
-            state.table[~placed] = cold.table[~placed]
+            state.table[~placed] = self._cold(graph).table[~placed]
         return state
 
 
@@ -89,7 +103,7 @@ def _place_beside_neighbours(table: np.ndarray, graph: Graph, placed: np.ndarray
     if placed.all():
         return placed
     around = graph.undirected().adjacency(np.float32)
-    say = 1 / np.sqrt(np.diff(around.indptr))
+    say = 1 / np.sqrt(np.diff(around.indptr).clip(min=1))
     for _ in range(MOST_HOPS):
         rows = np.flatnonzero(~placed)
         weights = around[rows].multiply((placed * say).astype(np.float32)).tocsr()

@@ -16,6 +16,8 @@ CLEAR = 3  # standard errors by which a figure must pass its limit
 # Real graphs drift: of the edges that came next in a shop, a trust network and a message board, 51% to 64% looked random.
 # So a change counts as noise only as far as it passes this share, and one that stays below pays off earlier noise.
 USUAL_NOISE = 0.7
+COMPARED = 20_000  # edges, and non-edges, on which a warm start is compared with the last version
+Loss = tuple[float, float]  # by how much its AUC is lower, and the error of that
 
 
 class Rejected(Exception):
@@ -59,17 +61,19 @@ class Gate:
             raise Rejected(f"{share:.0%} of the {found.tested:,} new edges between known nodes look random{before}")
         self.reference = replace(self.reference, noise=total, noise_error=error)
 
-    def check_quality(
-        self, embedding: "Embedding", losses: list[tuple[float, float]], last: TrainingRecord
-    ) -> "Embedding":
-        """The new embedding, with the reference for the next refresh. A warm start has `losses` of AUC, with their errors."""
+    def without_figures(self) -> "Gate":
+        """For a version whose figures are of another kind than those before it."""
+        return Gate(self.policy, Reference(self.reference.edges, self.reference.nodes, None, 0.0))
+
+    def check_quality(self, embedding: "Embedding", losses: list[Loss], last_metrics: dict[str, Any]) -> "Embedding":
+        """The new embedding, with the reference for the next refresh. A warm start has `losses`."""
         if losses:
             self._check_warm(losses)
         elif "auc" in embedding.metrics:
-            self._check_cold(embedding.metrics, last.metrics)
+            self._check_cold(embedding.metrics, last_metrics)
         return embedding.with_record(reference=asdict(self.reference))
 
-    def _check_warm(self, losses: list[tuple[float, float]]) -> None:
+    def _check_warm(self, losses: list[Loss]) -> None:
         """The last loss is on a sample of all edges, and so the one that adds up from version to version."""
         for lost, error in losses:
             self._check_auc(lost, error, "the last version's")

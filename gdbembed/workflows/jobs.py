@@ -134,6 +134,7 @@ def outcome(what: str, name: str, manifest: Manifest[Any], began: float) -> dict
         "model": manifest.model,
         "directed": manifest.directed,
         "graph": asdict(manifest.graph),
+        "relations": {relation.name: relation.edges for relation in manifest.relations},
         "metrics": manifest.metrics,
         "measured": manifest.measured,
         "verdict": verdict(manifest.metrics, manifest.baselines),
@@ -148,6 +149,8 @@ def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]
     """What is stored about an embedding, less the numbers that only queries need. `check` looks at the graph too."""
     manifest = db.current(name)
     stored = {key: value for key, value in manifest.to_dict().items() if key not in ("constants", "curve", "ranker")}
+    for relation in stored["relations"]:
+        del relation["constants"]
     for version in (stored, *stored["versions"]):
         version["age_seconds"] = (datetime.now(UTC) - datetime.fromisoformat(version["published"])).total_seconds()
     try:

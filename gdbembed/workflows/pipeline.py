@@ -23,7 +23,7 @@ from gdbembed.training.state import TrainState
 from gdbembed.workflows.calibrate import Strata, on_held_out_edges
 from gdbembed.workflows.measure import EvalResult, Measured, conclude, evaluate_on_training_edges, measure
 from gdbembed.workflows.postprocess import build_embedding
-from gdbembed.workflows.suggest import finish, teach, wants_suggestions
+from gdbembed.workflows.suggest import columns_of, finish, teach, wants_suggestions
 
 FOLD_EPOCHS = 400  # in all folds together, where the user asks for many: about what ten folds take by default
 
@@ -94,7 +94,7 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     )
     parameters = state.engine.host_state()
     del state  # with its sampler, and its copy on a card
-    embedding = build_embedding(job, model, parameters, record, result, suggestions)
+    embedding = build_embedding(job, model, parameters, record, result, columns_of(job, suggestions))
     checkpoints.clear()
     return embedding
 

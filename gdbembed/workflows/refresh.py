@@ -5,7 +5,7 @@ from contextlib import suppress
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.runtime.errors import DamagedError, GdbembedError, MissingError
+from gdbembed.runtime.errors import DamagedError, GdbembedError, MissingError, listing
 from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
 from gdbembed.storage.database import Database
 from gdbembed.storage.manifest import Manifest
@@ -44,6 +44,8 @@ def refresh(
                 graph = jobs.read_for_writing(db, name, {})
         except MissingError as error:  # a table that is gone, or a type with no relationship left, is a collapse too
             return _reject(db, name, str(error), began)
+        if manifest.settings.predict and not manifest.settings.predicted(graph.relation_names):
+            return _reject(db, name, f"No edge of {listing(manifest.settings.predict)} is left to predict.", began)
         if graph.fingerprint == manifest.graph.fingerprint and not force:
             with suppress(DamagedError):  # then only training mends it
                 return _keep(db, name, manifest, graph, began)
@@ -92,12 +94,11 @@ def _train(
     db: Database, name: str, manifest: Manifest[Any], graph: "Graph", gate: Gate | None, **resources: Any
 ) -> "Embedding":
     """`resources` are keywords of `Job.create`."""
-    from gdbembed import models
     from gdbembed.training import memory
     from gdbembed.training.job import Job
     from gdbembed.workflows.renew import renew, train_like
 
-    model = models.create(**manifest.model)
+    model = manifest.create_model()
     settings = manifest.settings
     memory.check_refresh(memory.Size.of(graph), model, settings)
     job = Job.create(graph, settings, **resources)
@@ -105,5 +106,5 @@ def _train(
         last = db.load(name)
     except DamagedError:
         embedding = train_like(job, model, manifest)
-        return gate.check_quality(embedding, [], manifest) if gate else embedding
+        return gate.check_quality(embedding, [], manifest.metrics) if gate else embedding
     return renew(job, last, gate)

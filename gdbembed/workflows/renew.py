@@ -8,7 +8,7 @@ from gdbembed.embedding import Embedding
 from gdbembed.engines.scorer import Scorer
 from gdbembed.evaluation.base_rates import with_base_rates
 from gdbembed.evaluation.metrics import pair_wins, standard_error
-from gdbembed.graph.change import Change
+from gdbembed.graph.change import Change, RelationChange
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, sample_edges
 from gdbembed.models.core.base import Model
@@ -20,20 +20,25 @@ from gdbembed.selection.selector import Search
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.training.job import Job
 from gdbembed.training.warm import WarmStart
-from gdbembed.workflows.gate import Gate
-from gdbembed.workflows.measure import EvalResult, figures, measure
+from gdbembed.workflows.gate import COMPARED, Gate, Loss
+from gdbembed.workflows.measure import EvalResult, carried_forward, figures, measure
 from gdbembed.workflows.pipeline import train_model
 from gdbembed.workflows.postprocess import build_embedding
+from gdbembed.workflows.relational import train_relational
+from gdbembed.workflows.relational_renew import warm_with_relations
 from gdbembed.workflows.select import Selection
-from gdbembed.workflows.suggest import finish, suggest, teach, wants_suggestions
+from gdbembed.workflows.suggest import columns_of, finish, suggest, teach, wants_suggestions
+from gdbembed.workflows.train import by_settings
 
 FAR = 0.35  # the share of edges changed since the last cold start that calls for another
-COMPARED = 20_000  # edges, and non-edges, on which a warm start is compared with the last version
 
 
 def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     """The model stays the same. A gate may raise `Rejected`; without one, the new version is its own reference."""
-    change = Change(last.graph, job.graph)
+    change = Change.between(last.graph, job.graph)
+    if last.graph.is_relational != job.graph.is_relational:  # which calls for another model
+        embedding = by_settings(job).with_record(change=change.summary() | {"start": "cold", "drift": 0.0})
+        return gate.without_figures().check_quality(embedding, [], {}) if gate else embedding
     if gate:
         with job.seconds("measure"):
             gate.check_edges(change, job.settings.seed)
@@ -41,23 +46,24 @@ def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     drift = change.share + (record.change["drift"] if record.change else 0)
     can_warm = record.hyperparameters.goal == "predict" and record.init != "constructed"
     if can_warm and change.share > 0 and drift < FAR:
-        embedding, losses = _warm(job, last, change)
+        embedding, losses = (
+            warm_with_relations(job, last, change) if isinstance(change, RelationChange) else _warm(job, last, change)
+        )
         how = {"start": "warm", "drift": drift}
     else:
         embedding, losses = _cold(job, last, choose_again=drift >= FAR), []
         how = {"start": "cold", "drift": 0.0}
     embedding = embedding.with_record(change=change.summary() | how, reference=None)
-    return gate.check_quality(embedding, losses, record) if gate else embedding
+    return gate.check_quality(embedding, losses, record.metrics) if gate else embedding
 
 
-def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[tuple[float, float]]]:
+def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[Loss]]:
     """The last cold start's figures are carried forward. Those from the new edges are another kind, under `new_edges`."""
     warm = WarmStart(job, last, change)
     suggester, suggestions = _suggestions(job, last, warm.graph) if wants_suggestions(job) else (None, None)
     losses = []
     held_out = {}
-    metrics = {name: figure for name, figure in last.metrics.items() if name != "new_edges"}
-    metrics |= {"carried_forward": True} if metrics else {}
+    metrics = carried_forward(last.metrics)
     if split := warm.split():
         with job.seconds("train"):
             scorer = warm.train("Training", split.training).scorer(warm.graph)
@@ -73,7 +79,9 @@ def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[tu
     offsets = with_base_rates(state.scorer(warm.graph), warm.graph).offsets
     record = replace(last.record, ranker=suggester.to_json() if suggester else None)
     result = EvalResult(metrics, last.calibration, last.record.baselines, held_out, offsets)
-    return build_embedding(job, last.model, state.engine.host_state(), record, result, suggestions), losses
+    return build_embedding(
+        job, last.model, state.engine.host_state(), record, result, columns_of(job, suggestions)
+    ), losses
 
 
 def _suggestions(job: Job, last: Embedding, graph: Graph) -> tuple[Suggester, Suggestions]:
@@ -83,7 +91,7 @@ def _suggestions(job: Job, last: Embedding, graph: Graph) -> tuple[Suggester, Su
     return suggester, suggest(job, suggester, graph)
 
 
-def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> tuple[float, float]:
+def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> Loss:
     """By how much the new model is worse than the last, on those of these edges that both can score; and the error."""
     before = warm.change.before
     non_edges = uniform_negatives(warm.graph, COMPARED, warm.random)
@@ -97,7 +105,7 @@ def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> tuple[float, flo
 
 def _cold(job: Job, last: Embedding, choose_again: bool) -> Embedding:
     settings = last.settings
-    can_choose = settings.target == "edges" and settings.holdout and not settings.options
+    can_choose = settings.target == "edges" and settings.holdout and not settings.options and not last.model.relations
     if choose_again and can_choose and last.model.name in SPACES + BOXES:
         return _chosen_again(job, last.model)
     return train_like(job, last.model, last.record).with_record(advice=last.record.advice)
@@ -105,6 +113,10 @@ def _cold(job: Job, last: Embedding, choose_again: bool) -> Embedding:
 
 def train_like(job: Job, model: Model, record: TrainingRecord) -> Embedding:
     """From scratch, and from the same kind of init as the version that has this record."""
+    if bool(model.relations) != job.graph.is_relational:
+        return by_settings(job)
+    if model.relations:
+        return train_relational(job, model.with_relations(len(job.graph.relations)))
     if record.init == "dnml":
         only = Selection.of(job, Search([model.name], [model.dim]))
         return only.best.with_record(selection=None)  # nothing was chosen
