@@ -11,16 +11,17 @@ from gdbembed.embedding import Embedding
 from gdbembed.evaluation import baselines
 from gdbembed.evaluation.evaluator import Evaluator, summary
 from gdbembed.evaluation.metrics import pair_summary
+from gdbembed.evaluation.relations import RelationEvaluator, by_relation
 from gdbembed.graph.pairs import Pairs, are_absent, no_pairs
+from gdbembed.graph.triples import Triples, are_edges, from_triples
 from gdbembed.runtime.errors import InputError
 from gdbembed.sampling.split import RandomSplitter, Split
+from gdbembed.suggestions.relational.stored import stored_lists
 from gdbembed.workflows.verdict import verdict
 
 
 def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """The figures measured at training, beside baselines on the same edges; or those on a file of pairs."""
-    if pairs is not None and embedding.graph.is_relational:
-        raise InputError("A file of pairs names no relations, and this embedding has several.")
     if pairs is not None:
         return _on_file(embedding, pairs)
     metrics = embedding.metrics
@@ -36,6 +37,8 @@ def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) 
             result["new_edges"] = {"model": metrics["new_edges"], "baselines": _baselines(embedding, [split])}
         elif embedding.record.baselines is None:
             result["baselines"] = _baselines(embedding, _folds(embedding, split))
+    elif "new_edges" in metrics:
+        result["new_edges"] = {"model": metrics["new_edges"], "baselines": {}}
     return result | {"verdict": verdict(metrics, result["baselines"])}
 
 
@@ -56,21 +59,26 @@ def _on_file(embedding: Embedding, path: str | os.PathLike[str]) -> dict[str, An
     """With a column `label`, AUC and AP. A file of edges alone is ranked."""
     from gdbembed.graph.io.edgelist import read_edges
 
-    table = read_edges(path, optional=["label"])
+    is_relational = embedding.graph.is_relational
+    table = read_edges(path, rel="rel" if is_relational else None, optional=["label"])
     source = embedding.graph.source
     types = source.end_types() if source else (None, None)
     pairs = np.stack([embedding.graph.nodes.find(table[end], kind) for end, kind in zip(("src", "dst"), types)])
+    if is_relational:
+        relations = pc.index_in(table["rel"].cast(pa.string()), pa.array(embedding.graph.relations))
+        pairs = np.vstack([pairs, relations.fill_null(-1)])
     is_known = (pairs >= 0).all(axis=0)
     if not is_known.any():
         raise InputError(
-            f"No pair in {path} has both ends in the embedding, whose keys look like {embedding.graph.keys[0]}."
+            f"No pair in {path} has both ends{' and its relation' * is_relational} in the embedding, whose keys look like "
+            f"{embedding.graph.keys[0]}."
         )
     counts = {"pairs": len(table), "unknown_pairs": int((~is_known).sum())}
     if "label" not in table.column_names:
-        return _ranked(embedding, pairs, path) | counts
+        return (_ranked_with_relations if is_relational else _ranked)(embedding, pairs, path) | counts
     is_edge = _labels(table["label"], path)
     energy = np.full(len(table), np.nan)
-    energy[is_known] = embedding.scorer(pairs[:, is_known])
+    energy[is_known] = (embedding.relation_scorer if is_relational else embedding.scorer)(pairs[:, is_known])
     return pair_summary(energy[is_edge], energy[~is_edge]) | counts
 
 
@@ -93,7 +101,7 @@ def _ranked(embedding: Embedding, pairs: Pairs, path: str | os.PathLike[str]) ->
     is_trained = ~are_absent(graph, pairs) & (pairs[0] != pairs[1])
     edges = np.unique(pairs[:, is_possible & ~is_trained], axis=1).astype(np.int64)
     if not edges.size:
-        raise InputError(f"{path} has no new edge between known nodes. Edges that were trained on measure nothing.")
+        raise _nothing_new(path)
     evaluator = Evaluator(Split(graph.plus(*edges), graph, no_pairs(), edges), embedding.settings.seed)
     if not evaluator.negatives.size:
         raise InputError(f"With the edges of {path}, every pair is an edge, so there is nothing to rank them against.")
@@ -103,3 +111,25 @@ def _ranked(embedding: Embedding, pairs: Pairs, path: str | os.PathLike[str]) ->
         ranks = [listed.index(dst) + 1 if dst in listed else np.inf for listed, dst in zip(lists, evaluator.edges[1])]
         model["suggestions"] = summary([evaluator.of_lists(np.array(ranks, float))])
     return {"model": model, "baselines": baselines.figures([evaluator]), "trained_pairs": int(is_trained.sum())}
+
+
+def _nothing_new(path: str | os.PathLike[str]) -> InputError:
+    return InputError(f"{path} has no new edge between known nodes. Edges that were trained on measure nothing.")
+
+
+def _ranked_with_relations(embedding: Embedding, triples: Triples, path: str | os.PathLike[str]) -> dict[str, Any]:
+    """The same, with each edge ranked for both of its ends."""
+    graph, relations = embedding.graph, embedding.relation_scorer.relations
+    triples = triples[:, (triples >= 0).all(axis=0)]
+    is_trained = are_edges(graph, triples)
+    edges = np.unique(triples[:, ~is_trained & relations.are_possible(triples)], axis=1)
+    if not edges.size:
+        raise _nothing_new(path)
+    whole = from_triples(graph.nodes, np.hstack([relations.triples, edges]), graph.relations, graph.directed)
+    evaluator = RelationEvaluator(Split(whole, graph, edges[:, :0], edges), embedding.settings.seed)
+    model = by_relation([evaluator], [evaluator.of_model(embedding.relation_scorer)])
+    if "suggested" in embedding.columns:
+        model["suggestions"] = by_relation(
+            [evaluator], [evaluator.of_lists(stored_lists(embedding.columns, evaluator.queries))]
+        )
+    return {"model": model, "baselines": {}, "trained_pairs": int(is_trained.sum())}

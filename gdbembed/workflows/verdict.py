@@ -49,3 +49,21 @@ def _percent(share: float) -> str:
 def _share(figures: dict[str, Any]) -> str:
     error = figures.get("hits_at_10_error")  # which format 1 lacks
     return f"{_percent(figures['hits_at_10'])}%" + (f" (± {_percent(error)})" if error else "")
+
+
+def relation_rows(metrics: dict[str, Any], baselines: dict[str, dict[str, Any]] | None) -> list[dict[str, Any]]:
+    """A row for each measured relation, most test edges first, with each method's Hits@10 on all of them."""
+    methods = {name: metrics[name] for name in ("suggestions",) if name in metrics} | {"embedding": metrics}
+    methods |= {BASELINES[name]: figures for name, figures in (baselines or {}).items()}
+    rows = []
+    for relation, own in metrics.get("relations", {}).items():
+        row = {"relation": relation, "test edges": sum(part["held_out_edges"] for part in _parts(own))}
+        for method, figures in methods.items():
+            parts = _parts(figures["relations"][relation])
+            row[method] = sum(part["hits_at_10"] * part["held_out_edges"] for part in parts) / row["test edges"]
+        rows.append(row)
+    return sorted(rows, key=lambda row: -row["test edges"])
+
+
+def _parts(figures: dict[str, Any]) -> list[dict[str, Any]]:
+    return [part for part in (figures, figures.get("link_backs", {})) if "hits_at_10" in part]

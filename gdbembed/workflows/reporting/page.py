@@ -17,7 +17,7 @@ from gdbembed.workflows.evaluate import evaluate
 from gdbembed.workflows.inspect import inspect
 from gdbembed.workflows.reporting import plots
 from gdbembed.workflows.reporting.plots import picture
-from gdbembed.workflows.verdict import verdict
+from gdbembed.workflows.verdict import relation_rows, verdict
 
 
 def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None:
@@ -33,6 +33,7 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
         graph=inspect(embedding.graph),
         verdict=verdict(manifest.metrics, quality.get("baselines")),
         figures=_figures(embedding, quality),
+        relations=relation_rows(manifest.metrics, manifest.baselines),
         suggestions=db.suggest(k=15, name=name) if "suggested" in embedding.columns else [],
         cycles=db.cyclic_components(name=name) if embedding.graph.directed else None,
         drift=_drift(embedding, db.load_previous(name)),
@@ -102,5 +103,6 @@ def _quality_figures(quality: dict[str, Any]) -> list[tuple[str, str, str]]:
 def _drift(now: Embedding, before: Embedding | None) -> dict[str, Any] | None:
     if before is None:
         return None
-    change = Change(before.graph, now.graph)
-    return change.summary() | {"picture": picture(plots.drift, now, before, change.before)}
+    change = Change.between(before.graph, now.graph)
+    is_comparable = before.graph.is_relational == now.graph.is_relational
+    return change.summary() | {"picture": is_comparable and picture(plots.drift, now, before, change)}

@@ -13,7 +13,11 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Circle, Rectangle
 
 from gdbembed.embedding import Embedding
+from gdbembed.evaluation.evaluator import spaced
+from gdbembed.evaluation.relations import corrupted
+from gdbembed.graph.change import Change
 from gdbembed.graph.pairs import sample_edges
+from gdbembed.graph.triples import RELATION, all_triples, grouped
 from gdbembed.models.core.probability import probability
 from gdbembed.sampling.non_edges import uniform_negatives
 
@@ -42,10 +46,10 @@ def curve(axes: Axes, points: list[dict[str, float]]) -> None:
     axes.plot(epochs, [point["loss"] for point in points])
     axes.set(xlabel="epoch")
     axes.set_ylabel("loss of an edge", color="C0")
-    if "auc" in points[0]:
+    for measure in points[0].keys() & {"auc", "mrr"}:
         other = axes.twinx()
-        other.plot(epochs, [point["auc"] for point in points], color="C1")
-        other.set_ylabel("held-out AUC", color="C1")
+        other.plot(epochs, [point[measure] for point in points], color="C1")
+        other.set_ylabel(f"held-out {measure.upper()}", color="C1")
 
 
 def quality(axes: Axes, methods: dict[str, dict[str, float]]) -> None:
@@ -147,16 +151,27 @@ def codes(axes: Axes, used: np.ndarray) -> None:
     axes.set(xlabel="dimension", ylabel="share of codes that have it on", ylim=(0, 1))
 
 
-def drift(axes: Axes, now: Embedding, before: Embedding, numbers: np.ndarray) -> None:
-    """`numbers` is each node's number in the version before, or −1."""
+def drift(axes: Axes, now: Embedding, before: Embedding, change: Change) -> None:
     graph = now.graph
     random = np.random.default_rng(0)
-    for name, pairs in (
-        ("other pairs", uniform_negatives(graph, 1500, random)),
-        ("edges", sample_edges(graph, 1500, random)),
-    ):
-        pairs = pairs[:, (numbers[pairs] >= 0).all(axis=0)]
-        chances = [probability(e.calibration, e.scorer(p)) for e, p in ((before, numbers[pairs]), (now, pairs))]
+    if graph.is_relational:
+        edges = spaced(all_triples(graph), 1500)
+        others, is_absent = corrupted(graph, edges, random)
+        others = others[:, is_absent]
+    else:
+        others, edges = uniform_negatives(graph, 1500, random), sample_edges(graph, 1500, random)
+    for name, pairs in (("other pairs", others), ("edges", edges)):
+        pairs = pairs[:, (change.in_old_numbers(pairs) >= 0).all(axis=0)]
+        chances = [_probability(before, change.in_old_numbers(pairs)), _probability(now, pairs)]
         _dots(axes, np.log10(np.clip(chances, 1e-12, 1)), s=5, alpha=0.5, label=name)
     axes.set(xlabel="probability before, log10", ylabel="probability now, log10")
     axes.legend(markerscale=2)
+
+
+def _probability(embedding: Embedding, edges: np.ndarray) -> np.ndarray:
+    if not embedding.graph.is_relational:
+        return probability(embedding.calibration, embedding.scorer(edges))
+    chances = embedding.relation_scorer(edges)
+    for relation, places in grouped(edges[RELATION]):
+        chances[places] = probability(embedding.calibration_of(relation), chances[places])
+    return chances
