@@ -12,12 +12,14 @@ from gdbembed.storage.queries import QUERIES
 
 MARK = "gdbembed: "  # with the name after it, in the comment and the definition of every object of an embedding
 VERSION_TABLES = ("store", *map(slot, range(1, MOST_VERSIONS)))  # by steps back from the current version
-TABLES = ("meta", *VERSION_TABLES)
+RELATION_TABLE = "store_relations"  # of the current version, if it has several
+TABLES = ("meta", RELATION_TABLE, *VERSION_TABLES)
 VIEWS = ("nodes", "edges", "listed")
 RETIRED = ("key",)  # written by 0.2.0
 FAILURE = "gdbembed says: "  # begins the message of an error that our own SQL raises
 IMPORTED = "Loaded by gdbembed import"
 ORIGINALLY = "In the imported file: "  # begins the comment on a column that had another name there
+RELATIONS = "Each edge's relation, loaded by gdbembed import"  # the comment on that column
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}  # those within int64
 
 
@@ -41,7 +43,7 @@ def literal(value: Any) -> str:
     """A value as SQL. Binding parameters would import pandas, which takes longer than most queries."""
     if value is None:
         return "NULL"
-    if type(value) is int:
+    if type(value) in (int, bool):
         return str(value)
     if isinstance(value, float):
         return f"'{value}'::DOUBLE"
@@ -125,6 +127,14 @@ def find_table(connection: DuckDBPyConnection, name: str) -> Entry:
 def columns(connection: DuckDBPyConnection, relation: str) -> dict[str, str]:
     """The type of each column of a table or a bracketed query."""
     return {row[0]: row[1] for row in connection.execute(f"DESCRIBE SELECT * FROM {relation}").fetchall()}
+
+
+def column_comments(connection: DuckDBPyConnection, table: Entry) -> dict[str, str]:
+    found = connection.execute(
+        "SELECT column_name, comment FROM duckdb_columns() WHERE database_name = current_database() AND schema_name = "
+        f"{literal(table.schema)} AND table_name = {literal(table.name)} AND comment IS NOT NULL"
+    )
+    return dict(found.fetchall())
 
 
 def find_column(present: dict[str, str], name: str, where: str) -> str:

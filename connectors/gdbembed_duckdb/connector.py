@@ -13,12 +13,13 @@ from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import GdbembedError, InputError, MissingError, listing
 from gdbembed.storage.connector import Connector, Earlier, ImportMode
 from gdbembed.storage.manifest import Manifest, Version
-from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS, Row
+from gdbembed.storage.queries import OPTIONS, QUERIES, TYPE_ARGUMENTS, Row
 from gdbembed.storage.wrapping import wrap
 from gdbembed_duckdb import keys, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
     FAILURE,
     IMPORTED,
+    RELATION_TABLE,
     check_name,
     entries,
     find_table,
@@ -86,7 +87,7 @@ class DuckDB(Connector[DuckDBSource]):
 
     def resolve(self, options: GraphOptions, stored: DuckDBSource | None) -> DuckDBSource:
         with self._open() as connection:
-            source = resolving.resolve(connection, options)
+            source = resolving.resolve(connection, options, is_stored=stored is not None)
             if not (self._given and _is_read_only(connection)):  # from which nothing will be published
                 resolving.check_lasting(connection, source)
             resolving.check_types(connection, source, is_stored=stored is not None)
@@ -126,6 +127,7 @@ class DuckDB(Connector[DuckDBSource]):
         with self._open() as connection:
             present = {entry.name for entry in storing.owned(connection, name, macros=True)}
             wanted = [check_name(name), *(f"{name}_{suffix}" for suffix in ("store", "nodes", "edges", *QUERIES))]
+            wanted += [f"{name}_{RELATION_TABLE}"] if manifest.is_relational else []
             if missing := [found for found in wanted if found not in present]:
                 return f"{listing(missing)} went missing"
             (rows,) = connection.execute(f"SELECT count(*) FROM {name}_store WHERE id >= 0").fetchall()[0]
@@ -162,7 +164,9 @@ class DuckDB(Connector[DuckDBSource]):
 
     def _call(self, name: str, query: str, arguments: Mapping[str, str]) -> str:
         given = [arguments[argument] for argument in QUERIES[query].arguments]
-        given += [f"{typed} := {arguments[typed]}" for typed in TYPE_ARGUMENTS.values() if typed in arguments]
+        given += [
+            f"{option} := {arguments[option]}" for option in (*OPTIONS, *TYPE_ARGUMENTS.values()) if option in arguments
+        ]
         call = f"{name}_{query}" + (f"({', '.join(given)})" if given else "")
         return f"SELECT {call} AS {query}" if QUERIES[query].single else f"SELECT * FROM {call}"
 
@@ -177,6 +181,7 @@ class DuckDB(Connector[DuckDBSource]):
     def query_text(self, name: str, manifest: Manifest[DuckDBSource], query: str, subquery: bool) -> str:
         arguments = list(QUERIES[query].arguments)
         arguments += [TYPE_ARGUMENTS[end] for end in arguments if end in TYPE_ARGUMENTS and manifest.types]
+        arguments += QUERIES[query].options if manifest.is_relational else ()
         call = self._call(name, query, {argument: f"${argument}" for argument in arguments})
         return wrap(f"({call})" if subquery else f"{call};")
 
@@ -216,7 +221,9 @@ class DuckDB(Connector[DuckDBSource]):
 
         with self._open(write=True, create=True) as connection:
             load_edges(connection, edges, into or "edges", mode)
-        return {"edges": into or "edges", "src": "src", "dst": "dst", **types}
+        return {"edges": into or "edges", "src": "src", "dst": "dst", **types} | (
+            {"rel_column": "rel"} if "rel" in edges.column_names else {}
+        )
 
     def holds_only(self, edges: str) -> bool:
         if not self._given and not self._path.exists():

@@ -11,7 +11,7 @@ whether it can, each time that it is bound.
 from collections.abc import Iterator, Mapping, Sequence
 
 from gdbembed.storage.manifest import Manifest
-from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS
+from gdbembed.storage.queries import OPTIONS, QUERIES, TYPE_ARGUMENTS
 from gdbembed_duckdb import reading
 from gdbembed_duckdb.catalog import MARK, TABLES, check_name, failure, literal, quote
 from gdbembed_duckdb.source import DuckDBSource
@@ -28,6 +28,7 @@ class Frame:
         self.name = name
         self.source = manifest.source
         self.tables = tables
+        self.options = list(OPTIONS) if manifest.is_relational else ["rel"] if manifest.relations else []
         self.check = f"{quote(check_name(name))}({literal(manifest.id)})"
 
     def statements(self, bodies: Mapping[str, str]) -> Iterator[str]:
@@ -44,7 +45,8 @@ class Frame:
                 yield f"CREATE VIEW {self.name}_{suffix} AS {body}"
                 continue
             types = [f"{TYPE_ARGUMENTS[end]} := NULL" for end in query.arguments if end in TYPE_ARGUMENTS]
-            macro = f"CREATE MACRO {self.name}_{suffix}({', '.join([*query.arguments, *types])}) AS"
+            options = [f"{option} := {literal(OPTIONS[option])}" for option in query.options if option in self.options]
+            macro = f"CREATE MACRO {self.name}_{suffix}({', '.join([*query.arguments, *options, *types])}) AS"
             yield f"{macro} CASE WHEN {self.check} THEN ({body}) END" if query.single else f"{macro} TABLE {body}"
         # These come last, since DuckDB refuses to create a macro whose parameter is named like a column within a view.
         for part, (select, columns) in live.items():
@@ -58,6 +60,7 @@ class Frame:
         """The views of the user's graph: each one's query, and the types of its columns."""
         key = self.source.key_type
         columns = {"src": key, "dst": key, "src_type": "VARCHAR", "dst_type": "VARCHAR"}
+        columns |= {"rel": "VARCHAR"} if self.source.rel_column else {}
         live = {"edges": (reading.live_edges(self.source), columns)}
         if self.source.nodes:
             live["listed"] = reading.node_select(self.source), {"key": key, "type": "VARCHAR"}

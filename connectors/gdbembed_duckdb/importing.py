@@ -6,7 +6,18 @@ from duckdb import DuckDBPyConnection
 
 from gdbembed.graph.io.columns import original_names
 from gdbembed.runtime.errors import ExistsError, InputError, listing
-from gdbembed_duckdb.catalog import IMPORTED, INTEGERS, ORIGINALLY, Entry, columns, entries, literal, quote
+from gdbembed_duckdb.catalog import (
+    IMPORTED,
+    INTEGERS,
+    ORIGINALLY,
+    RELATIONS,
+    Entry,
+    column_comments,
+    columns,
+    entries,
+    literal,
+    quote,
+)
 from gdbembed_duckdb.storing import registered
 
 if TYPE_CHECKING:
@@ -19,22 +30,26 @@ def load_edges(connection: DuckDBPyConnection, edges: "pa.Table", into: str, mod
         raise InputError(f"{into!r} is a view or a part of an embedding. Choose another table with --edges.")
     if there and mode == "create":
         raise ExistsError(f"The table {into!r} exists already. Give --append or --replace, or another with --edges.")
+    names = [name for name in ("src", "dst", "rel") if name in edges.column_names]
     if there and mode == "replace":
-        there = _empty(connection, there)
+        there = _empty(connection, there, names)
     with registered(connection, edges) as rows:
         if there:
-            _append(connection, there, rows)
+            _append(connection, there, rows, names)
             return
-        connection.execute(f"CREATE TABLE {quote(into)} AS SELECT src, dst FROM {rows}")
+        connection.execute(f"CREATE TABLE {quote(into)} AS SELECT {', '.join(names)} FROM {rows}")
     connection.execute(f"COMMENT ON TABLE {quote(into)} IS {literal(IMPORTED)}")
+    if "rel" in names:
+        connection.execute(f"COMMENT ON COLUMN {quote(into)}.rel IS {literal(RELATIONS)}")
     for end, name in zip(("src", "dst"), original_names(edges)):
         if name != end:
             connection.execute(f"COMMENT ON COLUMN {quote(into)}.{end} IS {literal(ORIGINALLY + name)}")
 
 
-def _empty(connection: DuckDBPyConnection, table: Entry) -> Entry | None:
+def _empty(connection: DuckDBPyConnection, table: Entry, names: list[str]) -> Entry | None:
     """Drop a table that is all ours. Of any other only the rows go, and its types, constraints and indexes stay."""
-    if others := [column for column in columns(connection, table.sql) if column.lower() not in ("src", "dst")]:
+    replaced = [*names, *["rel"] * _has_imported_relations(connection, table)]
+    if others := [column for column in columns(connection, table.sql) if column.lower() not in replaced]:
         raise InputError(
             f"--replace would lose the columns {listing(others)} of {table.label!r}. Choose another table with --edges."
         )
@@ -49,15 +64,24 @@ def _empty(connection: DuckDBPyConnection, table: Entry) -> Entry | None:
     return table
 
 
-def _append(connection: DuckDBPyConnection, table: Entry, rows: str) -> None:
+def _has_imported_relations(connection: DuckDBPyConnection, table: Entry) -> bool:
+    return column_comments(connection, table).get("rel") == RELATIONS
+
+
+def _append(connection: DuckDBPyConnection, table: Entry, rows: str, names: list[str]) -> None:
     present = {column.lower(): kind for column, kind in columns(connection, table.sql).items()}
-    if not {"src", "dst"} <= present.keys():
-        raise InputError(f"The rows need columns src and dst, and {table.label!r} has {listing(present)}.")
-    for end in ("src", "dst"):
+    if not set(names) <= present.keys():
+        raise InputError(f"The rows need columns {' and '.join(names)}, and {table.label!r} has {listing(present)}.")
+    if "rel" not in names and _has_imported_relations(connection, table):
+        raise InputError(
+            f"Each edge of {table.label!r} has a relation. Name the file's column of those, with --rel-column."
+        )
+    for end in names:
         changed = f"try_cast({end} AS {present[end]})::VARCHAR IS DISTINCT FROM {end}::VARCHAR"
         if found := connection.execute(f"SELECT {end} FROM {rows} WHERE {changed} LIMIT 1").fetchall():
             what = "integers" if present[end] in INTEGERS else present[end]
+            kind = "name" if end == "rel" else "key"
             raise InputError(
-                f"{table.label!r} holds {what}, which would change the key {found[0][0]!r}. Nothing was added."
+                f"{table.label!r} holds {what}, which would change the {kind} {found[0][0]!r}. Nothing was added."
             )
-    connection.execute(f"INSERT INTO {table.sql} (src, dst) SELECT src, dst FROM {rows}")
+    connection.execute(f"INSERT INTO {table.sql} BY NAME SELECT {', '.join(names)} FROM {rows}")

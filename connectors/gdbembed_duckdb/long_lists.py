@@ -5,9 +5,10 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     import pyarrow as pa
 
-# IMPORT DATABASE reads lines of up to 2 MB. Four lists this long, and all else that a row has, stay below that.
+# IMPORT DATABASE reads lines of up to 2 MB. These lists at this length, and all else that a row has, stay below that.
 LONGEST_LIST = 25_000
-UNBOUNDED = ("targets", "back", "hubs_out", "hubs_in")  # these lists are sorted, so their pieces need no order
+# They are sorted, so their pieces need no order.
+UNBOUNDED = ("targets", "back", "hubs_out", "hubs_in", "relation_hubs_out", "relation_hubs_in")
 
 
 def whole_list(row: str, column: str, table: str) -> str:

@@ -27,6 +27,9 @@ class QueryBuilder(Sql):
     def if_typed(self, text: str) -> str:
         return text if self.typed else ""
 
+    def if_relational(self, text: str) -> str:
+        return text if self.relational else ""
+
     def left_out(self, what: str) -> str:
         return failure(f"{self.name} was published without {what}")
 
@@ -70,10 +73,11 @@ class QueryBuilder(Sql):
 
     def best_suggestions(self) -> str:
         guesses = self.suggestions()
+        checked = f"{self.arguments()}, " if self.manifest.relations else ""
         order = f"g.confidence DESC, {keys.compared('g.src', self.source)} ASC, g.rank ASC" + (
             ", g.src_type ASC" if self.typed else ""
         )
-        return f"SELECT g.* FROM ({guesses}) g ORDER BY {order} LIMIT k"
+        return f"SELECT g.* FROM {checked}({guesses}) g ORDER BY {order} LIMIT k"
 
     def shortcuts(self) -> str:
         second = "e.near = m.far" + self.if_typed(" AND e.near_type = m.far_type")
@@ -94,10 +98,14 @@ class QueryBuilder(Sql):
             f"{self.chance('p')} AS probability FROM ({scored}) p ORDER BY p.energy ASC, p.id ASC LIMIT k"
         )
 
+    def hubs_meet(self) -> str:
+        """Whether the stored row `a` reaches `b`."""
+        return f"list_has_any({self.stored_list('a', 'hubs_out')}, {self.stored_list('b', 'hubs_in')})"
+
     def reaches(self) -> str:
         if not self.has("hubs_out"):
             return f"SELECT {self.left_out('reachability labels')}::BOOLEAN"
-        meet = f"list_has_any({self.stored_list('a', 'hubs_out')}, {self.stored_list('b', 'hubs_in')})"
+        meet = self.hubs_meet()
         given = self.arguments("src", "dst")
         if not self.source.nodes:
             return f"SELECT {meet} FROM {given} {self.find('a', 'src')} {self.find('b', 'dst')}"
@@ -124,18 +132,20 @@ class QueryBuilder(Sql):
 
     def back_edges(self) -> str:
         """The stored ones that are still there, and today's self-loops."""
+        rel = {"rel": "VARCHAR"} if self.relational else {}
         if not self.has("back"):
-            return failing(self.left_out("back edges"), self.end_columns())
+            return failing(self.left_out("back edges"), self.end_columns() | rel)
         listed = f"SELECT s.node, s.type, unnest({self.stored_list('s', 'back')}) AS target FROM {self.table} s WHERE s.id >= 0"
+        of_edge = self.if_relational(", decode(encode(e.rel)) AS rel")
         loops = (
-            f"SELECT {keys.plain('src', self.source)} AS node, src_type AS type FROM (SELECT DISTINCT e.src, e.src_type "
+            f"SELECT {keys.plain('src', self.source)} AS node, src_type AS type, * FROM (SELECT DISTINCT e.src, e.src_type{of_edge} "
             "FROM gdbembed_edges e WHERE e.src = e.dst AND e.src_type IS NOT DISTINCT FROM e.dst_type)"
         )
         return (
-            f"SELECT {self.ends_of('a', 'b')} FROM ({listed}) a JOIN {self.table} b ON b.id = a.target "
-            f"SEMI JOIN {self.live(directed=True)} e ON {self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')} "
-            f"UNION ALL SELECT {self.ends_of('n', 'n')} FROM ({loops}) n "
-            f"UNION ALL SELECT {', '.join('NULL' for _ in self.end_columns())} WHERE NOT {self.frame.check}"
+            f"SELECT DISTINCT {self.ends_of('a', 'b')}{of_edge} FROM ({listed}) a JOIN {self.table} b ON b.id = a.target "
+            f"JOIN {self.live(directed=True)} e ON {self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')} "
+            f"UNION ALL SELECT {self.ends_of('n', 'n')}{self.if_relational(', n.rel')} FROM ({loops}) n "
+            f"UNION ALL SELECT {', '.join('NULL' for _ in self.end_columns() | rel)} WHERE NOT {self.frame.check}"
         )
 
     def live_type(self, node: str) -> str:
@@ -158,10 +168,12 @@ class QueryBuilder(Sql):
         step = f"gdbembed_seen r JOIN {self.live(directed=directed)} e ON e.near = r.node" + self.if_typed(
             " AND coalesce(e.near_type = r.type, true)"
         )
+        wanted = [self.is_asked("e", "p")] if self.manifest.relations else []
         if not directed:  # the edge itself is no way back
-            step += f", gdbembed_pair p WHERE NOT ({same('r', 'dst')} AND {same('e', 'src', 'far', 'far_type')})"
+            wanted.append(f"NOT ({same('r', 'dst')} AND {same('e', 'src', 'far', 'far_type')})")
+        step += f", gdbembed_pair p WHERE {' AND '.join(wanted)}" if wanted else ""
         return (
-            f"WITH RECURSIVE gdbembed_pair AS ({given} FROM {self.arguments('src', 'dst')}), gdbembed_seen(node, type) AS "
+            f"WITH RECURSIVE gdbembed_pair AS ({given} FROM {self.arguments('src', 'dst', of_today=True)}), gdbembed_seen(node, type) AS "
             f"(SELECT p.gdbembed_dst, p.gdbembed_dst_is FROM gdbembed_pair p UNION SELECT e.far, e.far_type FROM {step}) "
             f"SELECT coalesce((SELECT bool_or({same('r', 'src')}) FROM gdbembed_seen r, gdbembed_pair p), "
             "(SELECT CASE WHEN src IS NOT NULL AND dst IS NOT NULL THEN false END))"
@@ -170,21 +182,27 @@ class QueryBuilder(Sql):
     def hops(self) -> str:
         """The observed edges, and the guesses that are likely enough for `cycles`."""
         directed = not self.source.undirected
-        hops = f"SELECT DISTINCT e.*, false AS guessed, 1::DOUBLE AS chance FROM {self.live(directed=directed)} e"
+        edge = "e.near, e.near_type, e.far, e.far_type" + self.if_relational(", e.rel")
+        hops = f"SELECT DISTINCT {edge}, false AS guessed, 1::DOUBLE AS chance FROM {self.live(directed=directed)} e"
+        hops += f", gdbembed_given q WHERE {self.is_asked('e', 'q')}" if self.manifest.relations else ""
         if not self.has("suggested") or self.manifest.directed != directed:
             return hops  # a model with no direction cannot guess a directed hop
         ends = ["g.src", "g.dst"]
-        rows = f"({self.suggestions()}) g"
+        rows = f"({self.guessed_hops()}) g"
         if self.source.collation:  # paths are compared letter by letter, so each key has today's spelling
             spelt = f"(SELECT DISTINCT e.near FROM {self.live(directed=False)} e)"
             ends = ["x.near", "y.near"]
             rows = f"{rows} JOIN {spelt} x ON x.near = g.src JOIN {spelt} y ON y.near = g.dst"
         src, dst = (keys.compared(end, self.source) for end in ends)
         kinds = ("g.src_type", "g.dst_type") if self.typed else ("NULL", "NULL")
+        rel = ", g.rel" if self.relational else ""
         return (
-            f"{hops} UNION ALL SELECT {src}, {kinds[0]}, {dst}, {kinds[1]}, true, g.confidence FROM {rows}, "
-            "gdbembed_given q WHERE g.confidence >= q.gdbembed_min_probability"
+            f"{hops} UNION ALL SELECT {src}, {kinds[0]}, {dst}, {kinds[1]}{rel}, true, g.confidence FROM {rows}, "
+            f"gdbembed_given q WHERE g.confidence >= q.gdbembed_min_probability AND {self.is_asked('g', 'q') if rel else 'true'}"
         )
+
+    def guessed_hops(self) -> str:
+        return self.suggestions()
 
     def cycles(self) -> str:
         """Paths grow one hop at a time. All that close are kept, and of the rest the likeliest BEAM of each length."""
@@ -194,7 +212,9 @@ class QueryBuilder(Sql):
             + failure(f"{name} must be from {LIMITS[name][0]} to {LIMITS[name][1]}.")
             for name in limited
         )
-        given = self.arguments("node", others=limited, where=f"CASE {within} ELSE {self.frame.check} END")
+        given = self.arguments(
+            "node", others=limited, where=f"CASE {within} ELSE {self.frame.check} END", of_today=True
+        )
         # With the hops read only in the recursion, DuckDB 2 may compute them again at each step, MATERIALIZED or not.
         start = (
             "SELECT DISTINCT h.near AS node, h.near_type AS type FROM gdbembed_given q JOIN gdbembed_hops h "
@@ -203,13 +223,15 @@ class QueryBuilder(Sql):
         far = "{'node': h.far, 'type': h.far_type}"
         grow = (
             f"SELECT list_append(w.path, {far}) AS path, list_append(w.guessed, h.guessed) AS guessed, w.chance * h.chance AS chance, "
-            f"{far} IS NOT DISTINCT FROM w.path[1] AS closed FROM gdbembed_walks w JOIN gdbembed_hops h ON h.near = w.path[-1].node "
+            f"{far} IS NOT DISTINCT FROM w.path[1] AS closed{self.if_relational(', list_append(w.rels, h.rel) AS rels')} "
+            "FROM gdbembed_walks w JOIN gdbembed_hops h ON h.near = w.path[-1].node "
             f"AND h.near_type IS NOT DISTINCT FROM w.path[-1].type, gdbembed_given q WHERE NOT w.closed AND w.place <= {BEAM} "
             f"AND w.chance * h.chance >= q.gdbembed_min_probability AND NOT list_contains(w.path[2:], {far}) "
             f"AND len(w.path) + ({far} IS DISTINCT FROM w.path[1])::INTEGER <= q.gdbembed_max_length"
         )
         walks = (
-            f"SELECT [{{'node': s.node, 'type': s.type}}], []::BOOLEAN[], 1::DOUBLE, false, 1::BIGINT FROM ({start}) s UNION ALL "
+            f"SELECT [{{'node': s.node, 'type': s.type}}], []::BOOLEAN[], 1::DOUBLE, false{self.if_relational(', []::VARCHAR[]')}, "
+            f"1::BIGINT FROM ({start}) s UNION ALL "
             "SELECT * FROM (SELECT n.*, row_number() OVER (PARTITION BY n.closed ORDER BY "
             f"n.chance DESC, n.path ASC) AS place FROM ({grow}) n) n "
             f"WHERE n.place <= {BEAM + 1}"
@@ -217,10 +239,13 @@ class QueryBuilder(Sql):
         # With no direction, there and back is no cycle, and one that is all observed is found both ways round.
         once = "len(w.path) = 2 OR len(w.path) > 3 AND (w.path[2] < w.path[-2] OR list_contains(w.guessed, true))"
         once = once if self.source.undirected else "true"
-        types = self.if_typed(", list_transform(w.path, lambda x: x.type) AS types")
+        types = self.if_typed(", list_transform(w.path, lambda x: x.type) AS types") + self.if_relational(
+            ", w.rels AS rel"
+        )
         return (
             f"WITH RECURSIVE gdbembed_given AS MATERIALIZED (SELECT q.*, {self.live_type('node')} AS gdbembed_node_is FROM {given}), "
-            f"gdbembed_hops AS MATERIALIZED ({self.hops()}), gdbembed_walks(path, guessed, chance, closed, place) AS ({walks}) "
+            f"gdbembed_hops AS MATERIALIZED ({self.hops()}), "
+            f"gdbembed_walks(path, guessed, chance, closed{self.if_relational(', rels')}, place) AS ({walks}) "
             f"SELECT list_transform(w.path, lambda x: {keys.plain('x.node', self.source)}) AS path{types}, "
             "w.guessed AS predicted, w.chance AS probability, c.complete "
             f"FROM (SELECT max(w.place) <= {BEAM} AS complete FROM gdbembed_walks w) c "

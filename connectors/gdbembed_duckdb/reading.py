@@ -18,20 +18,25 @@ if TYPE_CHECKING:
 BATCH = 1_000_000
 
 
-def _as_type(value: str) -> str:
+def as_name(value: str) -> str:
+    """That of a type or a relation."""
     return f'({value}::VARCHAR) COLLATE "binary"'
 
 
 def _edges_as_spelt(source: DuckDBSource) -> str:
     src, dst = (keys.from_column(column, source) for column in (source.src, source.dst))
-    src_type, dst_type = (_as_type(literal(type)) for type in source.end_types())
-    return f"SELECT {src} AS src, {dst} AS dst, {src_type} AS src_type, {dst_type} AS dst_type FROM {source.edges_sql}"
+    src_type, dst_type = (as_name(literal(type)) for type in source.end_types())
+    ends = f"SELECT {src} AS src, {dst} AS dst, {src_type} AS src_type, {dst_type} AS dst_type"
+    if not source.rel_column:
+        return f"{ends} FROM {source.edges_sql}"
+    rows = f"{ends}, {as_name(quote(source.rel_column))} AS rel FROM {source.edges_sql}"
+    return f"SELECT * FROM ({rows}) t WHERE t.rel IN ({', '.join(map(literal, source.rel))})" if source.rel else rows
 
 
 def _nodes_as_spelt(source: DuckDBSource) -> str:
     assert source.key
     label = quote(source.label) if source.label else literal(source.src_type)
-    return f"SELECT {keys.from_column(source.key, source)} AS key, {_as_type(label)} AS type FROM {source.nodes_sql}"
+    return f"SELECT {keys.from_column(source.key, source)} AS key, {as_name(label)} AS type FROM {source.nodes_sql}"
 
 
 def spellings(source: DuckDBSource) -> str:
@@ -66,13 +71,14 @@ def live_edges(source: DuckDBSource) -> str:
         f"JOIN ({node_select(source)}) {end}_node ON {end}_node.key = e.{end} AND coalesce(e.{end}_type = {end}_node.type, true)"
         for end in ("src", "dst")
     )
-    return f"SELECT e.src, e.dst, src_node.type AS src_type, dst_node.type AS dst_type FROM ({edge_select(source)}) e {' '.join(joins)}"
+    types = "src_node.type AS src_type, dst_node.type AS dst_type"
+    return f"SELECT e.* REPLACE ({types}) FROM ({edge_select(source)}) e {' '.join(joins)}"
 
 
 def checksum(connection: DuckDBPyConnection, source: DuckDBSource) -> str:
     """Equal for the same rows under the same DuckDB, in any order. It is far quicker than reading them."""
     src, dst = (keys.carried(end, source) for end in ("src", "dst"))
-    total = f"sum(hash(concat_ws(chr(0), {src}, src_type, {dst}, dst_type)))"
+    total = f"sum(hash(concat_ws(chr(0), {src}, src_type, {dst}, dst_type{', rel' if source.rel_column else ''})))"
     return str(connection.execute(f"SELECT count(*), {total} FROM ({live_edges(source)})").fetchall()[0])
 
 
@@ -93,6 +99,7 @@ def size(connection: DuckDBPyConnection, source: DuckDBSource) -> tuple[int, int
 
 def read(connection: DuckDBPyConnection, source: DuckDBSource) -> "Graph":
     from gdbembed.graph.graph import Graph
+    from gdbembed.graph.numbering import check_relations
 
     def batches(query: str) -> Iterator["pa.RecordBatch"]:
         yield from connection.sql(query).to_arrow_reader(BATCH)
@@ -103,7 +110,10 @@ def read(connection: DuckDBPyConnection, source: DuckDBSource) -> "Graph":
         type = ", type" if source.label or source.src_type is not None else ""
         nodes = batches(f"SELECT {key}{type} FROM ({node_select(source)})")
     types = ", src_type, dst_type" if source.src_type is not None else ""
-    edges = batches(f"SELECT {src}, {dst}{types} FROM ({edge_select(source)})")
+    rel = ", rel" if source.rel_column and not source.merge_relations else ""
+    if rel:
+        check_relations(connection.execute(f"SELECT count(DISTINCT rel) FROM ({edge_select(source)})").fetchall()[0][0])
+    edges = batches(f"SELECT {src}, {dst}{types}{rel} FROM ({edge_select(source)})")
     before = checksum(connection, source)
     return replace(
         Graph.from_batches(edges, nodes, directed=not source.undirected), source=replace(source, checksum=before)

@@ -8,16 +8,30 @@ from duckdb import DuckDBPyConnection
 from gdbembed.graph.io.columns import usual_ends
 from gdbembed.graph.io.ends import check_ends
 from gdbembed.graph.source import GraphOptions
-from gdbembed.runtime.errors import InputError, listing
+from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.runtime.progress import log
 from gdbembed_duckdb import keys
-from gdbembed_duckdb.catalog import ORIGINALLY, Entry, columns, entries, find_column, find_table, literal, quote
+from gdbembed_duckdb.catalog import (
+    ORIGINALLY,
+    RELATIONS,
+    Entry,
+    column_comments,
+    columns,
+    entries,
+    find_column,
+    find_table,
+    literal,
+    quote,
+)
 from gdbembed_duckdb.dependencies import body_of, renamed_columns, trace
+from gdbembed_duckdb.reading import as_name
 from gdbembed_duckdb.source import DuckDBSource
 
 
-def resolve(connection: DuckDBPyConnection, options: GraphOptions) -> DuckDBSource:
-    found: GraphOptions = {option: _single(option, value) for option, value in options.items() if option != "same_type"}
+def resolve(connection: DuckDBPyConnection, options: GraphOptions, is_stored: bool) -> DuckDBSource:
+    found: GraphOptions = {
+        option: _single(option, value) for option, value in options.items() if option not in ("same_type", "rel")
+    }
     found["same_type"] = bool(options.get("same_type"))
     if "query" in found:
         if "edges" in found:
@@ -35,6 +49,15 @@ def resolve(connection: DuckDBPyConnection, options: GraphOptions) -> DuckDBSour
     found |= _ends(present, found, where)
     if table and not {"edges", "src", "dst"} <= options.keys():
         log.info(f"Reading edges from {where}: {found['src']} → {found['dst']}")
+    if (
+        table
+        and not is_stored
+        and "rel_column" not in found
+        and column_comments(connection, table).get("rel") == RELATIONS
+    ):
+        log.info("The imported column rel names each edge's relation")
+        found["rel_column"] = "rel"
+    found |= _relations(connection, found, options.get("rel", []), edges_sql, where, is_stored)
     if ("src_type" in found) != ("dst_type" in found):
         raise InputError("Give both --src-type and --dst-type, or neither.")
     if found["same_type"] and found.get("src_type") != found.get("dst_type"):
@@ -112,11 +135,35 @@ def _original_names(connection: DuckDBPyConnection, source: DuckDBSource) -> dic
     table = find_table(connection, source.edges)
     if queries := body_of(table):
         return renamed_columns(connection, queries[0])
-    comments = connection.execute(
-        "SELECT column_name, comment FROM duckdb_columns() WHERE database_name = current_database() AND schema_name = "
-        f"{literal(table.schema)} AND table_name = {literal(table.name)} AND starts_with(comment, {literal(ORIGINALLY)})"
-    ).fetchall()
-    return {column: comment.removeprefix(ORIGINALLY) for column, comment in comments}
+    comments = column_comments(connection, table).items()
+    return {column: comment.removeprefix(ORIGINALLY) for column, comment in comments if comment.startswith(ORIGINALLY)}
+
+
+def _relations(
+    connection: DuckDBPyConnection,
+    options: GraphOptions,
+    kept: str | list[str],
+    edges_sql: str,
+    where: str,
+    is_stored: bool,
+) -> GraphOptions:
+    """`rel_column` and `rel`. A stored relation may have no edge for a while."""
+    names = sorted({str(name) for name in (kept if isinstance(kept, list | tuple) else [kept])})
+    if "rel_column" not in options:
+        if names:
+            raise InputError("In DuckDB, --rel keeps some of the relations in a column. Name that with --rel-column.")
+        return {}
+    column = find_column(columns(connection, edges_sql), options["rel_column"], where)
+    if column in (options["src"], options["dst"]):
+        raise InputError(f"--rel-column names {column!r}, which is an end of the edges.")
+    if names and not is_stored:
+        rows = connection.execute(
+            f"SELECT DISTINCT {as_name(quote(column))} AS rel FROM {edges_sql} ORDER BY 1"
+        ).fetchall()
+        present = [name for (name,) in rows if name is not None]
+        if missing := sorted(set(names).difference(present)):
+            raise not_found("relation", missing[0], present, where)
+    return {"rel_column": column, "rel": names}
 
 
 def _with_absolute_paths(connection: DuckDBPyConnection, query: str) -> str:

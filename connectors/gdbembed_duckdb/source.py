@@ -1,6 +1,6 @@
 """A graph in DuckDB."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from gdbembed.graph.source import Source
@@ -10,7 +10,20 @@ from gdbembed.graph.source import Source
 class DuckDBSource(Source):
     """The edges are a table or view, `edges`, or the result of a `query`. The nodes may have a table too."""
 
-    OPTIONS = ("edges", "src", "dst", "query", "nodes", "key", "label", "src_type", "dst_type", "same_type")
+    OPTIONS = (
+        "edges",
+        "src",
+        "dst",
+        "query",
+        "nodes",
+        "key",
+        "label",
+        "src_type",
+        "dst_type",
+        "same_type",
+        "rel_column",
+        "rel",
+    )
 
     kind: str = "duckdb"
     edges: str | None = None
@@ -20,6 +33,8 @@ class DuckDBSource(Source):
     src_type: str | None = None
     dst_type: str | None = None
     same_type: bool = False  # both ends are one kind of thing, whatever their columns suggest
+    rel_column: str | None = None
+    rel: list[str] = field(default_factory=list)  # the relations to keep, or none for all
     nodes: str | None = None
     key: str | None = None
     label: str | None = None

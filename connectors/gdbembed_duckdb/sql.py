@@ -7,11 +7,13 @@ first selects its arguments on their own, under names that begin with `gdbembed_
 from collections.abc import Iterator, Sequence
 
 from gdbembed.models.core.formula import Expr
+from gdbembed.runtime.errors import listing
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import failure, literal
 from gdbembed_duckdb.framing import Frame
+from gdbembed_duckdb.reading import as_name
 from gdbembed_duckdb.source import DuckDBSource
 
 
@@ -54,9 +56,7 @@ class Sql(StoredFormulas[DuckDBSource]):
         return {
             "nodes": self.nodes(),
             "energy": self.pair("p.energy", with_offset=False),
-            "probability": self.pair(
-                f"CASE WHEN {self.joined('p.a_type', 'p.b_type')} THEN {self.chance('p', listed=False)} ELSE 0 END"
-            ),
+            "probability": self.pair(self.pair_chance()),
             "successors": self.top(incoming=False),
             "predecessors": self.top(incoming=True),
         }
@@ -76,12 +76,31 @@ class Sql(StoredFormulas[DuckDBSource]):
         ]
         return f"SELECT {self.identity('s')}, {', '.join(arrays)} FROM {self.table} s WHERE s.id >= 0"
 
-    def arguments(self, *nodes: str, others: Sequence[str] = (), where: str = "true") -> str:
+    def arguments(self, *nodes: str, others: Sequence[str] = (), where: str = "true", of_today: bool = False) -> str:
+        """With `of_today`, `rel` may name a relation that has come since training."""
         given = [
             f"{keys.from_argument(node, self.source)} AS gdbembed_{node}, {node}_type::VARCHAR AS gdbembed_{node}_type"
             for node in nodes
         ]
-        return f"(SELECT {', '.join([*given, *(f'{other} AS gdbembed_{other}' for other in others)])} WHERE {where}) q"
+        given += [f"{other} AS gdbembed_{other}" for other in others]
+        if not self.manifest.relations:
+            return f"(SELECT {', '.join(given)} WHERE {where}) q"
+        given.append(f"{as_name('rel')} AS gdbembed_rel")
+        names = self.manifest.relation_names
+        known = f"q.gdbembed_rel IS NULL OR q.gdbembed_rel IN ({', '.join(map(literal, names))})"
+        unknown = failure("No relation '", "q.gdbembed_rel", f"'. Available: {listing(names)}.")
+        if of_today:
+            new = f"CASE WHEN {known} THEN NULL ELSE q.gdbembed_rel END"  # so that a known one reads no edge
+            known += f" OR EXISTS (FROM gdbembed_edges e WHERE e.rel = {new})"
+        return f"(SELECT * FROM (SELECT {', '.join(given)} WHERE {where}) q WHERE CASE WHEN {known} THEN true ELSE {unknown} END) q"
+
+    def is_asked(self, edge: str, given: str) -> str:
+        """Whether an edge has the relation that the arguments name, if they name one."""
+        return (
+            f"({given}.gdbembed_rel IS NULL OR {edge}.rel = {given}.gdbembed_rel)"
+            if self.manifest.relations
+            else "true"
+        )
 
     def ambiguous(self, node: str, key: str) -> str:
         return failure("The key ", key, f" names nodes of several types. Give {node}_type := ...")
@@ -96,9 +115,9 @@ class Sql(StoredFormulas[DuckDBSource]):
         )
         return f"JOIN {self.table} {row} ON {row}.node = {key}" + (f" AND {which}" if self.typed else "")
 
-    def anchor(self) -> str:
-        """The stored row of the argument `node`, after the check that every query begins with."""
-        return f"SELECT s.* FROM {self.arguments('node', where=self.frame.check)} {self.find('s', 'node')}"
+    def anchor(self, *others: str) -> str:
+        """The arguments and the stored row of `node`, after the check that every query begins with."""
+        return f"SELECT s.*, q.* FROM {self.arguments('node', others=others, where=self.frame.check)} {self.find('s', 'node')}"
 
     def joined(self, src: str, dst: str) -> str:
         """Whether some edge joined these two types."""
@@ -123,21 +142,26 @@ class Sql(StoredFormulas[DuckDBSource]):
     def chance(self, row: str, listed: bool = True) -> str:
         return self.text([self.listed_probability if listed else self.probability], io_energy=f"{row}.energy")[0]
 
+    def shared_list(self, name: str) -> str:
+        return f"[{', '.join(map(number, self.constants[name]))}]"
+
+    def shared_entry(self, name: str, i: int) -> str:
+        return number(self.constants[name][i - 1])
+
     def energies(self, src: str, dst: str, keep: dict[str, str], rows: str, with_offset: bool = True) -> str:
         """Select `keep`, which must tell pairs apart, and the energy, for each pair of stored rows in `FROM rows`."""
-        offset = self.offset("d.src_type", "d.dst_type") if with_offset else ""
-        keep = keep | ({"src_type": f"{src}.type", "dst_type": f"{dst}.type"} if offset else {})
+        offset = self.offset(f"{src}.type", f"{dst}.type") if with_offset else ""
+        keep = keep | ({"added": f"0{offset}"} if offset else {})
         ends = dict(zip(self.ends(), (src, dst)))
         lists = {f"{end}_{field}": f"{row}.{field}" for end, row in ends.items() for field in self.fields}
-        lists |= {f"c_{name}": f"[{', '.join(map(number, self.constants[name]))}]" for name in self.vectors}
+        lists |= {f"c_{name}": self.shared_list(name) for name in self.vectors}
         spread = [f"{value} AS {name}" for name, value in keep.items()]
         spread += [f"unnest({values})::DOUBLE AS {name}" for name, values in lists.items()]
         sums = {f"s_{j}": f"sum({term})" for j, term in enumerate(self.text(self.formula.terms))}
         kept = ", ".join(f"d.{name}" for name in keep)
         head = self.text([self.formula.head], **sums)[0]
-        return (
-            f"SELECT {kept}, {head}{offset} AS energy FROM (SELECT {', '.join(spread)} FROM {rows}) d GROUP BY {kept}"
-        )
+        head += " + d.added" if offset else ""
+        return f"SELECT {kept}, {head} AS energy FROM (SELECT {', '.join(spread)} FROM {rows}) d GROUP BY {kept}"
 
     def written_out(self, anchor_end: str, terms: Sequence[Expr]) -> str:
         """The sums s_0, s_1, ... with no loop, which is the fastest way to scan: the anchor `a`, whose entries are
@@ -150,12 +174,13 @@ class Sql(StoredFormulas[DuckDBSource]):
                 for end in "uv"
                 for field in self.fields
             }
-            return self.text(
-                terms, **names, **{f"c_{name}": number(self.constants[name][i - 1]) for name in self.vectors}
-            )
+            return self.text(terms, **names, **{f"c_{name}": self.shared_entry(name, i) for name in self.vectors})
 
         sums = [total(parts) for parts in zip(*map(at, range(1, self.model.width + 1)))]
         return ", ".join(f"{text} AS s_{j}" for j, text in enumerate(sums))
+
+    def pair_chance(self) -> str:
+        return f"CASE WHEN {self.joined('p.a_type', 'p.b_type')} THEN {self.chance('p', listed=False)} ELSE 0 END"
 
     def pair(self, result: str, with_offset: bool = True) -> str:
         rows = f"{self.arguments('src', 'dst')} {self.find('a', 'src')} {self.find('b', 'dst')}"
@@ -163,12 +188,11 @@ class Sql(StoredFormulas[DuckDBSource]):
         return f"SELECT {result} FROM ({self.energies('a', 'b', keep, rows, with_offset)}) p"
 
     def live(self, incoming: bool = False, directed: bool | None = None) -> str:
-        """Today's edges as (near, near_type, far, far_type), both ways round where direction means nothing."""
+        """Today's edges as (near, near_type, far, far_type) and any `rel`, both ways round where direction means nothing."""
         directed = self.manifest.directed if directed is None else directed
         ways = [("src", "dst"), ("dst", "src")][:: -1 if incoming else 1][: 1 if directed else 2]
-        select = (
-            "SELECT e.{0} AS near, e.{0}_type AS near_type, e.{1} AS far, e.{1}_type AS far_type FROM gdbembed_edges e"
-        )
+        select = "SELECT e.{0} AS near, e.{0}_type AS near_type, e.{1} AS far, e.{1}_type AS far_type"
+        select += f"{', e.rel' if self.manifest.relations else ''} FROM gdbembed_edges e"
         return f"({' UNION ALL '.join(select.format(*way) for way in ways)})"
 
     def is_node(self, edge_end: str, row: str) -> str:

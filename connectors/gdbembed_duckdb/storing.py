@@ -12,7 +12,7 @@ from gdbembed.runtime.errors import InputError, LockedError, listing
 from gdbembed.storage.connector import Earlier, slot
 from gdbembed.storage.manifest import Manifest, Version, parse_manifest, parse_version
 from gdbembed_duckdb import keys, resolving
-from gdbembed_duckdb.catalog import MARK, VERSION_TABLES, Entry, entries, literal, object_names, quote
+from gdbembed_duckdb.catalog import MARK, RELATION_TABLE, VERSION_TABLES, Entry, entries, literal, object_names, quote
 from gdbembed_duckdb.dependencies import trace
 from gdbembed_duckdb.long_lists import UNBOUNDED, head, overflow, whole_list
 from gdbembed_duckdb.source import DuckDBSource
@@ -60,7 +60,8 @@ def write(
     replaces: Manifest[DuckDBSource] | None,
     earlier: Earlier,
 ) -> None:
-    from gdbembed_duckdb.query_builder import QueryBuilder  # which imports SymPy
+    from gdbembed_duckdb.query_builder import QueryBuilder  # these import SymPy
+    from gdbembed_duckdb.relation_queries import RelationQueries, relation_rows
 
     ours = check_names(connection, name)
     names = {entry.name for entry in ours}
@@ -80,7 +81,11 @@ def write(
     for back, text in ({0: manifest.to_json()} | texts).items():
         connection.execute(f"INSERT INTO {name}_meta (slot, manifest) VALUES ('{slot(back)}', {literal(text)})")
     tables = [entry.name for entry in trace(connection, resolving.read_by(manifest.source)).entries]
-    for statement in QueryBuilder(name, manifest, tables).statements():
+    if manifest.is_relational:
+        with registered(connection, relation_rows(manifest)) as rows:
+            connection.execute(f"CREATE TABLE {name}_{RELATION_TABLE} AS FROM {rows}")
+        connection.execute(f"ALTER TABLE {name}_{RELATION_TABLE} ALTER name SET DEFAULT {literal(MARK + name)}")
+    for statement in (RelationQueries if manifest.is_relational else QueryBuilder)(name, manifest, tables).statements():
         connection.execute(statement)
     for entry in owned(connection, name, macros=True):
         connection.execute(f"COMMENT ON {entry.kind} {entry.sql} IS {literal(MARK + name)}")
