@@ -182,7 +182,7 @@ class Neo4j(Connector[Neo4jSource]):
     def import_edges(self, edges: "pa.Table", into: str | None, mode: ImportMode, types: GraphOptions) -> GraphOptions:
         from gdbembed_neo4j.importing import load_edges
 
-        return load_edges(self.server, edges, into or "EDGE", mode, types)
+        return load_edges(self.server, edges, into, mode, types)
 
     def holds_only(self, edges: str) -> bool:
         imported = IMPORT_CONSTRAINT in self.server.value("SHOW CONSTRAINTS YIELD name RETURN collect(name)")

@@ -65,11 +65,12 @@ class Cypher(StoredFormulas[Neo4jSource]):
     def identity(self, node: str, column: str = "node", type_column: str = "type") -> dict[str, str]:
         return {column: self.graph.key(node)} | ({type_column: self.graph.type(node)} if self.typed else {})
 
+    def type_number(self, node: str) -> str:
+        return self.graph.by_type(node, [str(i) for i in range(len(self.labels))])
+
     def by_types(self, first: int, src: str, dst: str) -> str:
         """The entry for the types of two nodes, of the matrix that begins at this place in the state."""
-        count = len(self.labels)
-        places = [self.graph.by_type(node, [str(i) for i in range(count)]) for node in (src, dst)]
-        return f"state[{first} + {count} * {places[0]} + {places[1]}]"
+        return f"state[{first} + {len(self.labels)} * {self.type_number(src)} + {self.type_number(dst)}]"
 
     def joined(self, src: str, dst: str) -> str:
         """Whether some edge joined the types of these two nodes."""
@@ -103,8 +104,8 @@ class Cypher(StoredFormulas[Neo4jSource]):
     def lists(self, node: str, end: str) -> str:
         return ", ".join(f"{self.frame.property(node, field)} AS {end}_{field}" for field in self.fields)
 
-    def sums(self) -> list[str]:
-        return [f"reduce(s = 0.0, i IN {DIMS} | s + {term})" for term in self.text(self.formula.terms)]
+    def sums(self, terms: Sequence[Expr]) -> list[str]:
+        return [f"reduce(s = 0.0, i IN {DIMS} | s + {term})" for term in self.text(terms)]
 
     def head(self, sums: Sequence[str]) -> str:
         if self.formula.head == self.formula.sums[0]:
@@ -119,7 +120,7 @@ class Cypher(StoredFormulas[Neo4jSource]):
             for first, second in ((src, dst), (dst, src))
         ]
         whole = " AND ".join(f"{end}_{self.fields[0]} IS NOT NULL" for end in "uv")
-        first, later, energy = kept, kept, self.head(self.sums())
+        first, later, energy = kept, kept, self.head(self.sums(self.formula.terms))
         if with_offset and len(self.labels) > 1:
             first, later, energy = f"{kept}, {self.offset(src, dst)} AS added", f"{kept}, added", f"{energy} + added"
         return [
@@ -145,14 +146,7 @@ class Cypher(StoredFormulas[Neo4jSource]):
         lines += [f"WITH {kept}, a IS NOT NULL AND {graph.has_edge('a')} AS alive"]
         scan = ["WITH * WHERE alive", every_node]
         if self.formula.bounds:
-            near = f"MATCH (a){graph.edge(False, hops='*1..6') if graph.by_rel else '-[*1..6]-'}(b) WITH DISTINCT b"
-            close = f"{near} WHERE {every(wanted, 'true' if graph.by_rel else graph.has_edge('b'))} RETURN b LIMIT {NEAR} + $k"
-            sample = [
-                block("CALL (*)", [close, "UNION", f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"]),
-                *self.score(*ends, "state, names"),
-                "WITH energy ORDER BY energy LIMIT $k",
-                f"RETURN CASE WHEN count(energy) = $k THEN {pruning_limit('max(energy)')} ELSE 1e300 END AS most",
-            ]
+            sample = self.threshold(every_node, wanted, self.score(*ends, "state, names"))
             is_container = f"state[{state.FLIPPED}] = {int(incoming)}"
             lines += [block("CALL (*)", ["WITH * WHERE alive", *sample]), f"WITH *, {self.lists('a', 'a')}"]
             bounds = [self.bound(container, contained) for container, contained in ("ab", "ba")]
@@ -166,15 +160,31 @@ class Cypher(StoredFormulas[Neo4jSource]):
         clauses, columns = self.frame.listed(scan, self.identity("b") | {"probability": self.chance("energy")})
         return [*lines, *clauses], columns
 
+    def threshold(self, every_node: str, wanted: str, score: Sequence[str]) -> list[str]:
+        """Clauses that return `most`, an energy that no node of the top k passes, from some that are near `a`."""
+        graph = self.graph
+        near = f"MATCH (a){graph.edge(False, hops='*1..6') if graph.by_rel else '-[*1..6]-'}(b) WITH DISTINCT b"
+        close = (
+            f"{near} WHERE {every(wanted, 'true' if graph.by_rel else graph.has_edge('b'))} RETURN b LIMIT {NEAR} + $k"
+        )
+        return [
+            block("CALL (*)", [close, "UNION", f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"]),
+            *score,
+            "WITH energy ORDER BY energy LIMIT $k",
+            f"RETURN CASE WHEN count(energy) = $k THEN {pruning_limit('max(energy)')} ELSE 1e300 END AS most",
+        ]
+
     def bound(self, container: str, contained: str) -> str:
-        """A lower bound of the energy, which stops adding once it passes `most`."""
         assert self.formula.bounds
         names = {
             f"{end}_{field}": f"{node}_{field}[i]"
             for end, node in (("u", container), ("v", contained))
             for field in self.fields
         }
-        terms = self.text(self.formula.bounds, **names)
+        return self.up_to_most(self.text(self.formula.bounds, **names))
+
+    def up_to_most(self, terms: Sequence[str]) -> str:
+        """A lower bound of the energy, which stops adding once it passes `most`."""
         return self.head(
             [f"reduce(s = 0.0, i IN {DIMS} | CASE WHEN s > most THEN s ELSE s + {term} END)" for term in terms]
         )

@@ -49,7 +49,11 @@ class Frame:
         self.name = name
         self.manifest = manifest
         self.graph = Patterns(manifest.source)
-        self.read_state = f"COLLECT {{ MATCH (m:{META} {{name: '{name}'}}) RETURN m.state }}[0]"
+        self.read_state = self.of_metadata("m.state")
+
+    def of_metadata(self, value: str) -> str:
+        """A value of the metadata node `m`."""
+        return f"COLLECT {{ MATCH (m:{META} {{name: '{self.name}'}}) RETURN {value} }}[0]"
 
     def texts(self, body: Body) -> list[str]:
         """A query as it is printed, as a CALL block on nodes of the caller's, and as the commands run it."""

@@ -1,5 +1,7 @@
 """An edge list into Neo4j, as relationships between nodes that a constraint keeps unique."""
 
+from itertools import accumulate
+
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -7,6 +9,7 @@ import pyarrow.compute as pc
 from gdbembed.graph.io.columns import original_names
 from gdbembed.graph.io.ends import check_ends
 from gdbembed.graph.nodes import key_array
+from gdbembed.graph.numbering import check_relations
 from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import ExistsError, InputError
 from gdbembed_neo4j.batches import in_batches
@@ -15,25 +18,33 @@ from gdbembed_neo4j.names import IMPORT_KEY, IMPORT_LABEL, OUR_LABELS, SUGGESTED
 from gdbembed_neo4j.server import Server
 
 BATCH = 20_000
+IMPORT_TYPE = "EDGE"
 
 
-def load_edges(server: Server, edges: pa.Table, into: str, mode: str, types: GraphOptions) -> GraphOptions:
+def load_edges(server: Server, edges: pa.Table, into: str | None, mode: str, types: GraphOptions) -> GraphOptions:
     server.check_version()
     labels = types.get("src_type", IMPORT_LABEL), types.get("dst_type", IMPORT_LABEL)
-    whole = pa.table({end: key_array(edges[end]) for end in ("src", "dst")}).drop_null()
+    whole = pa.table(
+        {end: key_array(edges[end]) for end in ("src", "dst")} | {"rel": _type_of_each(edges, into)}
+    ).drop_null()
+    whole = whole.sort_by("rel")
+    counts = dict(count.values() for count in pc.value_counts(whole["rel"]).to_pylist())
+    names = list(counts) or [into or IMPORT_TYPE]
     if not types:
         _check_ends(whole, original_names(edges))
-    _check_target(server, into, labels, mode)
+    _check_target(server, names, labels, mode)
     ends = whole["src"], whole["dst"]
     if labels[0] == labels[1] and ends[0].type != ends[1].type:
         ends = ends[0].cast(pa.large_string()), ends[1].cast(pa.large_string())
-    src, dst = (_as_stored(server, keys, name, into if mode == "replace" else None) for keys, name in zip(ends, labels))
+    src, dst = (
+        _as_stored(server, keys, name, names if mode == "replace" else None) for keys, name in zip(ends, labels)
+    )
     for name in sorted(set(labels)):
         unique = f"FOR (n{label(name)}) REQUIRE n.{IMPORT_KEY} IS UNIQUE"
         server.run(f"CREATE CONSTRAINT {quote(import_constraint(name))} IF NOT EXISTS {unique}")
-    with Lease(server, f"the import into {into}") as lease:
+    with Lease(server, f"the import into {names[0]}") as lease:
         if mode == "replace":
-            _remove(lease, into, labels)
+            _remove(lease, names, labels)
         for name in set(labels):
             columns = [keys for keys, own in zip((src, dst), labels) if own == name]
             _merge_nodes(
@@ -41,17 +52,34 @@ def load_edges(server: Server, edges: pa.Table, into: str, mode: str, types: Gra
                 name,
                 pc.unique(pa.chunked_array([part for keys in columns for part in keys.chunks], columns[0].type)),
             )
-        link = (
-            f"UNWIND range(0, size($src) - 1) AS i MATCH (a{label(labels[0])} {{{IMPORT_KEY}: $src[i]}}) "
-            f"MATCH (b{label(labels[1])} {{{IMPORT_KEY}: $dst[i]}}) CREATE (a)-[:{quote(into)}]->(b)"
-        )
-        in_batches(
-            len(src),
-            BATCH,
-            lambda rows: lease.write(link, src=src[rows].to_pylist(), dst=dst[rows].to_pylist()),
-            sessions=1,
-        )
-    return {"rel": [into], "label": sorted(set(labels)), "key": [IMPORT_KEY]}
+        for (type, count), end in zip(counts.items(), accumulate(counts.values())):
+            _link(lease, type, labels, src[end - count : end], dst[end - count : end])
+    return {"rel": names, "label": sorted(set(labels)), "key": [IMPORT_KEY]}
+
+
+def _type_of_each(edges: pa.Table, into: str | None) -> pa.Array:
+    if "rel" not in edges.column_names:
+        return pa.repeat(into or IMPORT_TYPE, len(edges))
+    if into:
+        raise InputError("With --rel-column, each row names its own relationship type. Leave out --rel.")
+    types = edges["rel"].cast(pa.string()).combine_chunks()
+    check_relations(len(distinct := pc.unique(types)))
+    if "" in distinct.to_pylist():
+        raise InputError("Some rows name no relation. Nothing was added.")
+    return types
+
+
+def _link(lease: Lease, type: str, labels: tuple[str, str], src: pa.ChunkedArray, dst: pa.ChunkedArray) -> None:
+    link = (
+        f"UNWIND range(0, size($src) - 1) AS i MATCH (a{label(labels[0])} {{{IMPORT_KEY}: $src[i]}}) "
+        f"MATCH (b{label(labels[1])} {{{IMPORT_KEY}: $dst[i]}}) CREATE (a)-[:{quote(type)}]->(b)"
+    )
+    in_batches(
+        len(src),
+        BATCH,
+        lambda rows: lease.write(link, src=src[rows].to_pylist(), dst=dst[rows].to_pylist()),
+        sessions=1,
+    )
 
 
 def _check_ends(edges: pa.Table, names: tuple[str, str]) -> None:
@@ -62,12 +90,13 @@ def _check_ends(edges: pa.Table, names: tuple[str, str]) -> None:
         check_ends(connection, f"SELECT src::{common} AS src, dst::{common} AS dst FROM edges", names, (src, dst))
 
 
-def _check_target(server: Server, into: str, labels: tuple[str, str], mode: str) -> None:
+def _check_target(server: Server, types: list[str], labels: tuple[str, str], mode: str) -> None:
     """Refuse to mix with, or to replace, what the user made."""
-    if into.startswith(SUGGESTED) or set(labels) & set(OUR_LABELS):
+    if any(type.startswith(SUGGESTED) for type in types) or set(labels) & set(OUR_LABELS):
         raise InputError("That name is a part of an embedding. Choose another relationship type or label.")
-    if mode == "create" and server.value(f"MATCH ()-[:{quote(into)}]->() RETURN count(*)"):
-        raise ExistsError(f"The type {into!r} exists already. Give --append or --replace, or another with --rel.")
+    edge = f"-[r:{_any_of(types)}]->"
+    if mode == "create" and (there := server.value(f"MATCH (){edge}() RETURN type(r) LIMIT 1")):
+        raise ExistsError(f"The type {there!r} exists already. Give --append or --replace, or another with --rel.")
     constraints = server.read("SHOW CONSTRAINTS YIELD name, labelsOrTypes")
     ours = {row["labelsOrTypes"][0] for row in constraints if row["name"] == import_constraint(row["labelsOrTypes"][0])}
     for name in set(labels) - ours:
@@ -77,28 +106,31 @@ def _check_target(server: Server, into: str, labels: tuple[str, str], mode: str)
             )
     imported = "any(name IN labels({}) WHERE name IN $ours)"
     theirs = f"size(keys(r)) > 0 OR NOT {imported.format('a')} OR NOT {imported.format('b')}"
-    if mode == "replace" and server.value(
-        f"MATCH (a)-[r:{quote(into)}]->(b) WHERE {theirs} RETURN true LIMIT 1", ours=list(ours)
-    ):
+    find = f"MATCH (a){edge}(b) WHERE {theirs} RETURN type(r) LIMIT 1"
+    if mode == "replace" and (there := server.value(find, ours=list(ours))):
         raise InputError(
-            f"--replace would lose {into!r} relationships that have properties, or that join nodes of your own. "
+            f"--replace would lose {there!r} relationships that have properties, or that join nodes of your own. "
             "Choose another type with --rel."
         )
 
 
-def _as_stored(server: Server, keys: pa.ChunkedArray, name: str, replaced: str | None) -> pa.ChunkedArray:
+def _any_of(types: list[str]) -> str:
+    return " | ".join(map(quote, types))
+
+
+def _as_stored(server: Server, keys: pa.ChunkedArray, name: str, replaced: list[str] | None) -> pa.ChunkedArray:
     """Keys in the type that the nodes of this label have, of those that will stay."""
-    stays = "$replaced IS NULL OR EXISTS { (n)-[r]-() WHERE type(r) <> $replaced }"
+    stays = "$replaced IS NULL OR EXISTS { (n)-[r]-() WHERE NOT type(r) IN $replaced }"
     example = server.value(f"MATCH (n{label(name)}) WHERE {stays} RETURN n.{IMPORT_KEY} LIMIT 1", replaced=replaced)
     if isinstance(example, int) and keys.type != pa.int64():
         raise InputError(f"The {name} nodes have integer keys, and this file has text ones. Nothing was added.")
     return keys.cast(pa.large_string()) if isinstance(example, str) else keys
 
 
-def _remove(lease: Lease, into: str, labels: tuple[str, str]) -> None:
+def _remove(lease: Lease, types: list[str], labels: tuple[str, str]) -> None:
     """The relationships, and the nodes to which the user has added nothing."""
     bare = f"NOT (n)--() AND size(labels(n)) = 1 AND keys(n) = ['{IMPORT_KEY}']"
-    for doomed in (f"MATCH ()-[n:{quote(into)}]->()", *(f"MATCH (n{label(name)}) WHERE {bare}" for name in labels)):
+    for doomed in (f"MATCH ()-[n:{_any_of(types)}]->()", *(f"MATCH (n{label(name)}) WHERE {bare}" for name in labels)):
         while lease.write(f"{doomed} WITH n LIMIT {BATCH} DELETE n RETURN count(*) AS n")[0]["n"]:
             pass
 

@@ -1,7 +1,5 @@
 """Names in Cypher: quoting the user's, and spelling ours."""
 
-from collections.abc import Iterable
-
 from gdbembed.runtime.errors import InputError
 from gdbembed.storage.wrapping import indent
 from gdbembed_neo4j.source import Neo4jSource
@@ -10,6 +8,7 @@ META, PART, LOCK = OUR_LABELS = "_Gdbembed", "_GdbembedPart", "_GdbembedLock"
 MARKER = "gdbembed"  # the suffix of a property that holds a node's number, and shows that we wrote the others
 OWN_KEY, OWN_TYPE = "gdbembed_key", "gdbembed_type"  # whose the values are, which a clone's key does not match
 ID_LISTS = {"suggestions": "gdbembed_suggestion_ids", "back_edges": "gdbembed_back_edge_ids"}  # beside lists of keys
+RELATION_PROPERTIES = "relations", "relation_values"  # suffixes, on the metadata node
 SUGGESTED = "GDBEMBED_SUGGESTS_"  # begins the type of the relationships that are written on request
 IMPORT_LABEL, IMPORT_KEY, IMPORT_CONSTRAINT = "Node", "id", "gdbembed_import"
 FAILURE = "gdbembed: "  # begins the message of an error that our own Cypher raises
@@ -38,8 +37,20 @@ def label(name: str) -> str:
     return f":{quote(name)}" if name != ANY else ""
 
 
-def relationship(types: Iterable[str]) -> str:
-    return ":" + " | ".join(map(quote, types))
+def relationship(source: Neo4jSource, name: str = "") -> str:
+    """What stands within the brackets of a pattern for one of the graph's edges."""
+    if source.has_any_type:
+        return f"{name or 'link'} WHERE {is_users(name or 'link')}"
+    return f"{name}:{' | '.join(map(quote, source.rel))}"
+
+
+def is_users(relationship: str) -> str:
+    return f"NOT type({relationship}) STARTS WITH '{SUGGESTED}'"
+
+
+def counted_types(source: Neo4jSource) -> list[str]:
+    """For counts that the server keeps, which take one type or all. All are ours too."""
+    return [""] if source.has_any_type else [f":{quote(type)}" for type in source.rel]
 
 
 def is_theirs(node: str) -> str:

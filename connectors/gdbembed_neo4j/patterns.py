@@ -6,7 +6,7 @@ Labels that were inferred say where to look first, and never limit the graph.
 from collections.abc import Mapping, Sequence
 
 from gdbembed.storage.wrapping import indent
-from gdbembed_neo4j.names import has_type, key_property, label, relationship, string, user_edges
+from gdbembed_neo4j.names import has_type, is_users, key_property, label, relationship, string, user_edges
 from gdbembed_neo4j.source import Neo4jSource
 
 
@@ -84,7 +84,7 @@ class Patterns:
         """Whether some edge may end at a node of another label. Counts by label take no time."""
         if not self.by_rel:
             return "true"
-        edge = self.edge()
+        edge = "-->" if self.source.has_any_type else self.edge()
         listed = (f"COUNT {{ ({label(name)}){edge}() }} + COUNT {{ (){edge}({label(name)}) }}" for name in self.labels)
         return f"2 * COUNT {{ (){edge}() }} <> {' + '.join(listed)}"
 
@@ -97,7 +97,12 @@ class Patterns:
 
     def edge(self, directed: bool = True, incoming: bool = False, hops: str = "", name: str = "") -> str:
         left, right = ("<-", "-") if incoming else ("-", "->")
-        return f"{left if directed else '-'}[{name}{relationship(self.source.rel)}{hops}]{right if directed else '-'}"
+        inner = name if hops and self.source.has_any_type else relationship(self.source, name)
+        return f"{left if directed else '-'}[{inner}{hops}]{right if directed else '-'}"
+
+    def is_edge(self, hop: str) -> str:
+        """What a pattern of several `hops` cannot ask of each."""
+        return is_users(hop) if self.source.has_any_type else "true"
 
     def linked(self, node: str, directed: bool, incoming: bool = False) -> str:
         """The list of a node's targets or sources."""

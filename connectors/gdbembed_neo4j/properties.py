@@ -7,13 +7,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gdbembed import models
+from gdbembed.node_columns import BESIDE_SUGGESTED, RELATION_HUBS
 from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_rows
 from gdbembed.storage.manifest import Version
 from gdbembed.storage.printing import StoredFormulas
 from gdbembed_neo4j.names import ID_LISTS, MARKER, OWN_TYPE
 from gdbembed_neo4j.source import Neo4jSource
 
-PLAIN = ("component", "hubs_out", "hubs_in", "confidence")
+PLAIN = ("component", "hubs_out", "hubs_in", *RELATION_HUBS, *BESIDE_SUGGESTED)
 NODE_LISTS = {"suggested": "suggestions", "back": "back_edges"}  # stored as numbers, and written as keys
 
 
@@ -36,6 +37,9 @@ def node_properties(stored: StoredFormulas[Neo4jSource], version: Version[Neo4jS
         items |= {f"{suffix}_types": nodes["type"]} if version.manifest.types else {}
         for target, values in items.items():
             columns[target] = pc.if_else(np.diff(starts) > 0, pack(starts, values.take(numbers).combine_chunks()), None)
+    if "reason_via" in columns:  # as ids, which a query checks by following the path
+        starts, numbers = unpack(nodes["reason_via"].combine_chunks())
+        columns["reason_via"] = pack(starts, np.append(ids, -1)[numbers])
     columns |= {OWN_TYPE: nodes["type"]} if version.manifest.types else {}
     return pa.table({MARKER: np.arange(len(nodes)), **columns}).combine_chunks()
 

@@ -22,10 +22,22 @@ from gdbembed_neo4j import state
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.metadata import FIND_META, metadata
-from gdbembed_neo4j.names import ANY, MARKER, META, OWN_KEY, PART, SUGGESTED, has_type, key_property, prefix
+from gdbembed_neo4j.names import (
+    ANY,
+    MARKER,
+    META,
+    OWN_KEY,
+    PART,
+    RELATION_PROPERTIES,
+    SUGGESTED,
+    has_type,
+    key_property,
+    prefix,
+)
 from gdbembed_neo4j.properties import node_properties, to_parameters
 from gdbembed_neo4j.query_builder import QueryBuilder
 from gdbembed_neo4j.reading import list_all, node_ids
+from gdbembed_neo4j.relation_queries import RelationQueries
 from gdbembed_neo4j.source import Neo4jSource
 
 SLOTS = [slot(back) for back in range(MOST_VERSIONS)]
@@ -55,8 +67,14 @@ class Publisher:
     def _change_state(self, changes: dict[int, float]) -> None:
         self._set(state=[changes.get(place, value) for place, value in enumerate(self.meta["state"])])
 
+    def _set_relations(self, staged: bool, values: Sequence[Any]) -> None:
+        """They go by the same names as the nodes' properties, and through the same steps."""
+        properties = {prefix(self.name, staged) + suffix: value for suffix, value in zip(RELATION_PROPERTIES, values)}
+        if any(value or self.meta.get(name) for name, value in properties.items()):
+            self._set(**properties)
+
     def publish(self, version: Version[Neo4jSource], earlier: Earlier) -> None:
-        cypher = QueryBuilder(self.name, version.manifest)
+        cypher = (RelationQueries if version.manifest.is_relational else QueryBuilder)(self.name, version.manifest)
         self.repair()
         ids, keys = self._locate(version)
         properties = node_properties(cypher, version, ids)
@@ -69,6 +87,7 @@ class Publisher:
         ]
         slots = dict.fromkeys(SLOTS) | dict(zip(SLOTS, kept))
         self._write_nodes(version, properties, ids, keys, staged)
+        self._set_relations(staged, state.of_relations(version.manifest))
         stamp = self.meta["state"][state.STAMP] + 1 if staged else float(time.time_ns() // 1000)
         self._set(
             state=state.build(version.manifest, cypher.model.width, stamp, stamp - 1, staged),
@@ -120,14 +139,13 @@ class Publisher:
         links = [
             [
                 *(ids.get((row.get(f"{end}_type", only), row[end])) for end in ("src", "dst")),
-                row["rank"],
-                row["confidence"],
+                {name: row[name] for name in ("rank", "confidence", "rel", "reason") if name in row},
             ]
             for row in rows
         ]
         create = (
             "UNWIND $links AS link MATCH (a) WHERE id(a) = link[0] MATCH (b) WHERE id(b) = link[1] "
-            f"CREATE (a)-[:{SUGGESTED}{self.name} {{rank: link[2], confidence: link[3]}}]->(b)"
+            f"CREATE (a)-[new:{SUGGESTED}{self.name}]->(b) SET new = link[2]"
         )
         in_batches(len(links), 10_000, lambda batch: self.lease.write(create, links=links[batch]), sessions=1)
 
@@ -205,6 +223,7 @@ class Publisher:
         self._on_marked(
             [staged], "REMOVE " + ", ".join(f"n.{prefix(self.name, staged)}{s}" for s in self.meta["suffixes"])
         )
+        self._set_relations(staged, (None, None))
 
     def _settle(self) -> None:
         """Bring the committed version under the stable names, and remove all staging properties."""
@@ -214,6 +233,7 @@ class Publisher:
             self._on_marked(
                 [False, True], "SET " + ", ".join(f"n.{stable}{s} = n.{staging}{s}" for s in self.meta["suffixes"])
             )
+            self._set_relations(False, [self.meta.get(staging + suffix) for suffix in RELATION_PROPERTIES])
             self._change_state({state.STAMP: self.meta["state"][state.STAMP] + 1, state.STAGED: 0.0})
         self._retire_earlier_readers()
         self._clear(staged=True)

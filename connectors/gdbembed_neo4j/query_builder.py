@@ -15,12 +15,9 @@ ELEMENT_ID_PREFIX = 39  # characters before the number in a node's elementId, wh
 
 class QueryBuilder(Cypher):
     def bodies(self) -> dict[str, Body]:
-        *own, last = self.guesses(self.graph.neighbours("a", NO_DIRECTION))
         return super().bodies() | {
-            "suggestions": self.suggestions({}, self.guesses(self.every_source())),
-            "suggestions_for": self.suggestions(
-                ONE, [*own, f"{last} AND {self.frame.embedded('a')} WITH * ORDER BY i LIMIT $k"]
-            ),
+            "suggestions": self.all_suggestions(),
+            "suggestions_for": self.suggestions(ONE, self.own_guesses()),
             "best_suggestions": self.suggestions({}, self.best_guesses()),
             "shortcuts": self.shortcuts(),
             "reaches": self.reaches(),
@@ -29,12 +26,15 @@ class QueryBuilder(Cypher):
             "back_edges": self.back_edges(),
         }
 
+    def stored_list(self, node: str, suffix: str) -> str:
+        return self.frame.property(node, suffix)
+
     def targets(self, node: str, suffix: str, condition: str = "true") -> list[str]:
         """Clauses that bind `i` to each place in a stored list of nodes, and `b` to the node that has that key today.
 
         The id that it had is tried first, which needs no index.
         """
-        graph, stored = self.graph, self.frame.property
+        graph, stored = self.graph, self.stored_list
         key, type, id = (f"{stored(node, name)}[i]" for name in (suffix, f"{suffix}_types", ID_LISTS[suffix]))
         is_it = every(
             f"toStringOrNull({graph.key('hint')}) = toString(key)",
@@ -70,9 +70,16 @@ class QueryBuilder(Cypher):
         confidence = f"{self.frame.property('a', 'confidence')}[i] AS confidence"
         return [*sources, *self.targets("a", "suggestions"), f"WITH *, {confidence} WHERE {alive}"]
 
+    def all_suggestions(self) -> Body:
+        return self.suggestions({}, self.guesses(self.every_source()))
+
+    def own_guesses(self) -> list[str]:
+        *own, last = self.guesses(self.graph.neighbours("a", NO_DIRECTION))
+        return [*own, f"{last} AND {self.frame.embedded('a')} WITH * ORDER BY i LIMIT $k"]
+
     def best_guesses(self) -> list[str]:
         """A node's first guess is its surest, so a few nodes set a threshold that spares reading the others' edges."""
-        best = f"WITH a, b, i, confidence ORDER BY confidence DESC, {self.graph.key('a')}, i LIMIT $k"
+        best = f"WITH a, b, i, confidence{', guess' if self.relational else ''} ORDER BY confidence DESC, {self.graph.key('a')}, i LIMIT $k"
         if not self.graph.by_rel:  # whose query is run whole anyway
             return [*self.guesses(self.every_source()), best]
         match, *neighbours = self.every_source()
@@ -106,7 +113,13 @@ class QueryBuilder(Cypher):
             stored += ["WITH a, b WHERE [a, b] IN edges"]
             loops = "UNWIND edges AS edge WITH edge[0] AS a WHERE a = edge[1]"
         both = block("CALL (*)", [*stored, "RETURN a, b", "UNION", loops, "RETURN a, a AS b"])
-        listed = self.frame.listed([*graph.gather_edges(True), both], self.edge_columns())
+        clauses, columns = [*graph.gather_edges(True), both], self.edge_columns()
+        if self.relational:
+            clauses.append(
+                f"UNWIND COLLECT {{ MATCH (a){graph.edge(name='link')}(b) RETURN DISTINCT type(link) }} AS name"
+            )
+            columns["rel"] = "name"
+        listed = self.frame.listed(clauses, columns)
         return Body({}, *listed, Needs.NODES, (state.HAS_BACK_EDGES, "back edges"))
 
     def shortcuts(self) -> Body:
@@ -124,16 +137,24 @@ class QueryBuilder(Cypher):
         )
         return Body(ONE, [*graph.gather_edges(directed), *clauses], columns)
 
+    def hubs_meet(self) -> str:
+        """Whether `a` reaches `b`."""
+        lists = {"out": self.frame.property("a", "hubs_out"), "into": self.frame.property("b", "hubs_in")}
+        return with_names(lists, "any(hub IN out WHERE hub IN into)")
+
+    def may_use(self, hop: str) -> str:
+        """Whether a path may follow a relationship that its pattern admits."""
+        return self.graph.is_edge(hop)
+
     def reaches(self) -> Body:
         """A listed node without an edge has no embedding, and reaches only itself."""
         graph, frame = self.graph, self.frame
-        lists = f"{frame.property('a', 'hubs_out')} AS out, {frame.property('b', 'hubs_in')} AS into"
         alone = every(
             "n IS NOT NULL", graph.is_listed("n"), f"{frame.property('n', MARKER)} IS NULL", "NOT n IN linked"
         )
-        both = f"WITH *, coalesce({frame.embedded('a')} AND {frame.embedded('b')}, false) AS embedded, {lists}"
+        both = f"WITH *, coalesce({frame.embedded('a')} AND {frame.embedded('b')}, false) AS embedded"
         answer = (
-            f"CASE WHEN embedded THEN any(hub IN out WHERE hub IN into)\n"
+            f"CASE WHEN embedded THEN {self.hubs_meet()}\n"
             f"  WHEN all(n IN [a, b] WHERE {frame.embedded('n')} OR {alone}) THEN a = b END"
         )
         stored = state.HAS_HUBS, "reachability labels"
@@ -150,6 +171,7 @@ class QueryBuilder(Cypher):
         graph, directed = self.graph, not self.source.undirected
         if graph.by_rel:
             conditions = [] if graph.in_graph("n") == "true" else [f"all(n IN nodes(path) WHERE {graph.in_graph('n')})"]
+            conditions += [] if self.may_use("hop") == "true" else [f"all(hop IN hops WHERE {self.may_use('hop')})"]
             if not directed:  # the edge itself is no way back
                 conditions.append("none(hop IN hops WHERE startNode(hop) IN [a, b] AND endNode(hop) IN [a, b])")
             path = f"shortestPath((b){graph.edge(directed, hops='*', name='hops')}(a))"
@@ -177,7 +199,7 @@ class QueryBuilder(Cypher):
         )
 
     def hops(self, directed: bool) -> str:
-        """The list of [next node, whether guessed, chance] from the node `last`, whose targets are `taken`."""
+        """The list of [next node, whether guessed, chance] from the node `last`."""
         chance = f"{self.frame.property('last', 'confidence')}[i]"
         guesses = block(
             "COLLECT",
@@ -187,9 +209,13 @@ class QueryBuilder(Cypher):
                 f"RETURN [b, true, {chance}]",
             ],
         )
-        # A model with no direction cannot guess a directed hop.
+        taken = f"COLLECT {{ UNWIND {self.graph.next_to('last', directed)} AS next RETURN DISTINCT next }}"
+        return let(taken, "taken", f"[next IN taken | [next, false, 1.0]] + {self.if_it_can_guess(guesses, directed)}")
+
+    def if_it_can_guess(self, guesses: str, directed: bool) -> str:
+        """A model with no direction cannot guess a directed hop."""
         can_guess = every(f"state[{state.DIRECTED}] = {int(directed)}", self.frame.embedded("last"))
-        return f"[next IN taken | [next, false, 1.0]] + CASE WHEN {can_guess} THEN {guesses} ELSE [] END"
+        return f"CASE WHEN {can_guess} THEN {guesses} ELSE [] END"
 
     def longer_walks(self, directed: bool) -> str:
         """The list of the walks that go one hop further than `walk`, and visit no node twice but to close at `a`.
@@ -199,12 +225,12 @@ class QueryBuilder(Cypher):
         onward = "NOT hop[0] IN tail(walk.path) AND (hop[0] = a OR length < $max_length)"
         steps = {
             "last": "walk.path[-1]",
-            "taken": f"COLLECT {{ UNWIND {self.graph.next_to('last', directed)} AS next RETURN DISTINCT next }}",
             "hops": f"[hop IN {self.hops(directed)} WHERE {onward}]",
         }
         kept = "([h IN hops WHERE h[0] = a] + [h IN hops WHERE h[0] <> a])[..share + 1]"
-        longer = "{path: walk.path + hop[0], guessed: walk.guessed + hop[1], chance: walk.chance * hop[2]}"
-        return with_names(steps, f"[hop IN {kept} | {longer}]")
+        longer = "path: walk.path + hop[0], guessed: walk.guessed + hop[1], chance: walk.chance * hop[2]"
+        longer += ", rel: coalesce(walk.rel, []) + [hop[3]]" if self.relational else ""
+        return with_names(steps, f"[hop IN {kept} | {{{longer}}}]")
 
     def next_search(self, directed: bool) -> str:
         """The beam search one step on from `search`: the cycles `found`, the walks still `open`, and if it is `complete`."""
@@ -234,21 +260,24 @@ class QueryBuilder(Cypher):
         second, last = (let(f"w.path[{i}]", "n", identity) for i in (1, -2))
         return f"size(w.path) = 2 OR size(w.path) > 3 AND ({second} < {last} OR true IN w.guessed)"
 
+    def path_columns(self) -> dict[str, str]:
+        """Those that name what `walk` passes."""
+        types = {"types": f"[n IN walk.path | {self.graph.type('n')}]"} if self.typed else {}
+        return {"path": f"[n IN walk.path | {self.graph.key('n')}]"} | types
+
     def cycles(self) -> Body:
         """Paths grow one hop at a time. All that close are kept, and of the rest the likeliest BEAM of each length."""
         graph, directed = self.graph, not self.source.undirected
         alive = f"a IS NOT NULL AND {graph.has_edge('a')}"
         first = f"{{open: [w IN [{{path: [a], guessed: [], chance: 1.0}}] WHERE {alive}], found: [], complete: true}}"
-        keys = f"[n IN walk.path | {graph.key('n')}]"
+        keys = self.path_columns()["path"]
         search = [
             f"WITH reduce(search = {first}, length IN range(1, $max_length) | {self.next_search(directed)}) AS search",
             f"WITH search.complete AS complete, [w IN search.found WHERE {self.is_listed_cycle(directed)}] AS closed",
             "UNWIND CASE WHEN closed = [] AND NOT complete THEN [null] ELSE closed END AS walk",
             f"WITH * ORDER BY walk.chance DESC, size(walk.path), {keys}",
         ]
-        columns = {"path": keys}
-        if self.typed:
-            columns["types"] = f"[n IN walk.path | {graph.type('n')}]"
+        columns = self.path_columns()
         columns |= {"predicted": "walk.guessed", "probability": "walk.chance", "complete": "complete"}
         search, columns = self.frame.listed(search, columns)
 

@@ -3,7 +3,7 @@
 Internal ids only join pages within one transaction, or find a node again whose key is then checked.
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from typing import Any, NamedTuple
 
@@ -14,10 +14,19 @@ import pyarrow.compute as pc
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes
-from gdbembed.graph.numbering import check_size, crowded
+from gdbembed.graph.numbering import check_relations, check_size, crowded, used_relations
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError, listing
-from gdbembed_neo4j.names import has_type, key_property, label, relationship, user_edges
+from gdbembed_neo4j.names import (
+    SUGGESTED,
+    counted_types,
+    has_type,
+    key_property,
+    label,
+    quote,
+    relationship,
+    user_edges,
+)
 from gdbembed_neo4j.source import Neo4jSource
 
 INTEGERS_A_PAGE = 1_000_000
@@ -35,10 +44,8 @@ def collect(
         yield transaction.run(f"{rows}{share} RETURN {values}", parameters, passes=passes, turn=turn).values()[0]
 
 
-def integers(pages: Iterator[list[Any]], column: int = 0) -> np.ndarray:
-    return np.concatenate(
-        [np.empty(0, np.int64), *(np.fromiter(page[column], np.int64, len(page[column])) for page in pages)]
-    )
+def integers(pages: Iterator[list[Any]]) -> np.ndarray:
+    return np.concatenate([np.empty(0, np.int64), *(np.fromiter(page, np.int64, len(page)) for (page,) in pages)])
 
 
 def node_ids(transaction: neo4j.Transaction, name: str, condition: str) -> np.ndarray:
@@ -107,59 +114,76 @@ def _checked_keys(transaction: neo4j.Transaction, source: Neo4jSource, name: str
 
 
 def _count_edges(transaction: neo4j.Transaction, source: Neo4jSource) -> int:
-    counts = (f"MATCH ()-[{relationship([type])}]->() RETURN count(*)" for type in source.rel)
-    check_size(total := sum(transaction.run(count).value()[0] for count in counts), "edges")
-    return int(total)
+    def count(types: Iterable[str]) -> int:
+        return sum(transaction.run(f"MATCH ()-[{type}]->() RETURN count(*)").value()[0] for type in types)
+
+    total = count(counted_types(source))
+    if source.has_any_type:
+        present = transaction.run("CALL db.relationshipTypes()").value()
+        total -= count(f":{quote(type)}" for type in present if type.startswith(SUGGESTED))
+    check_size(total, "edges")
+    return total
+
+
+def _relations(source: Neo4jSource) -> list[str]:
+    """The types that are told apart."""
+    if source.merge_relations:
+        return []
+    check_relations(len(source.rel))
+    return source.rel
 
 
 def size(transaction: neo4j.Transaction, source: Neo4jSource) -> tuple[int, int] | None:
     """Distinct edges are counted at one node in 64. Nothing for a query, or for a graph that is read in one page."""
     if source.query or (edges := _count_edges(transaction, source)) <= INTEGERS_A_PAGE:
         return None
-    linked = f"EXISTS {{ (n)-[{relationship(source.rel)}]-() }}"
+    linked = f"EXISTS {{ (n)-[{relationship(source)}]-() }}"
     counts = (
         f"MATCH (n{label(name)}) WHERE {has_type('n', source, name)} AND {linked} RETURN count(n)"
         for name in source.label
     )
     arrow = "-" if source.undirected else "->"
-    targets = f"COUNT {{ MATCH (n)-[{relationship(source.rel)}]{arrow}(far) RETURN DISTINCT far }}"
+    identity = "far" if source.merge_relations else "far, type(link)"
+    targets = f"COUNT {{ MATCH (n)-[{relationship(source, 'link')}]{arrow}(far) RETURN DISTINCT {identity} }}"
     (some,) = transaction.run(f"MATCH (n) WHERE id(n) % 64 = 0 RETURN sum({targets})").value()
     distinct = min(64 * some // (1 + source.undirected), edges)
     return sum(transaction.run(count).value()[0] for count in counts), distinct
 
 
-def _edges(
-    transaction: neo4j.Transaction, source: Neo4jSource, ids: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Pages of edges, as the ids of their ends."""
+def _edges(transaction: neo4j.Transaction, source: Neo4jSource, ids: np.ndarray) -> Iterator[np.ndarray]:
+    """Pages of edges: the ids of their ends and, with several relations, a third row with the number of each one's."""
+    relations = _relations(source)
+    numbers = {type: number for number, type in enumerate(relations)}
+    of_type = ", collect(coalesce($numbers[type(link)], -1))" if len(relations) > 1 else ""
 
-    def both_ends(rows: str, count: int) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        for page in collect(transaction, rows, "collect(coalesce(id(src), -1)), collect(coalesce(id(n), -1))", count):
-            yield integers(iter([page])), integers(iter([page]), 1)
+    def pages(rows: str, values: str, count: int, **parameters: Any) -> Iterator[np.ndarray]:
+        for page in collect(transaction, rows, values + of_type, count, numbers=numbers, **parameters):
+            yield np.stack([np.fromiter(column, np.int64, len(column)) for column in page])
 
+    both_ends = "collect(coalesce(id(src), -1)), collect(coalesce(id(n), -1))"
     if source.query:
         rows = f"{user_edges(source)} WITH src, dst AS n"
-        yield from both_ends(rows, transaction.run(f"{rows} RETURN count(*)").value()[0])
+        yield from pages(rows, both_ends, transaction.run(f"{rows} RETURN count(*)").value()[0])
         return
-    edge = f"-[{relationship(source.rel)}]->"
+    edge = f"-[{relationship(source, 'link')}]->"
     total = _count_edges(transaction, source)
     if total <= INTEGERS_A_PAGE:
-        yield from both_ends(f"MATCH (src){edge}(n)", total)
+        yield from pages(f"MATCH (src){edge}(n)", both_ends, total)
         return
     seek = "UNWIND range(0, size($ids) - 1) AS i WITH i, $ids[i] AS wanted MATCH (src) WHERE id(src) = wanted"
+    degree = f"collect(COUNT {{ (src)-[{relationship(source)}]->() }})"
     for some in np.split(ids, range(KEYS_A_PAGE, len(ids), KEYS_A_PAGE)):
-        degrees = integers(collect(transaction, seek, f"collect(COUNT {{ (src){edge}() }})", 1, ids=some.tolist()))
+        degrees = integers(collect(transaction, seek, degree, 1, ids=some.tolist()))
         cuts = np.flatnonzero(np.diff(np.cumsum(degrees) // (INTEGERS_A_PAGE // 2))) + 1
         for page, counts in zip(np.split(some, cuts), np.split(degrees, cuts)):
             page = page[counts > 0]
             value = f"collect(i * {2**ID_BITS} + id(n))"
-            packed = integers(
-                collect(transaction, f"{seek} MATCH (src){edge}(n)", value, int(counts.sum()), ids=page.tolist())
-            )
-            yield page[packed >> ID_BITS], packed & (2**ID_BITS - 1)
+            for packed, *rest in pages(f"{seek} MATCH (src){edge}(n)", value, int(counts.sum()), ids=page.tolist()):
+                yield np.stack([page[packed >> ID_BITS], packed & (2**ID_BITS - 1), *rest])
 
 
 def read(transaction: neo4j.Transaction, source: Neo4jSource) -> Graph:
+    relations = tuple(_relations(source))
     listed = list_all(transaction, source)
     keys = {name: _checked_keys(transaction, source, name, found) for name, found in listed.items()}
     integer_keys = [name for name, found in keys.items() if found.type == pa.int64()]
@@ -173,9 +197,10 @@ def read(transaction: neo4j.Transaction, source: Neo4jSource) -> Graph:
     ignored = {"null_ends": 0, "unknown_ends": 0}
     known = np.append(ids[by_id], 2**ID_BITS)
     for page in _edges(transaction, source, known[:-1]):
-        pairs = np.stack(page)
+        pairs, relation = page[:2], page[2:].astype(np.int32)
         at = np.searchsorted(known[:-1], pairs)
-        numbers = by_id[at[:, (known[at] == pairs).all(axis=0)]]
+        is_known = (known[at] == pairs).all(axis=0) & (relation >= 0).all(axis=0)  # a type may have come just now
+        numbers = np.vstack([by_id[at[:, is_known]], relation[:, is_known]])
         count += numbers.shape[1]
         ends.append(spill.copy(numbers, crowded(2 * count)))
         ignored["null_ends"] += (nulls := int((pairs < 0).any(axis=0).sum()))
@@ -184,7 +209,16 @@ def read(transaction: neo4j.Transaction, source: Neo4jSource) -> Graph:
         ignored["unknown_ends"] = max(_count_edges(transaction, source) - count, 0)
     sorted_keys = pa.concat_arrays([keys[name].take(order) for name, order in orders.items()])
     nodes = Nodes(sorted_keys, np.cumsum([0, *map(len, orders.values())]), tuple(keys) if len(keys) > 1 else ())
-    graph = Graph.from_blocks(
-        nodes, ({"src": src, "dst": dst} for src, dst in ends), count, directed=not source.undirected
-    )
+    graph = _graph_of(nodes, ends, relations, directed=not source.undirected)
     return replace(graph, ignored=graph.ignored | ignored, source=replace(source, integer_keys=integer_keys))
+
+
+def _graph_of(nodes: Nodes, pages: list[np.ndarray], relations: tuple[str, ...], directed: bool) -> Graph:
+    count = sum(page.shape[1] for page in pages)
+    if len(relations) > 1:
+        relations, numbers = used_relations(relations, (page[2] for page in pages))
+    if len(relations) > 1:
+        triples = ({"src": src, "dst": dst, "rel": numbers[relation]} for src, dst, relation in pages)
+        return Graph.from_blocks(nodes, triples, count, directed, ["rel"], relations)
+    graph = Graph.from_blocks(nodes, ({"src": page[0], "dst": page[1]} for page in pages), count, directed)
+    return replace(graph, only_relation=relations[0] if relations else None)

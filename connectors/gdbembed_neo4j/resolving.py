@@ -7,14 +7,26 @@ from dataclasses import replace
 import neo4j
 
 from gdbembed.graph.source import GraphOptions
-from gdbembed.runtime.errors import InputError, listing, not_found
+from gdbembed.runtime.errors import InputError, MissingError, listing, not_found
 from gdbembed.runtime.progress import log
 from gdbembed.storage.wrapping import TOKEN
-from gdbembed_neo4j.names import ANY, META, OUR_LABELS, SUGGESTED, is_theirs, label, quote, relationship, user_edges
+from gdbembed_neo4j.names import (
+    ANY,
+    META,
+    OUR_LABELS,
+    SUGGESTED,
+    counted_types,
+    is_theirs,
+    label,
+    quote,
+    relationship,
+    user_edges,
+)
 from gdbembed_neo4j.server import Server
 from gdbembed_neo4j.source import Neo4jSource
 
 QUERY_OPTIONS = r"(?i)^\s*CYPHER(\s+\d+)?(\s+\w+\s*=\s*\w+)*\s"  # which a subquery cannot have
+USUAL_KEYS = "id", "{}id", "{}_id", "uuid", "key", "name", "title"  # with the label in place of the braces
 
 
 def resolve(server: Server, options: GraphOptions, stored: Neo4jSource | None) -> Neo4jSource:
@@ -25,7 +37,9 @@ def resolve(server: Server, options: GraphOptions, stored: Neo4jSource | None) -
         edges = Neo4jSource(query=re.sub(QUERY_OPTIONS, "", options["query"]).strip().rstrip(";"), keys={})
         _check_query(server, edges)
     else:
-        edges = Neo4jSource(rel=_types(server, rel), keys={})
+        every_type = stored.rel_inferred if stored else not rel
+        types = _types(server, [] if every_type else rel, may_lack_some=bool(stored and not stored.merge_relations))
+        edges = Neo4jSource(rel=types, rel_inferred=every_type, keys={})
 
     labels = server.value("CALL db.labels() YIELD label RETURN collect(label)")
     labels = [name for name in labels if name not in OUR_LABELS]
@@ -41,7 +55,8 @@ def resolve(server: Server, options: GraphOptions, stored: Neo4jSource | None) -
         keys = {name: _key(server, name, given_keys, chosen, unique) for name in chosen}
     source = replace(edges, keys=keys, labels_inferred=inferred)
     if not (given_labels and given_keys and (rel or source.query)):
-        log.info(f"Reading {', '.join(source.rel) or 'the query'} between nodes keyed by {', '.join(source.key)}")
+        what = ", ".join(source.rel) if len(source.rel) <= 12 else f"{len(source.rel):,} relationship types"
+        log.info(f"Reading {what or 'the query'} between nodes keyed by {', '.join(source.key)}")
     return source
 
 
@@ -98,14 +113,15 @@ def _check_query(server: Server, source: Neo4jSource) -> None:
         )
 
 
-def _types(server: Server, given: Sequence[str] | None) -> list[str]:
+def _types(server: Server, given: Sequence[str], may_lack_some: bool) -> list[str]:
+    """All if none is given. A stored relation may have no edge for a while."""
     present = server.value("CALL db.relationshipTypes() YIELD relationshipType AS t RETURN collect(t)")
     present = [name for name in present if not name.startswith(SUGGESTED)]
-    for name in given or []:
-        if name not in present:
-            raise not_found("relationship type", name, present)
-    if not given and len(present) != 1:
-        raise InputError(f"Say which relationships are the edges, with --rel. Available: {listing(present)}.")
+    missing = [name for name in given if name not in present]
+    if missing and not (may_lack_some and len(missing) < len(given)):
+        raise not_found("relationship type", missing[0], present)
+    if not present:
+        raise MissingError("This database has no relationships. Load some, with `gdbembed import` if you like.")
     return sorted(set(given or present))
 
 
@@ -125,9 +141,9 @@ def unique_keys(server: Server) -> dict[str, list[str]]:
 def _labels(server: Server, source: Neo4jSource, labels: list[str], keyed: set[str]) -> list[str]:
     """The labels that the edges' ends carry, where that leaves no doubt about any node's type."""
     if source.rel:
-        edge = f"-[{relationship(source.rel)}]->"
-        touching = [name for name in labels if _has_ends(server, name, source.rel)]
-        if len(touching) == 1 and _covers(server, touching[0], source.rel):
+        edge = f"-[{relationship(source)}]->"
+        touching = [name for name in labels if _has_ends(server, name, source)]
+        if len(touching) == 1 and _covers(server, touching[0], source):
             return touching  # known from the count store, without a scan
         edges = f"MATCH (src){edge}(dst)"
     else:
@@ -141,11 +157,11 @@ def _grown(
 ) -> dict[str, str]:
     """The key of each label of a graph whose labels were inferred: those from before, and any that have joined it."""
     kept = {name: key for name, key in earlier.items() if name in (*labels, ANY)}
-    if ANY in kept or (len(kept) == 1 and source.rel and _covers(server, next(iter(kept)), source.rel)):
+    if ANY in kept or (len(kept) == 1 and source.rel and _covers(server, next(iter(kept)), source)):
         return kept
     unlisted = " AND ".join([is_theirs("n"), *(f"NOT n{label(name)}" for name in kept)])
     if source.rel:
-        ends = f"MATCH (n) WHERE {unlisted} AND EXISTS {{ (n)-[{relationship(source.rel)}]-() }}"
+        ends = f"MATCH (n) WHERE {unlisted} AND EXISTS {{ (n)-[{relationship(source)}]-() }}"
     else:
         ends = f"{user_edges(source)} WITH src, dst UNWIND [src, dst] AS n WITH n WHERE {unlisted}"
     for name in _one_label_each(server, ends, {*earlier, *unique}):
@@ -168,25 +184,27 @@ def _one_label_each(server: Server, ends: str, keyed: set[str]) -> list[str]:
     return list(chosen)
 
 
-def _counts(server: Server, name: str, types: Sequence[str]) -> list[int]:
-    patterns = [f"({label(name)})-[:{quote(t)}]->()" for t in types] + [
-        f"()-[:{quote(t)}]->({label(name)})" for t in types
+def _counts(server: Server, name: str, source: Neo4jSource) -> list[int]:
+    patterns = [
+        end.format(label(name), type)
+        for type in counted_types(source)
+        for end in ("({0})-[{1}]->()", "()-[{1}]->({0})")
     ]
     return [row["n"] for row in server.read(" UNION ALL ".join(f"MATCH {p} RETURN count(*) AS n" for p in patterns))]
 
 
-def _has_ends(server: Server, name: str, types: Sequence[str]) -> bool:
-    return "\\u" not in name.lower() and any(_counts(server, name, types))
+def _has_ends(server: Server, name: str, source: Neo4jSource) -> bool:
+    return "\\u" not in name.lower() and any(_counts(server, name, source))
 
 
-def _covers(server: Server, name: str, types: Sequence[str]) -> bool:
-    return _counts(server, name, types) == _counts(server, ANY, types)
+def _covers(server: Server, name: str, source: Neo4jSource) -> bool:
+    return _counts(server, name, source) == _counts(server, ANY, source)
 
 
 def _key(server: Server, name: str, given: Sequence[str], labels: list[str], unique: dict[str, list[str]]) -> str:
     own = [key.removeprefix(f"{name}.") for key in given if key.startswith(f"{name}.")]
     general = [key for key in given if not any(key.startswith(f"{other}.") for other in labels)]
-    candidates = own or general or unique.get(name) or _inherited_keys(server, name, unique)
+    candidates = own or general or unique.get(name) or _inherited_keys(server, name, unique) or _usual_key(server, name)
     if len(set(candidates)) == 1:
         return candidates[0]
     options = listing(candidates or properties(server, name))
@@ -201,6 +219,18 @@ def _inherited_keys(server: Server, name: str, unique: dict[str, list[str]]) -> 
     return [key for other, keys in unique.items() if not server.value(lacking, other=other) for key in keys]
 
 
+def _usual_key(server: Server, name: str) -> list[str]:
+    """The first usual name under which a sample of the nodes have distinct values. Reading checks it on all of them."""
+    present = {key.lower(): key for key in properties(server, name)}
+    for key in filter(None, (present.get(usual.format(name.lower())) for usual in USUAL_KEYS)):
+        if server.value(f"{_sample(name)} RETURN count(DISTINCT n.{quote(key)}) = count(*)"):
+            return [key]
+    return []
+
+
+def _sample(name: str) -> str:
+    return f"MATCH (n{label(name)}) WHERE {is_theirs('n')} WITH n LIMIT 1000"
+
+
 def properties(server: Server, name: str) -> list[str]:
-    sample = f"MATCH (n{label(name)}) WHERE {is_theirs('n')} WITH n LIMIT 1000 UNWIND keys(n) AS key RETURN collect(DISTINCT key)"
-    return sorted(server.value(sample))
+    return sorted(server.value(f"{_sample(name)} UNWIND keys(n) AS key RETURN collect(DISTINCT key)"))

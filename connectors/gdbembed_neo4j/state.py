@@ -1,7 +1,8 @@
-"""The one property that every query reads: a list of floats on the metadata node."""
+"""What queries read on the metadata node: one list of floats and, where there are several relations, two lists more."""
 
 import json
 import zlib
+from itertools import accumulate, chain
 from typing import Any
 
 from gdbembed.storage.manifest import Manifest
@@ -10,28 +11,39 @@ from gdbembed_neo4j.source import Neo4jSource
 LAYOUT = 1  # of the list. Changing it makes every query that users have saved stale
 SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
 HAS_HUBS, HAS_SUGGESTIONS, DIRECTED, LABELS, KEYS, EDGES = range(-6, 0)  # from the end
+PREDICTED, LOOPS, OWN_CONSTANTS = range(3)  # in a relation's values
 # STAMP grows whenever readers are pointed at other names. What a reader began on under an earlier stamp than
 # INTACT_FROM may have been overwritten since.
 
 
 def signature(manifest: Manifest[Neo4jSource]) -> int:
-    """A hash of all that is written into the text of a query of the model. The dimension and orientation are not."""
+    """A hash of all that is written into the text of a query of the model. The dimension is not, nor the orientation
+    of a model without relations.
+    """
     source = manifest.source
     graph = {
-        "rel": source.rel or None,
+        "rel": _types(manifest),
         "query": source.query,
         "label": source.label,
         "keys": source.keys,
         "undirected": source.undirected,
     }
-    return _hash([LAYOUT, manifest.model["name"], sorted(manifest.constants), manifest.settings.target, graph])
+    names = sorted(manifest.constants)
+    if manifest.is_relational:
+        names += [*sorted(manifest.relations[0].constants), str(manifest.flipped)]
+    return _hash([LAYOUT, manifest.model["name"], names, manifest.settings.target, graph])
 
 
 def edge_signature(manifest: Manifest[Neo4jSource]) -> int:
     """A hash of which relationships are the graph. Labels that were inferred have no say in that."""
     source = manifest.source
     limits = None if source.labels_inferred else source.label
-    return _hash([source.rel or None, source.query, source.undirected, limits])
+    return _hash([_types(manifest), source.query, source.undirected, limits])
+
+
+def _types(manifest: Manifest[Neo4jSource]) -> Any:
+    types = "any" if manifest.source.has_any_type else manifest.source.rel or None
+    return {"relations": types} if manifest.is_relational else types
 
 
 def key_signature(manifest: Manifest[Neo4jSource]) -> int:
@@ -78,3 +90,34 @@ def build(manifest: Manifest[Neo4jSource], width: int, stamp: float, intact_from
     values += ["hubs_out" in manifest.columns, "suggested" in manifest.columns, manifest.directed]
     values += [label_signature(manifest), key_signature(manifest), edge_signature(manifest)]
     return [float(value) for value in values]
+
+
+def own_names(manifest: Manifest[Neo4jSource]) -> tuple[list[str], list[str]]:
+    """Of each relation's scalars, and of its vectors."""
+    constants = manifest.relations[0].constants
+    vectors = sorted(name for name, value in constants.items() if isinstance(value, list))
+    return sorted(constants.keys() - vectors), vectors
+
+
+def of_relations(manifest: Manifest[Neo4jSource]) -> tuple[list[str] | None, list[float] | None]:
+    """Their names; and where the values of each begin and the last one's end, followed by those values.
+
+    After the fixed places, a relation has its scalars, its vectors, and each (source type, target type, offset).
+    """
+    if not manifest.is_relational:
+        return None, None
+    scalars, vectors = own_names(manifest)
+    places = {type: place for place, type in enumerate(manifest.source.label)}
+    rows = []
+    for relation in manifest.relations:
+        constants: dict[str, Any] = relation.constants
+        row = [relation.predicted, relation.loops, *(constants[name] for name in scalars)]
+        row += [value for name in vectors for value in constants[name]]
+        row += [
+            value
+            for src, dst, offset in relation.joined
+            for value in (places.get(src or "", 0), places.get(dst or "", 0), offset)
+        ]
+        rows.append(row)
+    starts = accumulate(map(len, rows), initial=len(rows) + 1)
+    return manifest.relation_names, [float(value) for value in chain(starts, *rows)]
