@@ -32,7 +32,7 @@ def inspection(document: Document) -> None:
             "nodes": f"{document['nodes']:,}" + (f" ({types})" if types else ""),
             "nodes without edges": f"{document['isolated']:,}",
             "edges": f"{document['edges']:,} {'directed' if document['directed'] else 'undirected'}",
-            **{_edge_set(row): f"{row['edges']:,}" for row in document["edge_sets"] if row["src_type"]},
+            **{_edge_set(row): f"{row['edges']:,}" for row in document["edge_sets"] if row["src_type"] or row["rel"]},
             **{label: f"{document[key]:,}" for key, label in left_out.items() if key in document},
             "cyclicity": f"{document['cyclicity']:.3f} of edges, {document['cyclic_nodes']:.3f} of nodes",
             "transitivity": f"{document['transitivity']:.3f}"
@@ -46,7 +46,8 @@ def inspection(document: Document) -> None:
 
 
 def _edge_set(row: Document) -> str:
-    return f"  {cell(row['src_type'])} → {cell(row['dst_type'])}"
+    arrow = "→" if row["rel"] is None else f"-{cell(row['rel'])}→"
+    return f"  {cell(row['src_type'])} {arrow} {cell(row['dst_type'])}" if row["src_type"] else f"  {cell(row['rel'])}"
 
 
 def outcome(document: Document) -> None:
@@ -57,9 +58,20 @@ def outcome(document: Document) -> None:
             print(f"It was written again, since {document['repaired']}.")
         return
     print(f"Published {version} in {document['seconds']:.1f} s.")
-    facts({"model": model_name(document["model"]), **quality(document), **remarks(document)})
+    facts(
+        {
+            "model": model_name(document["model"]),
+            **_relations(list(document["relations"])),
+            **quality(document),
+            **remarks(document),
+        }
+    )
     direction(document)
     print(document["verdict"])
+
+
+def _relations(names: list[str]) -> Document:
+    return {"relations": _some(names, 8)} if len(names) > 1 else {}
 
 
 def remarks(document: Document) -> Document:
@@ -115,7 +127,9 @@ def score(document: Document) -> None:
 
 
 def results(document: Document) -> None:
-    table(document["results"])
+    rows = document["results"]
+    columns = [{name: value for name, value in row.items() if name != "reason"} for row in rows]
+    table(columns, below=[row["reason"] for row in rows if "reason" in row])
     if "note" in document:
         print(document["note"])
     if "written" in document:
@@ -150,7 +164,9 @@ def _some(members: list[Any], most: int = 5) -> str:
 
 
 def _cycle(row: Document) -> Document:
-    hops = (f" {'-?→' if guessed else '→'} {cell(node)}" for node, guessed in zip(row["path"][1:], row["predicted"]))
+    names = [f"-{cell(name)}" for name in row.get("rel", [])] or [""] * len(row["predicted"])
+    steps = zip(row["path"][1:], row["predicted"], names)
+    hops = (f" {name}{'-?→' if guessed else '→'} {cell(node)}" for node, guessed, name in steps)
     return {"probability": row["probability"], "cycle (-?→ is a predicted edge)": cell(row["path"][0]) + "".join(hops)}
 
 
@@ -167,6 +183,7 @@ def status(document: Document) -> None:
             "model": model_name(document["model"]) + f" ({document['params_per_node']} parameters per node)",
             **({} if document["curvature"] is None else {"curvature": document["curvature"]}),
             "graph": f"{graph['nodes']:,} nodes, {graph['edges']:,} edges",
+            **_relations([relation["name"] for relation in document["relations"]]),
             "changed since": document["changed"],
             **({"repair due": f"{document['repair']}; run `gdbembed refresh`"} if document["repair"] else {}),
             "quality": document["verdict"],

@@ -1,5 +1,6 @@
 """Measured quality as text."""
 
+from gdbembed.workflows.verdict import relation_rows
 from gdbembed_cli.text import Document, facts, table
 
 MEASURES = {"auc": "AUC", "ap": "AP", "mrr": "MRR", "mrr_at_10": "MRR@10", "hits_at_10": "Hits@10"}
@@ -66,6 +67,10 @@ def _methods(document: Document, edges: str) -> None:
         _table(
             {name: row.get("link_backs", {}) for name, row in methods.items()}, f"{edges} whose reverse was in training"
         )
+    if rows := relation_rows(model, document["baselines"]):
+        print("Hits@10 for each relation, on all of its test edges:")
+        table(rows)
+        print()
 
 
 def _table(methods: Document, edges: str) -> None:

@@ -14,7 +14,22 @@ from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
 from gdbembed_cli import display, figures, options, progress
 from gdbembed_cli.app import command, start
-from gdbembed_cli.options import Count, DatabaseName, Db, Dst, DstType, Node, NodeType, Place, Src, SrcType, Text, Wait
+from gdbembed_cli.options import (
+    Count,
+    DatabaseName,
+    Db,
+    Dst,
+    DstType,
+    Incoming,
+    Node,
+    NodeType,
+    Place,
+    Rel,
+    Src,
+    SrcType,
+    Text,
+    Wait,
+)
 from gdbembed_cli.text import Document
 
 Options = dict[str, Any]
@@ -45,6 +60,7 @@ def import_(
     ] = None,
     src: Annotated[Text, Option(help="The file's column of sources: a name, or a position from 1.")] = None,
     dst: Annotated[Text, Option(help="The file's column of targets.")] = None,
+    rel_column: Annotated[Text, Option(help="The file's column of relations. In Neo4j they become the types.")] = None,
     header: Annotated[bool | None, Option(help="Whether the first row holds names, where that is unclear.")] = None,
     delimiter: Annotated[Text, Option(help="What separates the columns, where that is unclear.")] = None,
     encoding: Annotated[str, Option(help="The text's encoding, such as cp1252 or utf-16.")] = "utf-8",
@@ -61,10 +77,12 @@ def import_(
     """Load an edge list.
 
     Example: gdbembed import routes.dat flights.duckdb --src 3 --dst 5
+
+    Example: gdbembed import triples.tsv facts.duckdb --rel-column 2 --no-header
     """
     from gdbembed.graph.io.edgelist import read_edges
 
-    table = read_edges(file, src, dst, header=header, delimiter=delimiter, encoding=encoding)
+    table = read_edges(file, src, dst, rel=rel_column, header=header, delimiter=delimiter, encoding=encoding)
     with options.place(db, NAME, database, wait).db as opened:
         types: Options = {"src_type": src_type, "dst_type": dst_type, "same_type": same_type}
         if opened.connector.language == "sql" and any(types.values()):
@@ -148,7 +166,10 @@ def select(
 @command(figures.evaluation)
 def evaluate(
     place: Place,
-    pairs: Annotated[Path | None, Option(help="A file of edges to rank; or of src, dst and a label of 1 or 0.")] = None,
+    pairs: Annotated[
+        Path | None,
+        Option(help="A file of edges to rank; or of src, dst and a label of 1 or 0. With relations, rel too."),
+    ] = None,
 ) -> Document:
     """Show quality on edges that the measured model never saw, beside strong baselines; or on a file of pairs."""
     return gdbembed.evaluate(place.db.load(place.name), pairs)
@@ -159,6 +180,7 @@ def score(
     place: Place,
     src: Src,
     dst: Dst,
+    rel: Rel = None,
     explain: Annotated[
         bool, Option("--explain", help="Show which dimensions the codes select, and which decide.")
     ] = False,
@@ -167,10 +189,10 @@ def score(
 ) -> Document:
     """Give the energy and the probability of one edge."""
     document = answer(
-        place, src=src, dst=dst, **place.db.score(src, dst, place.name, src_type=src_type, dst_type=dst_type)
+        place, src=src, dst=dst, **place.db.score(src, dst, place.name, rel=rel, src_type=src_type, dst_type=dst_type)
     )
     if explain:
-        document["dimensions"] = gdbembed.explain(place.db.load(place.name), src, dst, src_type, dst_type)
+        document["dimensions"] = gdbembed.explain(place.db.load(place.name), src, dst, src_type, dst_type, rel=rel)
     return document
 
 
@@ -179,7 +201,8 @@ def predict(
     place: Place,
     node: Node,
     k: Count = 10,
-    incoming: Annotated[bool, Option("--incoming", help="Edges into the node, not out of it.")] = False,
+    rel: Rel = None,
+    incoming: Incoming = False,
     node_type: NodeType = None,
 ) -> Document:
     """List the model's likeliest absent edges of a node, with the chance that each is a missing one.
@@ -187,7 +210,7 @@ def predict(
     Example: gdbembed predict demo.duckdb json -k 5
     """
     return answer(
-        place, node=node, results=place.db.predict(node, k, place.name, incoming=incoming, node_type=node_type)
+        place, node=node, results=place.db.predict(node, k, place.name, rel=rel, incoming=incoming, node_type=node_type)
     )
 
 
@@ -196,15 +219,27 @@ def suggest(
     place: Place,
     node: Annotated[Text, Argument(help="A node's key. Default: the whole graph.")] = None,
     k: Count = 10,
+    rel: Rel = None,
+    incoming: Incoming = False,
     node_type: NodeType = None,
     write: Annotated[
         bool, Option("--write", help="Neo4j: store them all as relationships too, until the next version.")
     ] = False,
 ) -> Document:
-    """List the stored best guesses at missing edges, of one node or of the whole graph."""
-    found = answer(place, results=place.db.suggest(node, k, place.name, node_type=node_type))
-    stored = place.db.current(place.name).settings.suggestions
-    if node is not None and k > stored:
+    """List the stored best guesses at missing edges, of one node or of the whole graph.
+
+    Example: gdbembed suggest bolt://localhost:7687 "Cloud Atlas" --rel DIRECTED --incoming
+    """
+    found = answer(
+        place, results=place.db.suggest(node, k, place.name, rel=rel, incoming=incoming, node_type=node_type)
+    )
+    manifest = place.db.current(place.name)
+    if node is not None and manifest.is_relational:
+        if len(found["results"]) < k:
+            found["note"] = (
+                "Only plausible edges are stored, and --incoming has the other direction. `predict` ranks them all."
+            )
+    elif node is not None and k > (stored := manifest.settings.suggestions):
         found["note"] = (
             f"Only {stored} are stored for each node. `predict` lists more, or train with --suggestions-per-node."
         )
@@ -212,20 +247,22 @@ def suggest(
 
 
 @command(display.results)
-def shortcuts(place: Place, node: Node, k: Count = 10, node_type: NodeType = None) -> Document:
+def shortcuts(place: Place, node: Node, k: Count = 10, rel: Rel = None, node_type: NodeType = None) -> Document:
     """List the likeliest absent edges that a two-step path from a node implies."""
-    return answer(place, node=node, results=place.db.shortcuts(node, k, place.name, node_type=node_type))
+    return answer(place, node=node, results=place.db.shortcuts(node, k, place.name, rel=rel, node_type=node_type))
 
 
 @command(display.reaches)
-def reaches(place: Place, src: Src, dst: Dst, src_type: SrcType = None, dst_type: DstType = None) -> Document:
+def reaches(
+    place: Place, src: Src, dst: Dst, rel: Rel = None, src_type: SrcType = None, dst_type: DstType = None
+) -> Document:
     """Say exactly whether a path existed in the published graph, and show one in the graph as it is now."""
-    types = {"src_type": src_type, "dst_type": dst_type}
+    asked = {"rel": rel, "src_type": src_type, "dst_type": dst_type}
     found = {
-        "reaches": place.db.reaches(src, dst, place.name, **types),
+        "reaches": place.db.reaches(src, dst, place.name, **asked),
         "published": place.db.current(place.name).published,
     }
-    return found | {"path": place.db.live_path(src, dst, place.name, **types)}
+    return found | {"path": place.db.live_path(src, dst, place.name, **asked)}
 
 
 @command(display.cycles)
@@ -243,16 +280,17 @@ def cycles(
     back_edges: Annotated[
         bool, Option("--back-edges", help="List the edges without which the graph is acyclic.")
     ] = False,
+    rel: Rel = None,
     node_type: NodeType = None,
 ) -> Document:
     """List the cycles through a node, over observed and predicted edges, likeliest first."""
     if back_edges:
-        found = place.db.live_back_edges(place.name)
+        found = place.db.live_back_edges(place.name, rel=rel)
         return {"results": found[:k], "found": len(found)}
     if node is None:
-        summary = place.db.cyclic_components(k or 20, place.name)
+        summary = place.db.cyclic_components(k or 20, place.name, rel=rel)
         return summary | {"found": summary["components"]}
-    rows = place.db.cycles(node, max_length, min_probability, place.name, node_type=node_type)
+    rows = place.db.cycles(node, max_length, min_probability, place.name, rel=rel, node_type=node_type)
     found = [row for row in rows if row["path"]]
     complete = all(row["complete"] for row in rows)
     return {

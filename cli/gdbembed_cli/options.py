@@ -33,6 +33,8 @@ Node = Annotated[str, Argument(help="A node's key.")]
 NodeType = Annotated[Text, Option("--type", help="The node's type, where its key is ambiguous.", show_default=False)]
 SrcType = Annotated[Text, Option(help="The source's type, where its key is ambiguous.", show_default=False)]
 DstType = Annotated[Text, Option(help="The target's type, where its key is ambiguous.", show_default=False)]
+Rel = Annotated[Text, Option(help="One relation, where the graph has several.", show_default=False)]
+Incoming = Annotated[bool, Option("--incoming", help="Edges into the node, not out of it.")]
 Count = Annotated[int, Option("-k", help="How many to list.", min=1)]
 
 
@@ -59,7 +61,13 @@ def source(
     same_type: Annotated[
         bool | None, graph_option("DuckDB: both ends are one kind of thing, where they seem not to be.", "--same-type")
     ] = None,
-    rel: Annotated[list[str] | None, graph_option("Neo4j: a relationship type. Repeatable.")] = None,
+    rel_column: Annotated[Text, graph_option("DuckDB: the column that names each edge's relation.")] = None,
+    rel: Annotated[
+        list[str] | None, graph_option("A relation to read, which in Neo4j is a type. Repeatable. Default: all.")
+    ] = None,
+    merge_relations: Annotated[
+        bool | None, graph_option("Treat all relations as one.", "--merge-relations/--no-merge-relations")
+    ] = None,
     label: Annotated[
         list[str] | None, graph_option("Neo4j: a label; repeatable. DuckDB: the column of node types.")
     ] = None,
@@ -87,12 +95,18 @@ def size(
 
 def settings(
     target: Annotated[Text, setting("edges (the default), or reach: learn which nodes a path joins.")] = None,
+    predict: Annotated[
+        list[str] | None,
+        setting("A relation to suggest and measure; the others are evidence. Repeatable. Default: all."),
+    ] = None,
     seed: Annotated[int | None, setting("Fixes the result on the CPU. Default: 0.")] = None,
     epochs: Annotated[int | None, setting("Run exactly this many epochs, with no early stop.")] = None,
     holdout: Annotated[
         float | None, setting("The share of edges held out; 0 trains for reconstruction. Default: 0.1.")
     ] = None,
-    negatives: Annotated[int | None, setting("Negatives scored for each edge. Default: 32.")] = None,
+    negatives: Annotated[
+        int | None, setting("Negatives scored for each edge. Default: 32, or 512 with relations.")
+    ] = None,
     learning_rate: Annotated[float | None, setting("Default: the model's own.", "--learning-rate", "--lr")] = None,
     adversarial: Annotated[float | None, setting("The power of a negative's odds in its weight. Default: 1.")] = None,
     negative_weight: Annotated[float | None, setting("The weight of all an edge's negatives together.")] = None,
@@ -107,6 +121,7 @@ def settings(
     nu: Annotated[float | None, setting("Boxes: the temperature of volumes.")] = None,
     max_gamma: Annotated[float | None, setting("Points: the upper limit of γ. Default: 10.")] = None,
 ) -> dict[str, Any]:
+    predict = predict or None
     return locals()
 
 

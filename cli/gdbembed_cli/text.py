@@ -18,14 +18,17 @@ def cell(value: Any) -> str:
     return "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in str(value))
 
 
-def table(rows: Sequence[Mapping[str, Any]], empty: str = "Nothing found.") -> None:
+def table(rows: Sequence[Mapping[str, Any]], empty: str = "Nothing found.", below: Sequence[str] = ()) -> None:
+    """`below` may have a line of its own for each row."""
     if not rows:
         print(empty)
         return
     columns = [[name, *(cell(row.get(name)) for row in rows)] for name in rows[0]]
     padded = [[text.ljust(max(map(len, column))) for text in column] for column in columns]
-    for line in zip(*padded):
+    for at, line in enumerate(zip(*padded)):
         print("  ".join(line).rstrip())
+        if at and below:
+            print(f"    {cell(below[at - 1])}")
 
 
 def facts(pairs: Mapping[str, Any]) -> None:
