@@ -1,5 +1,6 @@
 """What the connector suite needs of a database, through a plain client. A new connector adds one class here."""
 
+from collections import defaultdict
 from contextlib import nullcontext
 
 import duckdb
@@ -46,6 +47,25 @@ class DuckDBStore:
                 "CREATE TABLE things AS SELECT src AS id, src_type AS kind FROM links UNION SELECT dst, dst_type FROM links"
             )
         return {"edges": "links", "src": "src", "dst": "dst", "nodes": "things", "key": "id", "label": "kind"}
+
+    def load_triples(self, triples, type_of=None):
+        """Store (source, relation, target), with the type that a function gives each key. Neo4j needs no options."""
+        self._type_of = type_of
+        self.run("CREATE TABLE facts (src VARCHAR, kind VARCHAR, dst VARCHAR)")
+        self.run("CREATE TABLE things (id VARCHAR PRIMARY KEY, type VARCHAR)")
+        self.add_triples(triples)
+        return {"edges": "facts", "rel_column": "kind"} | ({"nodes": "things", "label": "type"} if type_of else {})
+
+    def add_triples(self, triples):
+        with duckdb.connect(self.address) as connection:
+            connection.register("given", pa.table(list(map(list, zip(*triples))), ["src", "kind", "dst"]))
+            connection.execute("INSERT INTO facts FROM given")
+            keys = sorted({key for triple in triples for key in triple[::2]})
+            connection.register("listed", pa.table([keys, list(map(self._type_of or str, keys))], ["id", "type"]))
+            connection.execute("INSERT OR IGNORE INTO things FROM listed")
+
+    def remove_triples(self, triples):
+        self.run("DELETE FROM facts WHERE [src, kind, dst] IN (SELECT unnest($gone))", gone=list(map(list, triples)))
 
     def query_options(self, least):
         """A user's query for the edges whose source is at least some number."""
@@ -136,6 +156,22 @@ class Neo4jStore:
             link = "UNWIND $edges AS e MERGE (a:{} {{id: e[1]}}) MERGE (b:{} {{id: e[3]}}) CREATE (a)-[:LINKS]->(b)"
             self.run(link.format(*types), edges=[edge for edge in edges if edge[::2] == types])
         return {"rel": "LINKS", "key": "id"}
+
+    def load_triples(self, triples, type_of=None):
+        self._type_of = type_of or (lambda key: "Thing")
+        self.add_triples(triples)
+        return {}
+
+    def add_triples(self, triples):
+        groups = defaultdict(list)
+        for src, rel, dst in triples:
+            groups[self._type_of(src), self._type_of(dst), rel.replace("`", "``")].append([src, dst])
+        for names, edges in groups.items():
+            link = "UNWIND $edges AS e MERGE (a:{} {{id: e[0]}}) MERGE (b:{} {{id: e[1]}}) CREATE (a)-[:`{}`]->(b)"
+            self.run(link.format(*names), edges=edges)
+
+    def remove_triples(self, triples):
+        self.run("MATCH (a)-[r]->(b) WHERE [a.id, type(r), b.id] IN $gone DELETE r", gone=triples)
 
     def query_options(self, least):
         return {
