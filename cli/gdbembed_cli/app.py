@@ -51,7 +51,9 @@ def command(show: Callable[[Any], None], name: str | None = None) -> Callable[[C
                     document = function(**given)
             except (GdbembedError, OSError, MemoryError) as error:
                 fail(str(error) or "Out of memory.", getattr(error, "status", 1), as_json)
-            except KeyboardInterrupt:
+            except (KeyboardInterrupt, SystemError) as error:
+                if not _is_interrupt(error):
+                    raise
                 fail("Stopped. What is published is whole.", 1, as_json)
             print(to_json(document)) if as_json else show(document)
             if document.get("outcome") == "rejected":
@@ -66,6 +68,11 @@ def command(show: Callable[[Any], None], name: str | None = None) -> Callable[[C
         return function
 
     return register
+
+
+def _is_interrupt(error: BaseException | None) -> bool:
+    """Numba wraps one in a SystemError, if it arrives while a compiled function hands back its result."""
+    return error is not None and (isinstance(error, KeyboardInterrupt) or _is_interrupt(error.__cause__))
 
 
 def fail(message: str, status: int, as_json: bool) -> None:
