@@ -21,6 +21,7 @@ class Hyperparameters:
     nearby: int  # further negatives for each edge, from a few steps away in the graph
     decay: float  # the share of Adagrad's accumulator that outlives an epoch
     negatives: int = 32  # candidates for each edge, unless the settings give a number
+    regularization: float = 1.0  # multiplies the penalty of a model with relations
     sharpening: float = 1.0  # multiplies `negative_weight` in the cool-down
     flipped: bool = False  # the target of an edge is the container
     closed: bool = False  # boxes begin nested, each around all that its node reaches

@@ -90,10 +90,14 @@ class Calculus:
         return [f"{end}_{name}" for end in "uv" for name in self.fields] + [f"c_{name}" for name in self.vectors]
 
     @cached_property
+    def penalty(self) -> Expr:
+        return c.regularization * self.model.penalty(*map(Symbols, "uvc"))
+
+    @cached_property
     def term_gradients(self) -> Program:
         total = sum(sympy.Symbol(f"a_{j}") * term for j, term in enumerate(self.formula.terms))
         if self.model.relations:
-            total += above(io.weight, 0, 1, 0) * self.model.penalty(*map(Symbols, "uvc"))
+            total += above(io.weight, 0, 1, 0) * self.penalty
         return Program([sympy.diff(total, sympy.Symbol(name)) for name in self.moved])
 
     @cached_property

@@ -13,7 +13,6 @@ from gdbembed.engines.layout import HIGH, LOW, PENALTY, RATE, State
 from gdbembed.engines.tensor import TensorEngine
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, are_negatives
-from gdbembed.models.core.base import Symbols
 from gdbembed.models.core.module import energy, evaluate, native
 from gdbembed.runtime.random import scramble
 from gdbembed.sampling.loader import EdgeLoader
@@ -135,7 +134,7 @@ class EagerEngine(TensorEngine):
         new_target = weights[:, 2:, None] > 0
         negatives = self.pair_energy(torch.where(new_target, u, others), torch.where(new_target, others, v), shared=own)
         loss = (weights[:, :1] * self.pair_energy(u, v, shared=own)).sum() - (weights[:, 2:].abs() * negatives).sum()
-        penalty = native((self.layout.model.penalty(*map(Symbols, "uvc")),))
+        penalty = native((calculus(self.layout.model).penalty,))
         loss += evaluate(penalty, self._fields("u", u) | self._fields("v", v) | self._shared(own))[0].sum()
         row_gradients, shared_gradient = torch.autograd.grad(loss, [rows, shared])
         self.update(n_id, row_gradients, rules)

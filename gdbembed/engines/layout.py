@@ -12,7 +12,11 @@ from gdbembed.runtime import spill
 from gdbembed.runtime.spill import aligned
 
 LANES = 16  # float32 values in a cache line, and in one step of a kernel
-CONTROLS = ("adversarial", "saturation")  # settings of the loss, kept beside the model's own constants
+CONTROLS = (
+    "adversarial",
+    "saturation",
+    "regularization",
+)  # settings of the loss, kept beside the model's own constants
 
 
 def padded(count: int) -> int:

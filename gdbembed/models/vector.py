@@ -18,7 +18,7 @@ from gdbembed.models.core.formula import Expr, softplus, sqrt
 from gdbembed.models.core.init import InitContext
 
 LEVEL = 30  # above the scores that training reaches, so that softplus does not flatten the top of a ranking
-PENALTY = 0.07  # on the cubed moduli (Lacroix et al. 2018). With a third of it, knowledge graphs are learned by heart
+PENALTY = 0.08  # on the cubed moduli (Lacroix et al. 2018). With a third of it, knowledge graphs are learned by heart
 
 
 @dataclass(frozen=True)

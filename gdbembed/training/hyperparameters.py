@@ -18,6 +18,8 @@ SOME_RECIPROCITY = 0.06  # at this share of reciprocal edges, the weight of a re
 USERS_OWN = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight")  # `Settings` may fix these
 OF_NEGATIVES = ("negative_weight", "hub_discount", "reverse_weight", "adversarial")
 
+USUAL_DEGREE, MOST_BOOST = 20, 2.5  # with relations; see `_boost`
+
 # With no validation edges: the epochs of a usual early stop; or, to fit a small graph closely, this many edges in all.
 USUAL_EPOCHS, MOST_EPOCHS = 30, 500
 EDGES_TO_TRAIN_ON = {"predict": 0, "reconstruct": 10**7, "reach": 2 * 10**7}
@@ -59,9 +61,11 @@ def _to_rank(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
     usual = Settings()
     if weights := [name for name in OF_NEGATIVES if getattr(settings, name) != getattr(usual, name)]:
         raise InputError(f"With several relations the loss is a softmax, which has no {' and no '.join(weights)}.")
+    boost = _boost(graph)
     return Hyperparameters(
         goal="predict" if settings.holdout else "reconstruct",
-        learning_rate=settings.learning_rate or model.ranking_rate,
+        learning_rate=settings.learning_rate or round(boost * model.ranking_rate, 3),
+        regularization=boost,
         negative_weight=1.0,
         hub_discount=0.0,
         reverse_weight=0.0,
@@ -71,6 +75,14 @@ def _to_rank(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
         negatives=min(ranking.CANDIDATES, 2 * padded(graph.num_nodes)),
         flipped=settings.orientation == "target" and graph.directed,  # a relation resizes either end
     )
+
+
+def _boost(graph: Graph) -> float:
+    """A node with few edges gets few steps, and is soon learned by heart. So a sparse graph needs larger steps and a
+    heavier penalty, and either alone gains little. On dense graphs, less of them is no better.
+    """
+    degree = 2 * graph.num_edges / graph.num_nodes
+    return round(min(max(math.sqrt(USUAL_DEGREE / degree), 1), MOST_BOOST), 2)
 
 
 def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:

@@ -70,7 +70,8 @@ class TrainState:
             edges, job.settings.seed, hub_discounts(self.graph, hyperparameters.hub_discount), self.graph
         )
         self.engine.each(_fix_codes)
-        self.engine.each(_set, {"adversarial": job.settings.adversarial, "saturation": hyperparameters.saturation})
+        of_the_loss = {"saturation": hyperparameters.saturation, "regularization": hyperparameters.regularization}
+        self.engine.each(_set, {"adversarial": job.settings.adversarial, **of_the_loss})
 
     def _oriented(self, graph: Graph) -> Graph:
         """With edges that run from container to contained."""

@@ -15,7 +15,7 @@ from gdbembed.models.core.module import EnergyModule, evaluate, native
 from gdbembed.sampling.negatives import NEARBY_HOPS, Negatives
 from gdbembed.sampling.ranking import stratum_start
 from tests.support.engines import ENGINES, gpu_engine
-from tests.support.reference import NODES, PAIRS, WEIGHTS, assert_close, fused_gradients, random_state
+from tests.support.reference import NODES, PAIRS, REGULARIZATION, WEIGHTS, assert_close, fused_gradients, random_state
 from tests.support.relations import MODELS, graph_of_triples
 
 pytestmark = pytest.mark.filterwarnings("ignore::RuntimeWarning")  # Triton's interpreter computes padding too
@@ -45,7 +45,7 @@ def test_fused_energies_and_gradients_equal_autograd(name):
     table, shared = (torch.tensor(a, dtype=torch.float64, requires_grad=True) for a in (state.table, state.shared[1]))
     u, v = table[PAIRS[:, WEIGHTS > 0]]
     values = eager._fields("u", u) | eager._fields("v", v) | eager._shared(shared)
-    penalty = evaluate(native((layout.model.penalty(*map(Symbols, "uvc")),)), values)[0].sum()
+    penalty = REGULARIZATION * evaluate(native((layout.model.penalty(*map(Symbols, "uvc")),)), values)[0].sum()
     loss = torch.tensor(WEIGHTS) @ eager.pair_energy(*table[PAIRS], shared=shared) + penalty
     to_table, to_shared = (gradient.numpy() for gradient in torch.autograd.grad(loss, [table, shared]))
     _, found, found_shared = fused_gradients(layout, state.table, state.shared[1])

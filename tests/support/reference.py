@@ -14,6 +14,7 @@ from gdbembed.runtime.spill import aligned
 NODES = 20
 PAIRS = np.array([(u, v) for u in range(NODES) for v in ((u + 1) % NODES, (u + 7) % NODES)]).T
 WEIGHTS = np.random.default_rng(0).normal(size=PAIRS.shape[1])  # positive for an edge, negative for a negative
+REGULARIZATION = 1.5
 SATURATION = 0.01
 
 
@@ -36,7 +37,9 @@ def random_state(name, dim, published=False, relations=0):
         p.name: random.uniform(0.1, 1, (relations, layout.width) if relations else layout.width) for p in model.shared()
     } | {p.name: 1.3 for p in model.scalars()}
     values |= {} if published else {key: max(value, 0.05) for key, value in model.training_constants(0).items()}
-    return layout, layout.pack(values | {"saturation": SATURATION, "adversarial": 1}, NODES)
+    return layout, layout.pack(
+        values | {"saturation": SATURATION, "adversarial": 1, "regularization": REGULARIZATION}, NODES
+    )
 
 
 def autograd(layout, state, pairs=PAIRS, weights=WEIGHTS):
