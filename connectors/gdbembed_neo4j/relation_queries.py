@@ -268,8 +268,12 @@ class RelationQueries(QueryBuilder):
 
     def hops(self, directed: bool) -> str:
         """A guess has its relation too. Of several to one node, only the surest counts."""
-        taken = f"COLLECT {{ UNWIND {self.links('last', self.may_use('link'), directed)} AS next RETURN DISTINCT next }}"
-        wanted = every("its_suggested_label[i] % 2 = 0", IS_ASKED, "its_confidence[i] * walk.chance >= $min_probability")
+        taken = (
+            f"COLLECT {{ UNWIND {self.links('last', self.may_use('link'), directed)} AS next RETURN DISTINCT next }}"
+        )
+        wanted = every(
+            "its_suggested_label[i] % 2 = 0", IS_ASKED, "its_confidence[i] * walk.chance >= $min_probability"
+        )
         guesses = [
             self.reading("last", HOP_LISTS),
             *self.targets("last", "suggestions", wanted),
@@ -285,5 +289,9 @@ class RelationQueries(QueryBuilder):
         edge = self.graph.edge(not self.source.undirected, name="link")
         first = "CASE WHEN least < name THEN least ELSE name END"
         types = f"[(near){edge}(next) WHERE {self.may_use('link')} | type(link)]"
-        observed = with_names({"near": "walk.path[j]", "next": "walk.path[j + 1]"}, f"reduce(least = null, name IN {types} | {first})")
-        return super().path_columns() | {"rel": f"[j IN range(0, coalesce(size(walk.rel), 0) - 1) | coalesce(walk.rel[j], {observed})]"}
+        observed = with_names(
+            {"near": "walk.path[j]", "next": "walk.path[j + 1]"}, f"reduce(least = null, name IN {types} | {first})"
+        )
+        return super().path_columns() | {
+            "rel": f"[j IN range(0, coalesce(size(walk.rel), 0) - 1) | coalesce(walk.rel[j], {observed})]"
+        }
