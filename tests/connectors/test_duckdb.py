@@ -114,7 +114,8 @@ def test_what_is_missing_is_named_with_what_is_there(store, cli, tmp_path):
     assert "'links'" in cli("train", store.address, "--edges", "lnks", status=2)
     assert "'a', 'b'" in cli("train", store.address, "--edges", "links", "--src", "x", "--dst", "b", status=2)
     assert "one SELECT" in cli("train", store.address, "--query", "SELECT 1 src, 2 dst; DROP TABLE links", status=2)
-    assert "does not apply" in cli("train", store.address, "--rel", "X", status=2)
+    ends = "--edges", "links", "--src", "a", "--dst", "b"
+    assert "--rel-column" in cli("train", store.address, *ends, "--rel", "X", status=2)
     (tmp_path / "edges.csv").write_text("src,dst\n1,2\n")
     assert "not a DuckDB file" in cli("train", tmp_path / "edges.csv", status=2)
     sqlite3.connect(tmp_path / "other.db").execute("CREATE TABLE t (a)").connection.close()

@@ -14,6 +14,7 @@ from gdbembed import InputError, LockedError
 from tests.support.databases import EDGES, client, embed, flags
 from tests.support.graphs import edge_set, graph_of, shopping_edges
 from tests.support.neo4j_server import free_port
+from tests.support.relations import films, graph_of_triples
 
 
 @pytest.fixture
@@ -28,6 +29,19 @@ def test_pages_of_any_size_give_the_same_graph(store, db, monkeypatch):
     monkeypatch.setattr(reading, "KEYS_A_PAGE", 25)
     for given in (options, store.query_options(0)):
         assert edge_set(db.read(**given)) == edge_set(graph_of(edges))
+
+
+def test_pages_keep_each_edges_relation(store, db, monkeypatch):
+    store.load_triples(films(15))
+    whole = db.read()
+    monkeypatch.setattr(reading, "INTEGERS_A_PAGE", 20)
+    monkeypatch.setattr(reading, "KEYS_A_PAGE", 25)
+    assert db.read().fingerprint == whole.fingerprint == graph_of_triples(films(15)).fingerprint
+
+
+def test_a_key_with_a_usual_name_is_taken_if_it_tells_the_nodes_apart(store, db):
+    store.run("UNWIND range(0, 9) AS i CREATE (:User {name: 'Kim', userId: i})-[:OWNS]->(:Car {id: 1, title: i})")
+    assert db.read().source.keys == {"Car": "title", "User": "userId"}
 
 
 def test_labels_and_keys_are_found_where_there_is_one_reading(store, db):

@@ -74,7 +74,7 @@ def test_a_connection_that_is_cut_at_any_kind_of_step_changes_no_result(store, d
             proxy.cut_at = once(words)
             far.publish(embedding)
             assert_whole(store, db)
-        proxy.cut_at = once(b"rank: link")
+        proxy.cut_at = once(b"SET new = link")
         assert far.write_suggestions() == len(store.run("MATCH ()-[r:GDBEMBED_SUGGESTS_embedding]->() RETURN 1"))
         assert proxy.cuts == 3 + len(steps)
         proxy.cut_all()  # as while training

@@ -15,7 +15,17 @@ import pytest
 import gdbembed
 from gdbembed import InputError
 from gdbembed.graph import reach
-from tests.support.databases import EDGES, client, embed, every_listed_key, flags, nodes_of, random_edges, through
+from tests.support.databases import (
+    EDGES,
+    client,
+    embed,
+    every_listed_key,
+    flags,
+    nodes_of,
+    random_edges,
+    through,
+    with_printed_queries,
+)
 from tests.support.graphs import community_edges, shopping_edges
 
 pytestmark = pytest.mark.cypher
@@ -161,11 +171,8 @@ def test_the_commands(store, cli):
 def recipes(db):
     """The cookbook's blocks in the database's language, with the printed queries in place."""
     page = (Path(__file__).parents[2] / "docs/cookbook.md").read_text()
-    printed = db.queries(subquery=True)
-    return [
-        re.sub(r"// \$ gdbembed queries DB (\w+) --subquery", lambda found: printed[found[1]], block)
-        for block in re.findall(rf"```{db.connector.language}\n(.*?)```", page, re.DOTALL)
-    ]
+    blocks = re.findall(rf"```{db.connector.language}\n(.*?)```", page, re.DOTALL)
+    return [with_printed_queries(db, block) for block in blocks]
 
 
 def test_the_cookbook_runs(store, db, cli):

@@ -9,7 +9,7 @@ import pytest
 import gdbembed
 from gdbembed import InputError
 from gdbembed.suggestions.relational.reasons import CHANGED
-from tests.support.databases import flags, through
+from tests.support.databases import flags, restored, through
 from tests.support.relations import films, kind
 
 UNWRITTEN = [("person 0", "DIRECTED", "film 12"), ("person 3", "BORN_IN", "town 0")]
@@ -228,3 +228,32 @@ def test_triples_are_imported_and_trained_on_with_no_option(store, db, cli, tmp_
     assert {row["rel"] for row in found["edge_sets"]} == {rel for _, rel, _ in FILMS[:-3]}
     path.write_text("rel,src,dst\n,a,b\n")
     assert "name no relation" in cli("import", path, store.address, "--rel-column", "rel", "--append", status=2)
+
+
+def test_a_file_of_triples_is_ranked_and_a_backup_restores(duckdb_store, cli, tmp_path):
+    store, path = duckdb_store, tmp_path / "later.csv"
+    with gdbembed.connect(store.address) as db:
+        embed(db, store.load_triples(FILMS, kind))
+    rows = [*UNWRITTEN, FILMS[0], ("person 0", "UNHEARD_OF", "film 1")]
+    path.write_text("src,rel,dst\n" + "".join(",".join(row) + "\n" for row in rows))
+    pairs = cli("evaluate", store.address, "--pairs", path)["pairs"]
+    assert pairs["trained_pairs"] == 1 and set(pairs["model"]["relations"]) == {"BORN_IN", "DIRECTED"}
+    assert pairs["model"]["suggestions"]["hits_at_10"] == 1
+    everything = "FROM embedding_suggestions ORDER BY ALL"
+    assert restored(store, tmp_path).run(everything) == store.run(everything) != []
+
+
+def test_without_direction_an_edge_is_taken_at_both_ends(store, db):
+    embedding = embed(db, store.load_triples(FILMS) | {"undirected": True}, params=8, epochs=3)
+    src, rel, dst = FILMS[0]
+    assert_same(db.predict(dst, 200, rel=rel), embedding.successors(dst, 200, rel=rel), "probability")
+    assert src not in {row["node"] for row in db.predict(dst, 200, rel=rel)}
+    guesses = set(columns(ask(store, db, "suggestions"), "src", "rel", "dst"))
+    assert guesses and not guesses & {*FILMS, *(triple[::-1] for triple in FILMS)}
+    assert db.reaches(dst, src, rel=rel)
+
+
+def test_too_many_relations_are_refused_unless_merged(duckdb_store, cli):
+    options = flags(duckdb_store.load_triples([(f"a{i}", f"r{i}", f"b{i % 7}") for i in range(1001)]))
+    assert "1,001 relations, and the limit is 1,000" in cli("train", duckdb_store.address, *options, status=2)
+    assert cli("inspect", duckdb_store.address, *options, "--merge-relations")["edges"] == 1001

@@ -121,3 +121,14 @@ def test_the_next_run_rewrites_the_macros_of_an_earlier_release(duckdb_store, cl
     assert cli("rollback", copy.address)["version"] == (2 if command == "train" else 1)
     cli("drop", copy.address, "--yes")
     assert [len(part) for part in copy.everything()] == [1, 0, 1]
+
+
+def test_types_that_the_release_merged_stay_merged(neo4j_store, cli):
+    store, at = neo4j_store, neo4j_store.address
+    stored_fixtures.restore(store, "ad605e1")
+    store.run("MATCH (a:Team)-[old:LINKS]->(b) CREATE (a)-[:USES]->(b) DELETE old")
+    both = """replace(m.current[0], '"rel": ["LINKS"]', '"rel": ["LINKS", "USES"]')"""
+    store.run(f"MATCH (m:_Gdbembed {{name: 'embedding'}}) SET m.current = [{both}]")
+    assert cli("refresh", at)["outcome"] == "unchanged"
+    trained = cli("train", at, "--model", "vbc-box", "--epochs", 1, "--no-suggestions")
+    assert trained["relations"] == {} and trained["graph"]["edges"] == len(stored_fixtures.EDGES)

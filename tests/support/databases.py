@@ -1,5 +1,7 @@
 """What the tests of every database do: embed a graph, ask a query, and check what is stored."""
 
+import re
+
 import numpy as np
 import pytest
 
@@ -21,6 +23,12 @@ def embed(db, options, name="embedding", **settings):
 def client(store, db, query, **parameters):
     """Run a printed query with a plain client."""
     return store.run(db.queries([query])[query], **parameters)
+
+
+def with_printed_queries(db, block):
+    """A block of the manual, with each subquery in place of the comment that names it."""
+    printed = db.queries(subquery=True)
+    return re.sub(r"// \$ gdbembed queries DB (\w+) --subquery", lambda found: printed[found[1]], block)
 
 
 def nodes_of(rows):

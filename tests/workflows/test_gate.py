@@ -76,7 +76,7 @@ def test_a_loss_of_auc_does_not_add_up_in_small_steps():
         return embedding.with_record(metrics={"auc": auc, "auc_error": 0.001}), []
 
     def through_the_gate(last, renewal):
-        return Gate.after(last, 1, 1, Policy()).check_quality(*renewal, last).record
+        return Gate.after(last, 1, 1, Policy()).check_quality(*renewal, last.metrics).record
 
     first = cold(0.9)[0].record
     with pytest.raises(Rejected, match="the last version's"):
@@ -92,3 +92,15 @@ def test_a_wrong_threshold_is_named_and_changes_nothing(refreshed):
     with pytest.raises(InputError, match="min_size must be from 0 to 1"):
         refreshed(EVERY, min_size=70)
     assert refreshed(FIRST)["outcome"] == "unchanged"
+
+
+def test_noise_is_told_from_honest_edges_of_several_relations(duckdb_store):
+    def triples(edges):
+        return [(f"n{a}", "AB"[(a + b) % 2], f"n{b}") for a, b in edges.tolist()]
+
+    with gdbembed.connect(duckdb_store.address) as db:
+        embed(db, duckdb_store.load_triples(triples(FIRST)), model="vector", suggestions=0, reach=False)
+        duckdb_store.add_triples(triples(EVERY[len(FIRST) :]))
+        assert gdbembed.refresh(db)["outcome"] == "published"
+        duckdb_store.add_triples(triples(np.random.default_rng(1).integers(500, size=(len(FIRST) // 4, 2))))
+        assert "look random" in gdbembed.refresh(db)["reason"]
