@@ -1,9 +1,11 @@
-"""Every command and every stored query, with default settings, in both databases, on a tiny graph and a large one."""
+"""Every command and every stored query, with default settings, in both databases, on tiny graphs and large ones."""
 
 import os
+import re
 import sys
 import tempfile
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 
 import duckdb
@@ -43,28 +45,32 @@ def in_neo4j(folder):
         yield server.uri, client
 
 
-def query_seconds(address, client, pairs):
-    """The median over pairs of nodes, each after a run that warms up."""
+def query_seconds(address, client, cases):
+    """The median over some arguments, each after a run that warms up."""
     with gdbembed.connect(address) as db:
         texts = db.queries()
+    usual = {"k": 10, "max_length": 4, "min_probability": 0.1, "incoming": False}
+
+    def median(text, **changed):
+        names = set(re.findall(r"\$(\w+)", text))
+        given = [{name: (case | usual | changed)[name] for name in names} for case in cases]
+        return float(np.median([median_seconds(partial(run, text, some), 1) for some in given[: 8 if names else 1]]))
+
     with client() as run:
         for query, text in texts.items():
-            values = [
-                {"src": a, "dst": b, "node": a, "k": 10, "max_length": 4, "min_probability": 0.1} for a, b in pairs
-            ]
-            given = [{name: some[name] for name in QUERIES[query].arguments} for some in values]
-            each = [
-                median_seconds(lambda text=text, some=some: run(text, some), 1)
-                for some in given[: 8 if given[0] else 1]
-            ]
-            yield f"query {query}", float(np.median(each))
+            yield f"query {query}", median(text)
+            if "$rel" in text and not QUERIES[query].single:
+                yield f"query {query}, any relation", median(text, rel=None)
 
 
 def seconds(opened, edges):
     """Each step's name and time."""
     ends = edges.take(np.random.default_rng(0).integers(len(edges), size=8))
-    pairs = list(zip(ends["src"].to_pylist(), ends["dst"].to_pylist()[::-1]))
-    (src, dst), more = pairs[0], edges.take(np.arange(0, len(edges), 200))
+    cases = [
+        edge | {"node": edge["src"], "dst": dst} for edge, dst in zip(ends.to_pylist(), ends["dst"].to_pylist()[::-1])
+    ]
+    src, dst, more = cases[0]["src"], cases[0]["dst"], edges.take(np.arange(0, len(edges), 200))
+    rel, column = (("--rel", cases[0]["rel"]), ("--rel-column", "rel")) if "rel" in cases[0] else ((), ())
     with tempfile.TemporaryDirectory() as name, opened(folder := Path(name)) as (address, client):
 
         def run(command, *rest, files=()):
@@ -85,27 +91,30 @@ def seconds(opened, edges):
 
         pyarrow.parquet.write_table(edges.filter(np.arange(len(edges)) % 200 > 0), folder / "most.parquet")
         pyarrow.parquet.write_table(more, folder / "rest.parquet")
-        yield run("import", files=[folder / "most.parquet"])
+        yield run("import", *column, files=[folder / "most.parquet"])
         yield from map(run, ("inspect", "train", "status", "refresh", "evaluate", "queries", "suggest", "cycles"))
         for command in ("predict", "suggest", "shortcuts", "cycles"):
-            yield f"{command} NODE", run(command, src)[1]
-        yield from (run(command, src, dst) for command in ("score", "score --explain", "reaches"))
+            yield f"{command} NODE", run(command, src, *rel)[1]
+        yield from (run(command, src, dst, *rel) for command in ("score", *["score --explain"] * (not rel), "reaches"))
         yield from (
             run(command, "-o", folder / file) for command, file in (("report", "r.html"), ("export", "e.parquet"))
         )
-        yield from query_seconds(address, client, pairs)
-        run("import --append", files=[folder / "rest.parquet"])
+        yield from query_seconds(address, client, cases)
+        run("import --append", *column, files=[folder / "rest.parquet"])
         yield "refresh, 0.5% new edges", run("refresh")[1]
-        yield from map(run, ("rollback", "select --dry-run", "drop --yes"))
+        yield from map(run, ("rollback", *["select --dry-run"] * (not rel), "drop --yes"))
 
 
 if __name__ == "__main__":
     databases = {"duckdb": in_duckdb, "neo4j": in_neo4j}
-    given = arguments(__doc__, databases).parse_args()
+    parser = arguments(__doc__, databases)
+    parser.add_argument("--graphs", nargs="+", default=["tiny", "metamath_proofs", "movies", "codex_m.train"])
+    given = parser.parse_args()
     tiny = pa.table(list(map(list, zip(*community_edges()))), ["src", "dst"])
     columns = {}
     for database in given.parts or databases:
-        for graph, edges in (("tiny", tiny), ("metamath_proofs", table_of(given.data, "metamath_proofs"))):
+        for graph in given.graphs:
+            edges = tiny if graph == "tiny" else table_of(given.data, graph)
             for step, took in seconds(databases[database], edges):
                 print(database, graph, step, round(took, 3), file=sys.stderr)
                 columns.setdefault(step, {})[f"{database}, {graph}"] = took

@@ -12,8 +12,9 @@ import gdbembed
 from benchmarks.common import Saved, arguments, measured, median_seconds, new_state, show, table_of, timed
 from gdbembed import Graph
 from gdbembed.evaluation.metrics import rank_among, standard_error
-from gdbembed.graph.steps import both_ways
-from gdbembed.graph.triples import grouped
+from gdbembed.graph.steps import Steps, both_ways
+from gdbembed.graph.triples import all_triples, grouped
+from gdbembed.suggestions.relational.stored import stored_lists
 
 GRAPHS = ("wn18rr", "fb15k237", "codex_m")
 LISTED = 100  # suggestions that are asked for, beside the other right answers. An answer beyond them counts as a miss
@@ -38,17 +39,31 @@ def task(data, name, part, most):
     return graph, *both_ways(triples[part][:, some]), known
 
 
-def by_the_model(embedding, queries, answers, known):
-    """Reciprocal ranks. An unknown node counts as a miss."""
-    found = np.zeros(len(answers))
+def by_energies(rows_of, graph, queries, answers, known):
+    """Reciprocal ranks, from a function that gives the energies of some nodes' edges of a label. An unknown node is a miss."""
+    found, steps = np.zeros(len(answers)), Steps.of(all_triples(graph), graph.num_nodes)
     asked = np.flatnonzero((queries[0] >= 0) & (answers >= 0))
     for label, places in grouped(queries[1, asked]):
-        scorer = embedding.relation_scorer.along(label)
-        rows = (row for _, block in scorer.rows(queries[0, asked[places]]) for row in block)
-        for at, row in zip(asked[places], rows):
+        for at, row in zip(asked[places], rows_of(queries[0, asked[places]], label)):
             node, energy = queries[0, at], row[answers[at]]
-            row[scorer.graph.neighbours(node)] = row[known[node, label]] = np.nan
+            row[steps.ends_of(node, label)] = row[known[node, label]] = np.nan
             found[at] = 1 / rank_among(energy, row)
+    return found
+
+
+def by_the_model(embedding, *asked):
+    def rows_of(nodes, label):
+        return (row for _, block in embedding.relation_scorer.along(label).rows(nodes) for row in block)
+
+    return by_energies(rows_of, embedding.graph, *asked)
+
+
+def by_stored_lists(embedding, queries, answers, known):
+    found = np.zeros(len(answers))
+    asked = np.flatnonzero((queries[0] >= 0) & (answers >= 0))
+    for at, stored in zip(asked, stored_lists(embedding.columns, queries[:, asked]).tolist()):
+        listed = [node for node in stored if node == answers[at] or node not in known[tuple(queries[:, at].tolist())]]
+        found[at] = 1 / (1 + listed.index(answers[at])) if answers[at] in listed else 0
     return found
 
 
@@ -73,6 +88,12 @@ def one(data, name, model, part, most):
     for method, rank in {"alone": by_the_model, **({"suggestions": by_suggestions} if model == "auto" else {})}.items():
         found = rank(embedding, *asked)
         row[method] = f"{found.mean():.3f} ± {standard_error(found.reshape(2, -1).mean(axis=0)):.3f}"
+    if model == "auto":
+        tails = asked[0][1] % 2 == 0
+        row["MRR@10 of tails, kept by stored lists"] = (
+            by_stored_lists(embedding, *asked)[tails].sum() / found[tails & (found >= 0.1)].sum()
+        )
+        row["stored for each edge"] = len(embedding.columns["suggested"].flatten()) / graph.num_edges
     return row
 
 
