@@ -236,9 +236,10 @@ def test_a_file_of_triples_is_ranked_and_a_backup_restores(duckdb_store, cli, tm
         embed(db, store.load_triples(FILMS, kind))
     rows = [*UNWRITTEN, FILMS[0], ("person 0", "UNHEARD_OF", "film 1")]
     path.write_text("src,rel,dst\n" + "".join(",".join(row) + "\n" for row in rows))
-    pairs = cli("evaluate", store.address, "--pairs", path)["pairs"]
-    assert pairs["trained_pairs"] == 1 and set(pairs["model"]["relations"]) == {"BORN_IN", "DIRECTED"}
-    assert pairs["model"]["suggestions"]["hits_at_10"] == 1
+    found = cli("evaluate", store.address, "--pairs", path)
+    assert (found["pairs"], found["trained_pairs"], found["unknown_pairs"]) == (len(rows), 1, 1)
+    assert set(found["model"]["relations"]) == {"BORN_IN", "DIRECTED"}
+    assert found["model"]["suggestions"]["hits_at_10"] == 1
     everything = "FROM embedding_suggestions ORDER BY ALL"
     assert restored(store, tmp_path).run(everything) == store.run(everything) != []
 
