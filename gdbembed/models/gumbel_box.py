@@ -38,6 +38,7 @@ class GumbelBox(Model):
 
     learning_rate = 1.2
     ranking_rate = 4.0
+    boost_power = 0.5  # with all of it, results vary from run to run, and with twice that training collapses
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -61,7 +61,7 @@ def _to_rank(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
     usual = Settings()
     if weights := [name for name in OF_NEGATIVES if getattr(settings, name) != getattr(usual, name)]:
         raise InputError(f"With several relations the loss is a softmax, which has no {' and no '.join(weights)}.")
-    boost = _boost(graph)
+    boost = round(_boost(graph) ** model.boost_power, 2)
     return Hyperparameters(
         goal="predict" if settings.holdout else "reconstruct",
         learning_rate=settings.learning_rate or round(boost * model.ranking_rate, 3),
@@ -82,7 +82,7 @@ def _boost(graph: Graph) -> float:
     heavier penalty, and either alone gains little. On dense graphs, less of them is no better.
     """
     degree = 2 * graph.num_edges / graph.num_nodes
-    return round(min(max(math.sqrt(USUAL_DEGREE / degree), 1), MOST_BOOST), 2)
+    return min(max(math.sqrt(USUAL_DEGREE / degree), 1), MOST_BOOST)
 
 
 def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:

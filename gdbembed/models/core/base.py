@@ -50,6 +50,7 @@ class Model:
     min_dim: ClassVar[int] = 1
     learning_rate: ClassVar[float] = 0.3
     ranking_rate: ClassVar[float] = 1.0  # the learning rate with relations, whose loss is another
+    boost_power: ClassVar[float] = 1.0  # of the factor by which a sparse graph raises that rate and the penalty
 
     def __post_init__(self) -> None:
         if not self.min_dim <= self.dim <= MAX_DIM:
