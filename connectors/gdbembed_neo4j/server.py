@@ -5,7 +5,7 @@ import ssl
 import time
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import Any, TypeVar
+from typing import Any
 from urllib.parse import urlsplit
 
 import neo4j
@@ -15,7 +15,6 @@ from gdbembed.runtime.errors import GdbembedError, InputError, not_found
 from gdbembed_neo4j.address import database_of, open_driver
 from gdbembed_neo4j.names import FAILURE
 
-Result = TypeVar("Result")
 RETRY_SECONDS = 30  # as long as the driver's own managed transactions
 FEWEST_TRIES = 3  # since the pool may hold connections that died while idle
 OLDEST = (5, 23)  # the first release with CALL (...) { }
@@ -54,7 +53,7 @@ class Server:
                 f"This is Neo4j {version}, and the queries need {OLDEST[0]}.{OLDEST[1]} or later. Upgrade it."
             )
 
-    def transact(self, work: Callable[[neo4j.Transaction], Result], write: bool = False) -> Result:
+    def transact[Result](self, work: Callable[[neo4j.Transaction], Result], write: bool = False) -> Result:
         """Run a transaction, and again after a deadlock or a lost connection.
 
         The connection may go between a commit and its answer, so running `work` twice must do no harm.

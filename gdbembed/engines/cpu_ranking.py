@@ -141,7 +141,7 @@ def train_bucket(
                 else:
                     update(shared_at, other, OTHER)
             pick, repeats = following, repeats * (following == pick)
-        return lost, np.log1p(total)
+        return lost, np.log1p(total)  # type: ignore[return-value]
 
     loss = 0.0
     for chunk in chunks(plan, bucket):

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from functools import cache
-from typing import Any, TypeVar, cast
+from typing import Any, cast
 
 import numba
 import numpy as np
@@ -16,19 +16,15 @@ from numba.extending import intrinsic
 
 from gdbembed.runtime.spill import CACHE_LINE
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Item = TypeVar("Item")
-Result = TypeVar("Result")
 
-
-def compiled(function: Function, **options: Any) -> Function:
+def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
     dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
     with suppress(RuntimeError):  # no folder is writable, so each run compiles
         dispatcher.enable_caching()
     return cast(Function, dispatcher)
 
 
-def vectorised(function: Function) -> Function:
+def vectorised[Function: Callable[..., Any]](function: Function) -> Function:
     """`compiled`, and free to add up a sum in any order, which SIMD needs."""
     return compiled(function, fastmath={"reassoc", "nsz"})
 
@@ -70,7 +66,9 @@ def _pool(threads: int, process: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-def parallel(work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None) -> list[Result]:
+def parallel[Item, Result](
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int | None = None
+) -> list[Result]:
     """`map` on threads. A forked process gets a pool of its own."""
     items = list(items)
     threads = threads or cores()

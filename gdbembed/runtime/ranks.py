@@ -5,11 +5,10 @@ import pickle
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 from gdbembed.runtime.errors import GdbembedError
 
-Result = TypeVar("Result")
 PATIENCE = timedelta(days=1)  # the others wait while rank 0 reads or publishes; a dead rank is noticed at once
 
 
@@ -34,12 +33,12 @@ class Ranks:
 
         return threads or max(cores() // self.local_count, 1)
 
-    def call(self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
+    def call[Result](self, function: Callable[..., Result], *arguments: Any) -> list[Result]:
         """Run `function(ranks, *arguments)` on every rank, and return the results in order of rank."""
         with self._together():
             return self._answer(*self._broadcast((function, arguments)))
 
-    def map(self, function: Callable[..., list[Result]], items: Sequence[Any], *arguments: Any) -> list[Result]:
+    def map[Result](self, function: Callable[..., list[Result]], items: Sequence[Any], *arguments: Any) -> list[Result]:
         """Deal out the items. Each rank runs `function(ranks, its items, *arguments)`, which has a result for each."""
         shares = self.call(_share, function, items, arguments)
         return [shares[at % self.count][at // self.count] for at in range(len(items))]
@@ -73,7 +72,7 @@ class Ranks:
             ) from error
         self.in_step = True
 
-    def _answer(self, function: Callable[..., Result], arguments: tuple[Any, ...]) -> list[Result]:
+    def _answer[Result](self, function: Callable[..., Result], arguments: tuple[Any, ...]) -> list[Result]:
         from torch import distributed
 
         results: list[Any] = [None] * self.count
@@ -101,7 +100,9 @@ class Ranks:
         return pickle.loads(text, buffers=buffers) if self.rank else message  # type: ignore[arg-type]
 
 
-def _share(ranks: Ranks, function: Callable[..., list[Result]], items: Sequence[Any], arguments: Any) -> list[Result]:
+def _share[Result](
+    ranks: Ranks, function: Callable[..., list[Result]], items: Sequence[Any], arguments: Any
+) -> list[Result]:
     return function(ranks, items[ranks.rank :: ranks.count], *arguments)
 
 

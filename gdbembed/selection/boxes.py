@@ -43,14 +43,14 @@ def edge_code(scorer: Scorer, seed: int) -> dict[str, float]:
 
 def parameter_code(model: Any, values: dict[str, Any]) -> dict[str, float]:
     nodes = len(values["lo"])
-    sums = 0
-    squares = 0
+    sums = np.zeros(2 * model.width)
+    squares = np.zeros(2 * model.width)
     for rows in Layout(model).blocks(nodes):
         lo, hi = values["lo"][rows] / model.nu, values["hi"][rows] / model.nu
         both = np.hstack([(lo + hi) / 2, np.log(hi - lo + 1e-3)], dtype=np.float64)
         sums = sums + both.sum(axis=0)
         squares = squares + np.square(both).sum(axis=0)
-    variances = np.asarray(squares / nodes - (sums / nodes) ** 2)
+    variances = squares / nodes - (sums / nodes) ** 2
     sigma = variances.clip(*SIGMA)
     prior = nodes * (np.log(2 * math.pi * sigma) + variances / sigma).sum() / 2
     normaliser = len(sigma) * (gaussian_normaliser(nodes) + math.log(nodes) / 2)  # the second part is for the mean

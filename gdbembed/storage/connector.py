@@ -6,11 +6,11 @@ A connector subclasses `Connector`, and registers under the entry-point group `g
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from typing import TYPE_CHECKING, Any, ClassVar, Generic, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
-from gdbembed.graph.source import GraphOptions
+from gdbembed.graph.source import GraphOptions, Source
 from gdbembed.runtime.errors import InputError
-from gdbembed.storage.manifest import Manifest, S, Version
+from gdbembed.storage.manifest import Manifest, Version
 from gdbembed.storage.queries import Row
 
 if TYPE_CHECKING:
@@ -22,7 +22,7 @@ Earlier = Sequence[Version[Any] | int]  # the versions to keep, latest first. A 
 ImportMode = Literal["create", "append", "replace"]
 
 
-class Connector(ABC, Generic[S]):
+class Connector[S: Source](ABC):
     """`name` is always that of an embedding. The methods that are not abstract are optional."""
 
     language: ClassVar[str]
@@ -128,7 +128,7 @@ class Connector(ABC, Generic[S]):
         """Keys in the type that the database holds them in."""
         return keys
 
-    def close(self) -> None:
+    def close(self) -> None:  # noqa: B027 (optional)
         """Release what this object opened."""
 
 

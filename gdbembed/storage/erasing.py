@@ -3,11 +3,12 @@
 from dataclasses import replace
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.source import Source
 from gdbembed.storage.codec import from_version, node_table
-from gdbembed.storage.manifest import S, Version
+from gdbembed.storage.manifest import Version
 
 
-def without_departed(version: Version[S], now: Graph) -> Version[S] | None:
+def without_departed[S: Source](version: Version[S], now: Graph) -> Version[S] | None:
     """The same object if no node has left, and None if all have."""
     embedding = from_version(version)
     stays = now.compact().nodes.numbers_of(embedding.graph.nodes) >= 0

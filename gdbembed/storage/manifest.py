@@ -2,7 +2,7 @@
 
 import json
 from dataclasses import asdict, dataclass, field
-from typing import TYPE_CHECKING, Any, Generic, TypeVar
+from typing import TYPE_CHECKING, Any
 
 import msgspec
 
@@ -18,8 +18,6 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
     from gdbembed.models.core.base import Model
-
-S = TypeVar("S", bound=Source)
 
 
 @dataclass(frozen=True)
@@ -64,7 +62,7 @@ class VersionSummary:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Manifest(TrainingRecord, Generic[S]):
+class Manifest[S: Source](TrainingRecord):
     """The record of training, and all else about a version that is not a node's own."""
 
     source: S
@@ -124,7 +122,7 @@ class Manifest(TrainingRecord, Generic[S]):
 
 
 @dataclass(frozen=True)
-class Version(Generic[S]):
+class Version[S: Source]:
     manifest: Manifest[S]
     nodes: "pa.Table"  # in the order of their numbers
 
@@ -133,7 +131,7 @@ class Version(Generic[S]):
         return len(self.nodes) == self.manifest.graph.nodes
 
 
-def parse_manifest(text: str, name: str, source_type: type[S]) -> Manifest[S]:
+def parse_manifest[S: Source](text: str, name: str, source_type: type[S]) -> Manifest[S]:
     """From JSON in today's format or an earlier one."""
     stored = json.loads(text)
     if stored["format"] > FORMAT:
@@ -146,5 +144,5 @@ def parse_manifest(text: str, name: str, source_type: type[S]) -> Manifest[S]:
     return manifest
 
 
-def parse_version(text: str, nodes: "pa.Table", name: str, source_type: type[S]) -> Version[S]:
+def parse_version[S: Source](text: str, nodes: "pa.Table", name: str, source_type: type[S]) -> Version[S]:
     return Version(parse_manifest(text, name, source_type), upgrade_nodes(nodes, json.loads(text)["format"]))

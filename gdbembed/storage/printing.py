@@ -4,11 +4,12 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial, partialmethod
 from string import Formatter
-from typing import Any, Generic
+from typing import Any
 
+from gdbembed.graph.source import Source
 from gdbembed.models.core.formula import Expr, Program
 from gdbembed.models.core.probability import probability_formula
-from gdbembed.storage.manifest import Manifest, S
+from gdbembed.storage.manifest import Manifest
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ def concatenation(template: str, quote: Callable[[str], str], operator: str, **v
     return f" {operator} ".join(part for piece in pieces for part in piece if part)
 
 
-class StoredFormulas(Generic[S]):
+class StoredFormulas[S: Source]:
     """The formulas of a stored embedding. Their symbols c_NAME are the manifest's `constants`."""
 
     def __init__(self, manifest: Manifest[S]) -> None:

@@ -202,7 +202,7 @@ def test_the_users_index_on_our_table_is_kept_or_named(store, db):
     assert len(store.run("FROM duckdb_indexes()")) == 2 and db.published()["version"] == 1
 
 
-@pytest.mark.skipif("DUCKDB_TEST_READER" not in os.environ, reason="needs a folder with another release of DuckDB")
+@pytest.mark.skipif("DUCKDB_TEST_READER" not in os.environ, reason="needs a Python with an earlier release of DuckDB")
 @pytest.mark.parametrize("model", ["vbc-box", "hyperbolic"])
 def test_an_earlier_duckdb_queries_what_this_one_imported_and_trained(store, db, model):
     source = db.import_edges(pa.table(list(map(list, zip(*named_edges()))), ["src", "dst"]))
@@ -215,11 +215,9 @@ def test_an_earlier_duckdb_queries_what_this_one_imported_and_trained(store, db,
     )
     for options in (source, source | {"nodes": "things", "key": "id", "label": "kind"}):
         embed(db, options, model=model)
-        command = [sys.executable, "-c", script, store.address, *(query.format("") for query in CALLS + VIEWS)]
+        arguments = ["-c", script, store.address, *(query.format("") for query in CALLS + VIEWS)]
         (ours, expected), (theirs, found) = (
-            json.loads(
-                subprocess.check_output(command, env=os.environ | more), parse_float=lambda text: f"{float(text):.8g}"
-            )
-            for more in ({}, {"PYTHONPATH": os.environ["DUCKDB_TEST_READER"]})
+            json.loads(subprocess.check_output([python, *arguments]), parse_float=lambda text: f"{float(text):.8g}")
+            for python in (sys.executable, os.environ["DUCKDB_TEST_READER"])
         )
         assert theirs < ours and found == expected

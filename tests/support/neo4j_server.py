@@ -1,7 +1,6 @@
 """A real Neo4j Community server from its Maven Central jars, on loopback, with authentication and a 512 MB heap."""
 
 import os
-import re
 import secrets
 import shutil
 import socket
@@ -23,19 +22,10 @@ class Unavailable(Exception):
     pass
 
 
-def find_java(least):
-    homes = [os.environ.get("JAVA_HOME", "/"), *sorted(Path("/usr/lib/jvm").glob("*"))]
-    for java in filter(None, [shutil.which("java"), *(shutil.which(Path(home, "bin", "java")) for home in homes)]):
-        found = re.search(r'version "(\d+)', subprocess.run([java, "-version"], capture_output=True, text=True).stderr)
-        if found and int(found[1]) >= least:
-            return java
-    raise Unavailable(f"install Java {least} or later to run the Neo4j tests, or set NEO4J_TEST_URI")
-
-
 def fetch_jars(version):
+    if not (shutil.which("mvn") and shutil.which("java")):
+        raise Unavailable("install Maven and Java 25 to run the Neo4j tests, or set NEO4J_TEST_URI")
     if not (JARS / version).exists():
-        if not shutil.which("mvn"):
-            raise Unavailable("install Maven and Java to run the Neo4j tests, or set NEO4J_TEST_URI")
         JARS.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(dir=JARS) as work:
             Path(work, "pom.xml").write_text(POM.format(version))
@@ -56,7 +46,7 @@ class Neo4jServer:
     def __init__(self, version=VERSION, java_options=(), **settings):
         self.java_options = java_options
         self.old = version.startswith("5.")
-        self.java, self.jars = find_java(17 if self.old else 21), fetch_jars(version)
+        self.jars = fetch_jars(version)
         self.home, address = Path(tempfile.mkdtemp(prefix="neo4j-")), f"127.0.0.1:{free_port()}"
         self.uri, self.auth = f"bolt://{address}", ("neo4j", secrets.token_hex(8))
         self.settings = {
@@ -93,7 +83,7 @@ class Neo4jServer:
         opens = [f"--add-opens=java.base/{package}=ALL-UNNAMED" for package in ("java.nio", "java.io", "sun.nio.ch")]
         main = "org.neo4j.server." + ("CommunityEntryPoint" if self.old else "Neo4jCommunity")
         command = [
-            self.java,
+            "java",
             "-Xmx512m",
             *self.java_options,
             *opens,

@@ -10,7 +10,7 @@ import numpy as np
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.triples import Relations
-from gdbembed.runtime.jit import Result, at, compiled, cores, fetch_row, parallel, prefetch
+from gdbembed.runtime.jit import at, compiled, cores, fetch_row, parallel, prefetch
 from gdbembed.runtime.spill import aligned
 
 ROUNDS = 24  # of averaging over neighbours: enough for communities to gather, and too few for all points to meet
@@ -83,7 +83,7 @@ class InitContext:
         return self.graph.in_degree[self.rows]
 
 
-def once(function: Callable[[InitContext], Result]) -> Callable[[InitContext], Result]:
+def once[Result](function: Callable[[InitContext], Result]) -> Callable[[InitContext], Result]:
     """For what concerns the whole graph: every block gets the same result."""
 
     @wraps(function)
