@@ -14,8 +14,10 @@ import neo4j
 VERSION = os.environ.get("NEO4J_TEST_VERSION", "5.26.30")
 JARS = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "gdbembed-tests"
 POM = """<project><modelVersion>4.0.0</modelVersion><groupId>t</groupId><artifactId>t</artifactId><version>1</version>
-<dependencies><dependency><groupId>org.neo4j</groupId><artifactId>neo4j</artifactId><version>{}</version></dependency>
-</dependencies></project>"""
+<dependencies><dependency><groupId>org.neo4j</groupId><artifactId>neo4j</artifactId><version>{}</version><exclusions>
+<!-- Only the bulk importer reads Parquet, and not every mirror has this. -->
+<exclusion><groupId>blue.strategic.parquet</groupId><artifactId>*</artifactId></exclusion>
+</exclusions></dependency></dependencies></project>"""
 
 
 class Unavailable(Exception):
