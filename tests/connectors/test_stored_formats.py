@@ -128,7 +128,7 @@ def test_types_that_the_release_merged_stay_merged(neo4j_store, cli):
     stored_fixtures.restore(store, "ad605e1")
     store.run("MATCH (a:Team)-[old:LINKS]->(b) CREATE (a)-[:USES]->(b) DELETE old")
     both = """replace(m.current[0], '"rel": ["LINKS"]', '"rel": ["LINKS", "USES"]')"""
-    store.run(f"MATCH (m:_Gdbembed {{name: 'embedding'}}) SET m.current = [{both}]")
+    store.run(f"MATCH (m:_Gdbembed {{name: 'embedding'}}) SET m.current = [{both}] + m.current[1..]")
     assert cli("refresh", at)["outcome"] == "unchanged"
     trained = cli("train", at, "--model", "vbc-box", "--epochs", 1, "--no-suggestions")
     assert trained["relations"] == {} and trained["graph"]["edges"] == len(stored_fixtures.EDGES)
