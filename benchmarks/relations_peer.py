@@ -51,7 +51,7 @@ RECIPES = {"ComplEx": (one_against_all, 64, 0.2, 0), "RotatE": (sampled, 64, 0.0
 
 
 def pykeen(data, part, budget, recipe, *settings):
-    """Its MRR after each epoch, with the seconds of training so far. Each relation's inverse is one of its own."""
+    """Its MRR after an epoch of each minute, with the seconds of training so far. Each relation's inverse is one of its own."""
     graph, *asked = task(data, GRAPH, part, MOST)
     triples = all_triples(graph).astype(np.int64)
     along, against = triples[[SOURCE, RELATION, TARGET]], triples[[TARGET, RELATION, SOURCE]]
@@ -67,11 +67,15 @@ def pykeen(data, part, budget, recipe, *settings):
         for some in queries.split(32):
             yield from -loop.model.predict_t(some).numpy()
 
-    seconds, points = 0.0, []
+    seconds, epochs, points = 0.0, 0, []
     while seconds < budget:
-        options = {"batch_size": 512, "continue_training": bool(points), "use_tqdm": False, "pin_memory": False}
-        seconds += timed(partial(loop.train, factory, len(points) + 1, **options))[0]
-        points.append({"seconds": seconds, "mrr": float(by_energies(rows_of, graph, *asked).mean())})
+        options = {"batch_size": 512, "continue_training": epochs > 0, "use_tqdm": False, "pin_memory": False}
+        epochs += 1
+        took = timed(partial(loop.train, factory, epochs, **options))[0]
+        seconds += took
+        if seconds >= budget or seconds % 60 < took:
+            mrr = float(by_energies(rows_of, graph, *asked).mean())
+            points.append({"mrr": mrr, "seconds": seconds, "epochs": epochs})
     return points
 
 
@@ -96,4 +100,4 @@ if __name__ == "__main__":
         points = saved(pykeen, given.data, given.part, given.budget, recipe)
         best = max(points, key=lambda point: point["mrr"])
         own = ours(given.data, given.part, best["mrr"])
-        show(GRAPH, [{"": f"PyKEEN {recipe}", **best, "epochs": points.index(best) + 1}, {"": "gdbembed", **own}])
+        show(GRAPH, [{"": f"PyKEEN {recipe}", **best}, {"": "gdbembed", **own}])
