@@ -10,7 +10,7 @@ from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.random import below
 
 LONGEST = 4  # steps, which two from each end make
-MOST_PATHS = 256  # of one rule from one node. One with more says little about any of them
+MOST_PATHS = 96  # of one rule from one node. 256 take twice the time, and gain 0.001 of MRR
 FIRST_STEPS, MOST_HALVES = 48, 400  # from each end of an edge, in search of its paths
 MOST_BODIES = 200  # that one edge shows, shortest first
 ENOUGH_ENDS, FEWEST_SOURCES = 2000, 30  # after so many, a rule is measured well enough
@@ -93,12 +93,15 @@ def follow(
         for i in range(count):
             first, end = span(indptr, labels, room[length, i, 0], body[length])
             left = MOST_PATHS - grown
-            allowed = min(max(2 * left // (count - i), 1), left)  # most nodes need less than their share
-            if first == end or not allowed:
+            if first == end or not left:
                 continue
-            stride = -(-(end - first) // allowed)
+            stride, at = 1, first
+            if end - first > 1 and (end - first) * (count - i) > left:  # or it fits, and no slow division is needed
+                allowed = min(max(2 * left // (count - i), 1), left)  # most nodes need less than their share
+                stride = -(-(end - first) // allowed)
+                at += source % stride
             share = chance[length, i] * stride / (end - first)
-            for at in range(first + source % stride, end, stride):
+            while at < end:
                 is_new, earlier = True, i
                 for step in range(length, -1, -1):
                     is_new &= room[step, earlier, 0] != ends[at]
@@ -106,6 +109,7 @@ def follow(
                 room[length + 1, grown, 0], room[length + 1, grown, 1] = ends[at], i
                 chance[length + 1, grown] = share
                 grown += is_new
+                at += stride
         count = grown
         length += 1
     return length, count
