@@ -17,6 +17,7 @@ RANGES = {
     "seed": (0, 2**31 - 1),
     "epochs": (1, 10**7),
     "holdout": (0, 0.5),
+    "horizon": (1e-9, math.inf),
     "negatives": (2, 4096),
     "learning_rate": (1e-9, math.inf),
     "adversarial": (0, 10),
@@ -37,6 +38,7 @@ class Settings:
     family: str = "auto"  # where `auto` looks: by default, boxes for a directed graph and points for an undirected one
     target: str = "edges"  # or reach: learn which nodes a path joins
     predict: tuple[str, ...] = ()  # the relations to suggest and measure; by default all
+    horizon: float | None = None  # how far ahead a confidence looks; by default the span of the last period
     suggestions: int = 10  # stored for each node
     reach: bool = True  # store what `reaches` and `back_edges` need
     seed: int = 0

@@ -9,7 +9,8 @@ import numpy as np
 
 from gdbembed.graph import csr
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs, are_absent, edges_where, no_pairs, sample_edges
+from gdbembed.graph.nodes import Nodes
+from gdbembed.graph.pairs import Pairs, no_pairs, sample_edges
 from gdbembed.graph.statistics import is_two_way
 from gdbembed.runtime.errors import InputError
 
@@ -72,7 +73,7 @@ class RandomSplitter(Splitter):
         further = KFoldSplitter(max(round(1 / self.share) - len(found), 2), self.seed, besides).splits(graph)
         wanted = folds_wanted(self.share * graph.num_edges)
         found += islice(further, wanted - len(found))
-        return found if found and _is_measurable(graph, np.hstack([split.held_out for split in found])) else []
+        return found if found and is_measurable(graph, np.hstack([split.held_out for split in found])) else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,34 +103,18 @@ class GivenSplitter(Splitter):
 
     validation: Pairs
     test: Pairs
+    nodes: Nodes | None = None  # by which the edges are numbered, if a graph may have only some of those
 
     def splits(self, graph: Graph) -> Iterator[Split]:
         held = np.hstack([self.validation, self.test])
         is_test = np.arange(held.shape[1]) >= self.validation.shape[1]
+        if self.nodes and self.nodes is not graph.nodes:
+            held = graph.nodes.numbers_of(self.nodes)[held]
+            is_there = (held >= 0).all(axis=0)
+            held, is_test = held[:, is_there], is_test[is_there]
         is_spare = are_spare(graph, held)
-        if _is_measurable(graph, held[:, is_spare]):
+        if is_measurable(graph, held[:, is_spare]):
             yield Split.of(graph, held[:, is_spare & ~is_test], held[:, is_spare & is_test])
-
-
-@dataclass(frozen=True)
-class TimeSplitter(Splitter):
-    """Trains on all but the last `share` of the rows. Their earlier half gives validation, and their later half test.
-
-    A pair is held out if it is new in its period. Rows of the same time are never parted.
-    """
-
-    share: float
-
-    def splits(self, graph: Graph) -> Iterator[Split]:
-        if not (graph.table and "time" in graph.table.attributes):
-            raise InputError("A split by time needs a time for each edge.")
-        cutoffs = np.quantile(graph.table.rows["time"], [1 - self.share, 1 - self.share / 2], method="higher")
-        training = graph.with_rows(lambda rows: rows["time"] < cutoffs[0]).joining(graph.joined)
-        before_test = graph.with_rows(lambda rows: rows["time"] < cutoffs[1])
-        validation = _new_pairs(before_test, training, known=training.has_edges)
-        test = _new_pairs(graph, before_test, known=training.has_edges)
-        if min(validation.size, test.size) and _is_measurable(graph, np.hstack([validation, test])):
-            yield Split(graph, training, validation, test)
 
 
 def folds_wanted(held_out: float) -> int:
@@ -162,17 +147,6 @@ def _sample(graph: Graph, count: int, random: np.random.Generator) -> Pairs:
     return edges
 
 
-def _is_measurable(graph: Graph, held: Pairs) -> bool:
+def is_measurable(graph: Graph, held: Pairs) -> bool:
     non_edges = graph.num_pairs - len(graph.indices)
     return bool(min(held.shape[1], non_edges) >= FEWEST_HELD_OUT)
-
-
-def _new_pairs(later: Graph, earlier: Graph, known: np.ndarray) -> Pairs:
-    """The edges that `later` has gained between known nodes, thinned evenly if they are too many."""
-
-    def is_new(pairs: Pairs) -> np.ndarray:
-        once = later.directed | (pairs[0] < pairs[1])
-        return once & known[pairs].all(axis=0) & are_absent(earlier, pairs)
-
-    pairs = edges_where(later, is_new)
-    return pairs[:, :: 1 + 2 * pairs.shape[1] // (MOST_HELD_OUT + 1)]

@@ -35,7 +35,9 @@ class PlainAsking:
         self.suggester = Suggester.from_json(stored)
         self.graph = graph
         self.usual_count = usual_count
-        self.evidence = lru_cache(maxsize=1)(lambda count: evidence.Evidence(graph, seed, count=count))
+        self.evidence = lru_cache(maxsize=1)(
+            lambda count: evidence.Evidence(graph, seed, count=count, unit=self.suggester.unit)
+        )
 
     def suggest(self, node: int, labels: Sequence[int], count: int) -> Answer:
         if labels[0] and self.graph.directed:

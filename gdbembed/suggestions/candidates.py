@@ -11,6 +11,7 @@ from gdbembed.suggestions.scratch import COLUMNS, EASE, OUT, Scratch, Sides, lar
 
 # The columns' weights in a first, rough order. Paths that end along an edge, and so at a likely target, count more.
 MERIT = np.array([0.7, 0.3, 0.7, 0.3, 0.3, 1, 1, 1, 0.5, 0, 1.5, 0.5, 1, 0.5, 0.5, 2], np.float32)
+TREND_MERIT = 5.0  # of the candidate that is most popular of late
 RULED_OUT = -1  # in place of a merit
 FROM_EASE = 40  # candidates
 EASE_AROUND, ROUGH = COLUMNS, COLUMNS + 1  # after the columns of the scratch space: EASE either way, and the merit
@@ -25,6 +26,7 @@ class Search(NamedTuple):
     ease: ease.Ease
     ease_around: ease.Ease  # the same as `ease`, where no node has edges both in and out
     popular: np.ndarray  # a row for each type of source
+    trend: np.ndarray  # how popular each node has been of late; empty unless the guesses are of what comes next
     type_of: np.ndarray
     rates: np.ndarray  # how densely type s links to type t, at [s, t], as a share of its densest
     merit: np.ndarray  # MERIT, with this graph's weight for the reverse edge
@@ -76,15 +78,16 @@ def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray
         if place[target] >= 0:
             merit[place[target]] = RULED_OUT
 
-    best = np.full(COLUMNS, 1e-9, np.float32)
+    best, best_trend = np.full(COLUMNS, 1e-9, np.float32), np.float32(1e-9)
     for row in range(size):
         if merit[row] != RULED_OUT:
+            best_trend = max(best_trend, search.trend[nodes[row]]) if len(search.trend) else best_trend
             for column in range(scores.shape[1]):
                 best[column] = scores[row, column] if scores[row, column] > best[column] else best[column]
     weights = search.merit / best
     for row in range(size):
         if merit[row] != RULED_OUT:
-            blend = np.float32(0)
+            blend = np.float32(TREND_MERIT * search.trend[nodes[row]] / best_trend if len(search.trend) else 0)
             for column in range(scores.shape[1]):
                 blend += weights[column] * scores[row, column]
             merit[row] *= max(blend, np.float32(0)) + np.float32(1e-3)  # so the rate orders those with no evidence

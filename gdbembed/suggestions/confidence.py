@@ -17,6 +17,7 @@ from gdbembed.graph.pairs import Pairs
 from gdbembed.graph.statistics import is_two_way
 from gdbembed.models.core.probability import MISSING_PER_EDGE, SUREST
 from gdbembed.runtime import spill
+from gdbembed.sampling.periods import Period
 from gdbembed.sampling.split import Split, hidden_with
 from gdbembed.suggestions.guesses import Guesses, are_among
 
@@ -52,12 +53,26 @@ def record(guesses: Guesses, weights: np.ndarray, split: Split, hidden: Pairs, s
     is_hidden = are_among(guesses.sources, guesses.targets, hidden)[counts]
     weight = np.broadcast_to(weights[:, None], counts.shape)[counts]
 
-    likeness = np.sqrt(expit(traits[:, 0])) * weight
-    wanted = min(OTHERS_AN_EDGE * (split.held_out.shape[1] + 20), MOST_OTHERS)
-    chance = np.where(is_hidden, 1, (wanted * likeness / max(likeness.sum(), 1e-30)).clip(1e-3, 1))
-    kept = np.random.default_rng([seed, 15]).random(len(chance)) < chance
     worth = MISSING_PER_EDGE * _spare_edges(split.graph) / max(hidden.shape[1], 1)
-    return Record(traits[kept], (is_hidden * weight * worth)[kept], (~is_hidden * weight / chance)[kept])
+    whole = Record(traits, is_hidden * weight * worth, ~is_hidden * weight)
+    return _thinned(whole, weight, split.held_out.shape[1], seed)
+
+
+def record_of_period(guesses: Guesses, weights: np.ndarray, period: Period, seed: int) -> Record:
+    """Every guess is one of the others here, so that the odds between the two are the share that came true."""
+    counts = guesses.targets >= 0
+    weight = np.broadcast_to(weights[:, None], counts.shape)[counts]
+    came_true = are_among(guesses.sources, guesses.targets, period.new)[counts]
+    whole = Record(_traits(guesses, period.past)[counts], came_true * weight, weight)
+    return _thinned(whole, weight, period.new.shape[1], seed)
+
+
+def _thinned(whole: Record, weight: np.ndarray, edges: int, seed: int) -> Record:
+    likeness = np.sqrt(expit(whole.traits[:, 0])) * weight
+    wanted = min(OTHERS_AN_EDGE * (edges + 20), MOST_OTHERS)
+    chance = np.where(whole.hidden > 0, 1, (wanted * likeness / max(likeness.sum(), 1e-30)).clip(1e-3, 1))
+    kept = np.random.default_rng([seed, 15]).random(len(chance)) < chance
+    return Record(whole.traits[kept], whole.hidden[kept], (whole.other / chance)[kept])
 
 
 def _spare_edges(graph: Graph) -> int:
@@ -68,10 +83,11 @@ def _spare_edges(graph: Graph) -> int:
 
 
 def _traits(guesses: Guesses, graph: Graph) -> np.ndarray:
-    """For each guess: its score; and its source's best score and log degrees, which tell how much the source lacks."""
+    """For each guess: its score; and its source's best score, log degrees and activity, which tell how much it lacks."""
     scores = guesses.scores.clip(-30, 30)
     degrees = [np.log1p(degree[guesses.sources], dtype=np.float32) for degree in (graph.out_degree, graph.in_degree)]
-    return np.stack(np.broadcast_arrays(scores, scores[:, :1], *(degree[:, None] for degree in degrees)), axis=-1)
+    of_sources = (trait[:, None] for trait in (scores[:, 0], *degrees, *guesses.activity.T))
+    return np.stack(np.broadcast_arrays(scores, *of_sources), axis=-1)
 
 
 @dataclass(frozen=True)
@@ -118,7 +134,7 @@ class Confidence:
             chance = self.of_traits(_traits(some, graph))
             # No hidden edge was of a kind that has a low prior, so the curves say nothing about those.
             chance = np.minimum.accumulate(np.minimum(chance, np.exp(some.prior)), axis=1)
-            is_sink = graph.out_degree[some.sources, None] == 0
+            is_sink = (graph.out_degree[some.sources, None] == 0) & (not some.activity.size)  # see `record`
             result[span] = np.where(is_sink, np.minimum(chance, base_rate), chance)
         return result
 

@@ -17,6 +17,7 @@ from gdbembed.graph.statistics import cyclicity
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
+from gdbembed.suggestions.history import History
 from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
 
 BLOCK = 128  # sources at a time, whose features fit in the cache
@@ -26,6 +27,7 @@ RESOLUTION = 100  # scores are on a log scale down to its inverse
 LINK_BACK_MERIT = 6  # where every edge has its reverse; that is about a perfect score in half of the other columns
 # Where a lower share of the edges is reciprocal, or on a cycle, masks hide too few to teach how unlikely one more is.
 FEW = 0.01
+AGAINST_PRIOR = np.log(FEW, dtype=np.float32)  # of a pair whose weights add up to less than zero
 
 
 class Candidates(NamedTuple):
@@ -39,9 +41,13 @@ class Candidates(NamedTuple):
 
 
 class Evidence:
-    def __init__(self, graph: Graph, seed: int, threads: int | None = None, count: int = 10) -> None:
-        """`count` is how many suggestions a source is to get."""
+    def __init__(
+        self, graph: Graph, seed: int, threads: int | None = None, count: int = 10, unit: float | None = None
+    ) -> None:
+        """`count` is how many suggestions a source is to get. With a `unit` of time, they are of what comes next."""
         self.graph = graph
+        self.is_forecast = unit is not None
+        self.history = History.of(graph, unit)
         self.threads = threads
         self.count = max(count, TOP)  # so many are measured and calibrated, even if fewer are stored
         self.ranked = min(max(RANKED, 2 * count), graph.num_nodes)
@@ -68,12 +74,14 @@ class Evidence:
         self.paths = PathSearch.of(graph) if self.cycle_prior and has_two_views else None
         degrees = np.array([graph.out_degree, graph.in_degree])
         self.of_nodes = np.vstack([np.log1p(degrees), (mutual + 0.5) / (degrees + 1)], dtype=np.float32)
+        trend = self.history.trend if self.history and self.is_forecast else np.empty(0, np.float32)
         self.search = candidates.Search(
             sides=sides,
             neighbours=item_knn.neighbours(sides, threads),
             ease=eases[0],
             ease_around=eases[-1],
-            popular=_most_linked_to(graph, POPULAR + self.count),
+            popular=_most_linked_to(graph, trend if len(trend) else graph.in_degree, POPULAR + self.count),
+            trend=trend,
             type_of=graph.nodes.type_ids,
             rates=_rates(graph),
             merit=merit,
@@ -87,6 +95,11 @@ class Evidence:
         with one_blas_thread():
             results = parallel(lambda block: work(block, self._candidates(block)), blocks, self.threads)
         return [np.concatenate(parts) for parts in zip(*results)]
+
+    def activity(self, sources: np.ndarray) -> np.ndarray:
+        if self.history and self.is_forecast:
+            return self.history.activity(sources)
+        return np.empty((len(sources), 0), np.float32)
 
     def _candidates(self, sources: np.ndarray) -> Candidates:
         if not hasattr(self._local, "scratch"):
@@ -110,6 +123,10 @@ class Evidence:
         is_link_back = found[REVERSE] > 0
         closes_cycle = self.paths.may_reach(dst, src).reshape(targets.shape) if self.paths else np.False_
         prior = np.minimum(is_link_back * self.link_back_prior, closes_cycle * self.cycle_prior)
+        if self.history:
+            of_history, is_against = self.history.features(src, dst)
+            features.append(of_history.reshape(len(of_history), *targets.shape))
+            prior = prior + AGAINST_PRIOR * is_against.reshape(targets.shape)
         return Candidates(targets, is_link_back, prior, found[candidates.ROUGH], np.vstack(features))
 
 
@@ -137,7 +154,7 @@ def _rates(graph: Graph) -> np.ndarray:
     return (density / density.max(axis=1, keepdims=True).clip(min=1e-30)).astype(np.float32)
 
 
-def _most_linked_to(graph: Graph, count: int) -> np.ndarray:
+def _most_linked_to(graph: Graph, popularity: np.ndarray, count: int) -> np.ndarray:
     """A row for each type of source, with the nodes that it may link to first."""
-    order = np.where(graph.joined[:, graph.nodes.type_ids], -graph.in_degree, 1)
+    order = np.where(graph.joined[:, graph.nodes.type_ids], -popularity, 1)
     return np.argsort(order, axis=1, kind="stable")[:, :count].astype(np.int32)

@@ -19,6 +19,7 @@ class Guesses(NamedTuple):
     targets: np.ndarray  # a row for each source, best first and padded with −1
     scores: np.ndarray  # the ranker's
     prior: np.ndarray  # the part of each that is the candidate's `prior`
+    activity: np.ndarray  # a row for each source, which is empty unless the guesses are of what comes next
 
 
 def guess(evidence: Evidence, ranker: Ranker, sources: np.ndarray) -> Guesses:
@@ -30,7 +31,7 @@ def guess(evidence: Evidence, ranker: Ranker, sources: np.ndarray) -> Guesses:
         kept = kept[rows, np.argsort(-scores[rows, kept], axis=1, kind="stable")]
         return candidates.targets[rows, kept], scores[rows, kept], candidates.prior[rows, kept]
 
-    return Guesses(sources, *evidence.in_blocks(best, sources))
+    return Guesses(sources, *evidence.in_blocks(best, sources), evidence.activity(sources))
 
 
 def are_among(sources: np.ndarray, targets: np.ndarray, edges: Pairs) -> np.ndarray:

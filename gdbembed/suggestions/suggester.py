@@ -53,18 +53,21 @@ class Suggester:
 
     ranker: Ranker = field(default_factory=Ranker)
     confidence: Confidence = field(default_factory=Confidence)
+    unit: float | None = None  # of ages, if it predicts what comes next
 
     def suggest(
         self, graph: Graph, count: int, seed: int, threads: int | None, sources: np.ndarray | None = None
     ) -> Suggestions:
         """`count`, and at least TOP, for each of the `sources`, which are ascending; by default for every node."""
-        evidence = Evidence(graph, seed, threads, count)
+        evidence = Evidence(graph, seed, threads, count, self.unit)
         sources = np.arange(graph.num_nodes) if sources is None else sources
         return Suggestions.of(guess(evidence, self.ranker, sources), self.confidence, graph)
 
     def to_json(self) -> dict[str, Any]:
-        return {"layers": self.ranker.to_json(), "confidence": self.confidence.to_json()}
+        return {"layers": self.ranker.to_json(), "confidence": self.confidence.to_json(), "unit": self.unit}
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Suggester":
-        return Suggester(Ranker.from_json(stored["layers"]), Confidence.from_json(stored["confidence"]))
+        return Suggester(
+            Ranker.from_json(stored["layers"]), Confidence.from_json(stored["confidence"]), stored.get("unit")
+        )

@@ -46,11 +46,12 @@ class Teacher:
             return Taught(Ranker(), [], [], 0)
         evidences = [self._evidence(fold.training) for fold in folds]
         if len(folds) == 1:
-            first = self._examples(evidences[0], hidden_with(folds[0].graph, folds[0].validation))
+            first = examples(evidences[0], hidden_with(folds[0].graph, folds[0].validation), self.seed)
             rankers = [ranker.fit([first, *self._further_lessons(folds[0])], self.seed)]
         else:
             lessons = [
-                self._examples(found, hidden_with(fold.graph, fold.held_out)) for found, fold in zip(evidences, folds)
+                examples(found, hidden_with(fold.graph, fold.held_out), self.seed)
+                for found, fold in zip(evidences, folds)
             ]
             rankers = [ranker.fit(lessons[1 - half :: 2], self.seed) for half in range(2)]
 
@@ -102,29 +103,38 @@ class Teacher:
                 return
             mask = spare_sample(graph, min(int(MASK * graph.num_edges), MOST_HELD_OUT), random)
             hidden += mask.shape[1]
-            yield self._examples(self._evidence(Split.of(graph, mask, no_pairs()).training), hidden_with(graph, mask))
-
-    def _examples(self, evidence: Evidence, hidden: Pairs) -> Examples:
-        """Only sources with a hidden edge give examples, so that losing one is not itself a feature."""
-
-        def of_block(block: np.ndarray, candidates: Candidates) -> tuple[np.ndarray, ...]:
-            is_edge = are_among(block, candidates.targets, hidden)
-            used = is_edge.any(axis=1, keepdims=True) & (candidates.targets >= 0)
-            return candidates.features[:, used].T.astype(np.float16, order="C"), is_edge[used]
-
-        sources = np.random.default_rng([self.seed, 8]).permutation(np.unique(hidden[0]))[:LESSON_SOURCES]
-        return Examples(*evidence.in_blocks(of_block, sources))
+            masked = Split.of(graph, mask, no_pairs()).training
+            yield examples(self._evidence(masked), hidden_with(graph, mask), self.seed)
 
     def _sources(self, fold: Split) -> tuple[np.ndarray, np.ndarray]:
-        """Those to suggest for, and how many sources each stands for."""
-        weights = np.zeros(fold.graph.num_nodes)
-        weights[hidden_with(fold.graph, fold.held_out)[0]] = 1
-        others = np.flatnonzero((fold.graph.out_degree > 0) & (weights == 0))
-        sample = others
-        if not covers_all_sources(fold.graph):
-            sample = np.random.default_rng([self.seed, 17]).permutation(others)[:SAMPLED_SOURCES]
-        weights[sample] = len(others) / max(len(sample), 1)
-        return np.flatnonzero(weights), weights[weights > 0]
+        losers = hidden_with(fold.graph, fold.held_out)[0]
+        return sampled_sources(fold.graph, losers, fold.graph.out_degree > 0, self.seed)
+
+
+def examples(evidence: Evidence, hidden: Pairs, seed: int) -> Examples:
+    """Only sources with a hidden edge give examples, so that losing one is not itself a feature."""
+
+    def of_block(block: np.ndarray, candidates: Candidates) -> tuple[np.ndarray, ...]:
+        is_edge = are_among(block, candidates.targets, hidden)
+        used = is_edge.any(axis=1, keepdims=True) & (candidates.targets >= 0)
+        return candidates.features[:, used].T.astype(np.float16, order="C"), is_edge[used]
+
+    sources = np.random.default_rng([seed, 8]).permutation(np.unique(hidden[0]))[:LESSON_SOURCES]
+    return Examples(*evidence.in_blocks(of_block, sources))
+
+
+def sampled_sources(
+    graph: Graph, wanted: np.ndarray, is_source: np.ndarray, seed: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Those to suggest for, which are the wanted ones and some others; and how many sources each stands for."""
+    weights = np.zeros(graph.num_nodes)
+    weights[wanted] = 1
+    others = np.flatnonzero(is_source & (weights == 0))
+    sample = others
+    if not covers_all_sources(graph):
+        sample = np.random.default_rng([seed, 17]).permutation(others)[:SAMPLED_SOURCES]
+    weights[sample] = len(others) / max(len(sample), 1)
+    return np.flatnonzero(weights), weights[weights > 0]
 
 
 def covers_all_sources(graph: Graph) -> bool:

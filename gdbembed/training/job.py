@@ -5,11 +5,13 @@ from dataclasses import dataclass, replace
 from gdbembed.engines import devices
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes
+from gdbembed.graph.pairs import no_pairs
 from gdbembed.models.core.base import Model
 from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.runtime.progress import Progress, Stopwatch, log, silent
 from gdbembed.runtime.ranks import Ranks
-from gdbembed.sampling.split import RandomSplitter, Splitter
+from gdbembed.sampling.periods import Timeline
+from gdbembed.sampling.split import GivenSplitter, RandomSplitter, Splitter
 from gdbembed.settings import Settings
 from gdbembed.training import memory
 
@@ -25,6 +27,7 @@ class Job:
     ranks: Ranks | None
     progress: Progress
     seconds: Stopwatch
+    timeline: Timeline | None = None  # if the edges that come next are to be predicted; `splitter` is then unused
 
     @staticmethod
     def create(
@@ -53,8 +56,9 @@ class Job:
             log.info("A path may use any relation, so they are merged")
             graph = graph.merged()
             settings = replace(settings, predict=())
+        compact = graph.compact()
         return Job(
-            graph=graph.compact(),
+            graph=compact,
             all_nodes=graph.nodes,
             settings=settings,
             splitter=RandomSplitter(settings.holdout if settings.target == "edges" else 0, settings.seed),
@@ -63,7 +67,19 @@ class Job:
             ranks=ranks,
             progress=progress,
             seconds=Stopwatch() if seconds is None else seconds,
+            timeline=_timeline(compact, settings),
         )
+
+    def before_the_test(self) -> "Job":
+        """What a model is chosen on. With times, that is the graph up to the validation period, and its new pairs."""
+        if not self.timeline:
+            return self
+        period = self.timeline.period(self.graph, 1)
+        graph, splitter = (
+            period.past.plus(*period.held_out),
+            GivenSplitter(period.held_out, no_pairs(), period.past.nodes),
+        )
+        return replace(self, graph=graph, all_nodes=graph.nodes, splitter=splitter, timeline=None)
 
     @property
     def predicted(self) -> list[int]:
@@ -83,3 +99,14 @@ class Job:
             return self
         log.info("The edges do not fit in memory beside the model, so they go to memory-mapped files")
         return replace(self, graph=self.graph.spilled())
+
+
+def _timeline(graph: Graph, settings: Settings) -> Timeline | None:
+    is_timed = bool(graph.table and "time" in graph.table.attributes)
+    can_forecast = is_timed and settings.holdout and settings.target == "edges" and not graph.is_relational
+    timeline = Timeline.of(graph, settings.holdout, settings.horizon) if can_forecast else None
+    if can_forecast and not timeline:
+        log.warning("The last periods have too few new pairs to measure on, so edges are held out at random")
+    elif settings.horizon and not can_forecast:
+        raise InputError("A horizon needs edges with times and one relation, and a holdout above 0.")
+    return timeline

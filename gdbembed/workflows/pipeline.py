@@ -24,6 +24,7 @@ from gdbembed.workflows.calibrate import Strata, on_held_out_edges
 from gdbembed.workflows.measure import EvalResult, Measured, conclude, evaluate_on_training_edges, measure
 from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.suggest import columns_of, finish, teach, wants_suggestions
+from gdbembed.workflows.temporal import train_in_time
 
 FOLD_EPOCHS = 400  # in all folds together, where the user asks for many: about what ten folds take by default
 
@@ -48,6 +49,8 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     if job.settings.target == "reach" and model.symmetric:
         raise InputError(f"{model.name} knows no direction, so it cannot learn what reaches what. Use a box model.")
     job = job.with_room_for(model)
+    if job.timeline:
+        return train_in_time(job, job.timeline, model)
     graph = job.seen_by(model)
     split = fitted.split if fitted else job.splitter.split(graph)
     folds = affordable(job, job.splitter.folds(graph, split))

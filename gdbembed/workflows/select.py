@@ -52,7 +52,8 @@ class Selection(Choice):
 
     @staticmethod
     def of(job: Job, search: Search) -> "Selection":
-        return Selection(**vars(Selector(job, search).choose()))
+        choice = Selector(job.before_the_test(), search).choose()
+        return Selection(**vars(choice) | ({"job": job} if job.timeline else {}))
 
     @cached_property
     def curvature_interval(self) -> dict[str, float] | None:

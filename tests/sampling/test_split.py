@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from gdbembed import Graph, InputError
-from gdbembed.sampling.split import GivenSplitter, KFoldSplitter, RandomSplitter, TimeSplitter
+from gdbembed.sampling.split import GivenSplitter, KFoldSplitter, RandomSplitter
 from tests.support.graphs import community_edges, edge_set, graph_of
 
 WITH_LEAVES = [*community_edges(200), *((n, n + 200) for n in range(200))]
@@ -19,7 +19,7 @@ def timed(directed=True, repeats=2):
 
 
 @pytest.mark.parametrize("directed", [True, False])
-@pytest.mark.parametrize("splitter", [RandomSplitter(0.4), KFoldSplitter(5), TimeSplitter(0.4)], ids=repr)
+@pytest.mark.parametrize("splitter", [RandomSplitter(0.4), KFoldSplitter(5)], ids=repr)
 def test_the_three_parts_are_disjoint_and_held_out_pairs_join_known_nodes(splitter, directed):
     graph = timed(directed)
     splits = list(splitter.splits(graph))
@@ -41,23 +41,6 @@ def test_folds_test_each_edge_once():
     assert sum(map(len, tested)) == graph.num_edges and set.union(*tested) == edge_set(graph)
     with pytest.raises(InputError, match="at least 2 folds"):
         KFoldSplitter(1)
-
-
-def test_a_split_by_time_trains_on_the_past_and_holds_out_pairs_in_the_order_that_they_came():
-    graph = timed()
-    split, rows = TimeSplitter(0.4).split(graph), graph.table.rows
-    first_seen = {(row["src"], row["dst"]): row["time"] for row in np.sort(rows, order="time")[::-1]}
-    validation, test = ([first_seen[pair] for pair in pairs(held)] for held in (split.validation, split.test))
-    assert split.training.table.rows["time"].max() < min(validation) and max(validation) < min(test)
-    assert len(split.training.table.rows) == pytest.approx(0.6 * len(rows), rel=0.01)
-    known = split.training.has_edges
-    assert len(test) == sum(time >= min(test) and known[list(pair)].all() for pair, time in first_seen.items())
-
-
-def test_a_split_by_time_needs_times_that_differ():
-    assert TimeSplitter(0.2).split(graph_of(WITH_LEAVES, time=[7] * len(WITH_LEAVES))) is None
-    with pytest.raises(InputError, match="needs a time"):
-        TimeSplitter(0.2).split(graph_of(WITH_LEAVES))
 
 
 def test_given_edges_are_held_out_unless_a_node_would_lose_its_last():

@@ -1,17 +1,9 @@
 """Stored settings, and what `refresh` does after a far drift."""
 
-from dataclasses import replace
-
-import numpy as np
-
 import gdbembed
-from gdbembed import generators, models
-from gdbembed.sampling.split import TimeSplitter
-from gdbembed.settings import Settings
-from gdbembed.training.job import Job
-from gdbembed.workflows.pipeline import train_model
+from gdbembed import generators
 from tests.support.databases import EDGES, flags
-from tests.support.graphs import community_edges, graph_of
+from tests.support.graphs import community_edges
 
 
 def test_stored_settings_fill_in_those_not_given_until_a_reset(duckdb_store, cli):
@@ -43,15 +35,6 @@ def test_after_a_far_drift_a_better_model_is_advised_until_the_next_train(duckdb
     assert cli("refresh", at, "--force")["advice"] in cli("status", at, text=True)
     assert cli("status", at).items() >= {"init": "dnml", "selection": None}.items()
     assert "advice" not in cli("train", at, "--model", "hyperbolic", "--dim", 2)
-
-
-def test_a_job_measures_on_the_split_of_its_splitter():
-    edges = community_edges(300)
-    time = np.random.default_rng(0).permutation(len(edges))
-    job = Job.create(graph_of(edges, time=time), Settings(epochs=2))
-    embedding = train_model(replace(job, splitter=TimeSplitter(0.2)), models.create("vbc-box", 4))
-    latest = {edge for edge, at in zip(edges, time) if at >= 0.9 * (len(edges) - 1)}
-    assert set(map(tuple, embedding.split.test.T.tolist())) == latest and embedding.metrics["auc"] > 0.8
 
 
 def test_inspect_counts_the_edges_of_each_relation():

@@ -1,0 +1,112 @@
+"""What the times and weights of a graph's edges say about its nodes and pairs, as features for the ranker.
+
+Walks and linear models see only which pairs are edges. Beside these features, weighing their edges gained nothing.
+"""
+
+import numpy as np
+
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime.jit import compiled
+
+# In periods. The ranker learns from earlier periods how much each of them matters.
+HALF_LIVES = np.array([1 / 8, 1 / 2, 2, 8], np.float32)
+RATES = len(HALF_LIVES)
+# For each node, as a source and as a target: its new pairs, and all its pairs by how often they happened, each decayed at
+# every rate; the age of its latest and of its first edge; the mean log weight of its edges, and how many rows are against it.
+GAINED, ACTIVE = 0, RATES
+LATEST, FIRST, WEIGHT, AGAINST, OF_AN_END = range(2 * RATES, 2 * RATES + 5)
+# For a pair: how often it happened, decayed at every rate; how recent it is; its log weights; and whether they are against it.
+RECENCY, PAIR_WEIGHT, IS_AGAINST, OF_A_PAIR = range(RATES, RATES + 4)
+LAST_ROWS = 64  # of a pair, which bounds its cost
+FAINT = 0.03  # added before a logarithm: an edge five half-lives old
+NEVER = 100.0  # the age of an edge that a node has not had
+
+
+class History:
+    def __init__(self, graph: Graph, unit: float | None) -> None:
+        """Ages are counted from the last edge, in this unit. With none, every edge is that recent."""
+        assert graph.table
+        rows, has_weights = graph.table.rows, "weight" in graph.table.attributes
+        time = rows["time"] if unit else np.broadcast_to(np.float64(0), len(rows))
+        weight = rows["weight"] if has_weights else np.broadcast_to(np.float32(1), len(rows))
+        now = float(time.max(where=weight > 0, initial=-np.inf))
+        self._columns = rows["src"], rows["dst"], time, weight, rows["count"], now, float(unit or 1)
+        self._starts, sums = _of_nodes(*self._columns, graph.num_nodes)
+        self.trend = np.ascontiguousarray(sums[:, 1, GAINED + 1] + sums[:, 1, GAINED + 2] / 4)  # recent popularity
+        sums[..., WEIGHT] /= np.stack([graph.out_degree, graph.in_degree], axis=1) + 1
+        sums[..., AGAINST] = np.log1p(sums[..., AGAINST])
+        sums[..., :WEIGHT] = np.log(sums[..., :WEIGHT] + FAINT)
+        self.of_nodes = sums.reshape(len(sums), -1)
+
+    @staticmethod
+    def of(graph: Graph, unit: float | None) -> "History | None":
+        return History(graph, unit) if graph.table and (unit or "weight" in graph.table.attributes) else None
+
+    def features(self, src: np.ndarray, dst: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """At [feature, pair]; and whether each pair's own weights are against it."""
+        own, reverse = (
+            _of_pairs(*self._columns[1:], self._starts, *np.array(ends, np.int64)) for ends in ((src, dst), (dst, src))
+        )
+        features = [self.of_nodes[src].T, self.of_nodes[dst].T, np.arcsinh(10 * reverse)]
+        return np.vstack(features), own[IS_AGAINST] > 0
+
+    def activity(self, sources: np.ndarray) -> np.ndarray:
+        """For each, what tells how many edges it will gain."""
+        return self.of_nodes[sources][:, [*range(GAINED, GAINED + RATES), LATEST]]
+
+
+@compiled
+def _of_nodes(
+    src: np.ndarray, dst: np.ndarray, time: np.ndarray, weight: np.ndarray, count: np.ndarray, now: float, unit: float,
+    nodes: int,
+) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
+    """Where each source's rows begin; and the sums at [node, end, feature]. A pair's rows are together."""
+    starts = np.zeros(nodes + 1, np.int64)
+    sums = np.zeros((nodes, 2, OF_AN_END), np.float32)
+    sums[:, :, LATEST] = NEVER
+    often = np.zeros(RATES, np.float32)
+    oldest, newest, total, rows = -1.0, NEVER, 0.0, 0
+    for row in range(len(src)):
+        starts[src[row] + 1] += 1
+        if weight[row] > 0:
+            age = (now - time[row]) / unit
+            oldest, newest, total, rows = max(oldest, age), min(newest, age), total + np.log1p(weight[row]), rows + 1
+            for rate in range(RATES):
+                often[rate] += count[row] * np.exp2(-age / HALF_LIVES[rate])
+        elif weight[row] < 0:
+            sums[src[row], 0, AGAINST] += 1
+            sums[dst[row], 1, AGAINST] += 1
+        if rows and (row + 1 == len(src) or src[row + 1] != src[row] or dst[row + 1] != dst[row]):
+            for own in (sums[src[row], 0], sums[dst[row], 1]):
+                for rate in range(RATES):
+                    own[GAINED + rate] += np.exp2(-oldest / HALF_LIVES[rate])
+                    own[ACTIVE + rate] += np.log2(1 + often[rate])
+                own[LATEST], own[FIRST] = min(own[LATEST], newest), max(own[FIRST], min(oldest, NEVER))
+                own[WEIGHT] += total / rows
+            often[:] = 0
+            oldest, newest, total, rows = -1.0, NEVER, 0.0, 0
+    return np.cumsum(starts), sums
+
+
+@compiled
+def _of_pairs(
+    targets: np.ndarray, time: np.ndarray, weight: np.ndarray, count: np.ndarray, now: float, unit: float,
+    starts: np.ndarray, src: np.ndarray, dst: np.ndarray,
+) -> np.ndarray:  # fmt: skip
+    found = np.zeros((OF_A_PAIR, len(src)), np.float32)
+    for pair in range(len(src)):
+        first = starts[src[pair]]
+        end = first + np.searchsorted(targets[first : starts[src[pair] + 1]], dst[pair], side="right")
+        balance = 0.0
+        for row in range(end - 1, max(first, end - LAST_ROWS) - 1, -1):
+            if targets[row] != dst[pair]:
+                break
+            balance += weight[row]
+            found[PAIR_WEIGHT, pair] += np.sign(weight[row]) * np.log1p(abs(weight[row]))
+            if weight[row] > 0:
+                age = (now - time[row]) / unit
+                found[RECENCY, pair] = max(found[RECENCY, pair], 1 / (age + 0.1))
+                for rate in range(RATES):
+                    found[rate, pair] += count[row] * np.exp2(-age / HALF_LIVES[rate])
+        found[IS_AGAINST, pair] = balance < 0
+    return found
