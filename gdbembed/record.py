@@ -8,6 +8,14 @@ Init = Literal["smooth", "constructed", "dnml"]  # docs/models.md describes each
 Curve = list[dict[str, float]]  # `epoch` and `loss`; with validation edges, `error` too, and `auc` or `mrr`
 
 
+@dataclass(frozen=True)
+class Emphasis:
+    """What makes an edge strong, beside being repeated. See `graph.strength`."""
+
+    half_life: float | None = None
+    power: float = 0.0  # of its weight
+
+
 @dataclass(frozen=True, kw_only=True)
 class Hyperparameters:
     """`Settings` with nothing left open. `training.hyperparameters` chooses them."""
@@ -36,6 +44,7 @@ class TrainingRecord:
     init: Init
     epochs: int
     curve: Curve
+    emphasis: Emphasis | None = None  # of the last epochs, if that did better on the validation period
     metrics: dict[str, Any] = field(default_factory=dict)
     baselines: dict[str, dict[str, Any]] | None = None  # the same figures for each, if training measured them
     ranker: dict[str, Any] | None = None  # what ranks suggestions and gives their confidence

@@ -8,6 +8,7 @@ import numpy as np
 from gdbembed.graph import csr
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs, are_absent, no_pairs
+from gdbembed.graph.strength import last_time
 from gdbembed.runtime.errors import InputError
 from gdbembed.sampling.split import MOST_HELD_OUT, Split, is_measurable
 
@@ -78,7 +79,7 @@ class Timeline:
             return None
         stride = 1 + len(graph.table.rows) // SAMPLED_ROWS
         times = np.concatenate([rows["time"][::stride] for rows in graph.table.edge_blocks()])
-        cuts = [max(float(rows["time"].max(initial=-np.inf)) for rows in graph.table.edge_blocks())]
+        cuts = [last_time(graph)]
         for back in range(1 + EARLIER_PERIODS):
             earlier = times[times < cuts[-1]]
             if not len(earlier):

@@ -6,6 +6,7 @@ Walks and linear models see only which pairs are edges. Beside these features, w
 import numpy as np
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.strength import last_time
 from gdbembed.runtime.jit import compiled
 
 # In periods. The ranker learns from earlier periods how much each of them matters.
@@ -29,7 +30,7 @@ class History:
         rows, has_weights = graph.table.rows, "weight" in graph.table.attributes
         time = rows["time"] if unit else np.broadcast_to(np.float64(0), len(rows))
         weight = rows["weight"] if has_weights else np.broadcast_to(np.float32(1), len(rows))
-        now = float(time.max(where=weight > 0, initial=-np.inf))
+        now = last_time(graph) if unit else 0.0
         self._columns = rows["src"], rows["dst"], time, weight, rows["count"], now, float(unit or 1)
         self._starts, sums = _of_nodes(*self._columns, graph.num_nodes)
         self.trend = np.ascontiguousarray(sums[:, 1, GAINED + 1] + sums[:, 1, GAINED + 2] / 4)  # recent popularity

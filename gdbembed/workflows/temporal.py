@@ -8,7 +8,9 @@ from gdbembed.models.core.base import Model
 from gdbembed.record import TrainingRecord
 from gdbembed.sampling.periods import Timeline
 from gdbembed.suggestions.forecasting import Forecaster
-from gdbembed.training import hyperparameters
+from gdbembed.training import emphasis, hyperparameters
+from gdbembed.training.state import TrainState
+from gdbembed.graph.graph import Graph
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
@@ -23,13 +25,14 @@ def train_in_time(job: Job, timeline: Timeline, model: Model) -> Embedding:
     hyper = hyperparameters.choose(model, validation.past, settings)
     checkpoints = Checkpoints(job, model, hyper)
     loop = TrainLoop(job, model, hyper, checkpoints)
-    epochs, curve = settings.epochs, []
-    if not epochs:
-        with job.seconds("measure"):
-            state = loop.fit(validation.as_validation())
-        epochs, curve = state.epochs_done, state.curve
-        del state
-    del validation
+    with job.seconds("measure"):
+        split = validation.as_validation()
+        state = loop.fit(split)
+        epochs, curve, chosen = state.epochs_done, state.curve, emphasis.choose(loop, state, split, timeline.unit)
+    del validation, split, state
+
+    def trained(stage: str, graph: Graph) -> TrainState:
+        return emphasis.emphasised(loop, loop.run(stage, graph, epochs), graph, chosen)
 
     test, backtest = timeline.period(graph, 0), None
     if settings.suggestions:
@@ -37,7 +40,7 @@ def train_in_time(job: Job, timeline: Timeline, model: Model) -> Embedding:
             backtest = Forecaster(timeline, settings.suggestions, settings.seed, job.threads).teach(graph, test)
     with job.seconds("measure"):
         fold = test.as_test()
-        scorer = loop.run("Backtesting", test.past, epochs).scorer(fold.graph)
+        scorer = trained("Backtesting", test.past).scorer(fold.graph)
         result = conclude(job, [measure(job, scorer, fold, backtest.tested if backtest else None)], fold)
     period = {"after": timeline.cuts[1], "until": timeline.cuts[0], "unknown_share": test.unknown_share}
     result = replace(result, metrics=result.metrics | {"period": period, "horizon": timeline.horizon}, held_out={})
@@ -45,12 +48,13 @@ def train_in_time(job: Job, timeline: Timeline, model: Model) -> Embedding:
 
     suggestions = suggest(job, backtest.suggester, graph) if backtest else None
     with job.seconds("train"):
-        state = loop.run("Refitting", graph, epochs)
+        state = trained("Refitting", graph)
     record = TrainingRecord(
         hyperparameters=hyper,
         init="smooth",
         epochs=epochs,
-        curve=curve or state.curve,
+        curve=curve,
+        emphasis=chosen,
         ranker=backtest.suggester.to_json() if backtest else None,
     )
     result = replace(result, offsets=with_base_rates(state.scorer(graph), graph).offsets)

@@ -1,0 +1,33 @@
+"""One number for each edge, from how often, how heavily and how lately it happened."""
+
+import numpy as np
+
+from gdbembed.graph import csr
+from gdbembed.graph.graph import Graph
+from gdbembed.runtime import spill
+
+
+def strengths(graph: Graph, half_life: float | None = None, power: float = 0.0) -> np.ndarray:
+    """In the order of `graph.indices`: the sum over a pair's rows of weight to this power, halved for each half-life by
+    which the row is older than the last one. The graph has one relation.
+    """
+    assert graph.table and not graph.is_relational
+    now = last_time(graph) if half_life else 0.0
+    found = spill.zeros(len(graph.indices), np.float32, graph.mapped)
+    last_pair, last_place = -1, -1
+    for rows in filter(len, graph.table.edge_blocks()):
+        pairs = csr.pack(rows["src"], rows["dst"])
+        places = last_place + np.cumsum(np.diff(pairs, prepend=last_pair) != 0)
+        worth = rows["count"].astype(np.float32)
+        if power:
+            worth *= (rows["weight"] / worth) ** power
+        if half_life:
+            worth *= np.exp2((rows["time"] - now) / half_life)
+        np.add.at(found, places, worth)
+        last_pair, last_place = pairs[-1], places[-1]
+    return found
+
+
+def last_time(graph: Graph) -> float:
+    assert graph.table
+    return max(float(rows["time"].max(initial=-np.inf)) for rows in graph.table.edge_blocks())
