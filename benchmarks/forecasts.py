@@ -11,7 +11,7 @@ from gdbembed.graph import csr
 from gdbembed.graph.pairs import are_absent
 from gdbembed.runtime.lists import unpack
 
-GRAPHS = "collegemsg", "bitcoin_alpha", "jodie_wikipedia", "online_retail"
+GRAPHS = "collegemsg", "bitcoin_alpha", "jodie_wikipedia", "online_retail", "online_retail+repeats"
 SHOP_CUT = np.datetime64("2011-10-10", "s").astype(float) - 1
 TOP = 200  # suggestions whose confidence is checked
 
@@ -32,31 +32,33 @@ def divided(data, name, part):
     return table.filter(pc.field("time") <= cut), table.filter(pc.field("time") > cut)
 
 
-def new_pairs(graph, rows):
-    """Packed; between known nodes."""
+def pairs_of(graph, rows, repeats):
+    """Packed. They are between known nodes and, without repeats, new."""
     rows = rows.filter(pc.field("weight") > 0) if "weight" in rows.column_names else rows
     kinds = ("customer", "product") if graph.nodes.types else (None, None)
     pairs = np.stack([graph.nodes.find(rows[end], kind) for end, kind in zip(("src", "dst"), kinds)])
-    return np.unique(csr.pack(*pairs[:, (pairs >= 0).all(axis=0) & are_absent(graph, pairs)]))
+    return np.unique(csr.pack(*pairs[:, (pairs >= 0).all(axis=0) & (repeats | are_absent(graph, pairs))]))
 
 
 def one(data, name, part, model):
+    name, _, repeats = name.partition("+")
+    repeats = bool(repeats)
     past, future = divided(data, name, part)
-    seconds, embedding = timed(lambda: gdbembed.train(Graph.from_batches(past.to_batches()), model))
+    seconds, embedding = timed(lambda: gdbembed.train(Graph.from_batches(past.to_batches()), model, repeats=repeats))
     graph, metrics = embedding.graph, embedding.metrics
     starts, targets = unpack(embedding.columns["suggested"])
     suggested = csr.pack(np.repeat(np.arange(graph.num_nodes), np.diff(starts)), targets)
-    new = new_pairs(graph, future)
+    new = pairs_of(graph, future, repeats)
     hits = np.isin(new, suggested)
-    is_link_back = ~are_absent(graph, np.stack(np.divmod(new, 2**32))[::-1])
+    is_link_back = ~are_absent(graph, np.stack(np.divmod(new, 2**32))[::-1]) & (not repeats)
 
     confidence = unpack(embedding.columns["confidence"])[1]
     surest = np.argsort(-confidence)[:TOP]
-    soon = new_pairs(graph, future.filter(pc.field("time") <= metrics["period"]["until"] + metrics["horizon"]))
+    soon = pairs_of(graph, future.filter(pc.field("time") <= metrics["period"]["until"] + metrics["horizon"]), repeats)
     plain = past.drop_columns([column for column in ("time", "weight") if column in past.column_names])
     plain_seconds, _ = timed(lambda: gdbembed.train(Graph.from_batches(plain.to_batches()), model))
     return {
-        "graph": name,
+        "graph": name + ", with repeats" * repeats,
         "Hits@10": hits.mean(),
         "Precision@10": hits.sum() / 10 / len(np.unique(new >> 32)),
         "reported over real": metrics["suggestions"]["hits_at_10"] / hits[~is_link_back].mean(),

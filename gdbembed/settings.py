@@ -3,9 +3,11 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
+from datetime import timedelta
 from typing import Any
 
 from gdbembed.runtime.errors import InputError, not_found
+from gdbembed.runtime.spans import seconds_in
 
 CHOICES = {
     "orientation": ("auto", "source", "target"),
@@ -39,6 +41,7 @@ class Settings:
     target: str = "edges"  # or reach: learn which nodes a path joins
     predict: tuple[str, ...] = ()  # the relations to suggest and measure; by default all
     horizon: float | None = None  # how far ahead a confidence looks; by default the span of the last period
+    repeats: bool = False  # suggest existing edges too, where they are likely to happen again
     suggestions: int = 10  # stored for each node
     reach: bool = True  # store what `reaches` and `back_edges` need
     seed: int = 0
@@ -58,6 +61,8 @@ class Settings:
     def __post_init__(self) -> None:
         if isinstance(self.suggestions, bool):
             object.__setattr__(self, "suggestions", 10 * self.suggestions)
+        if isinstance(self.horizon, str | timedelta):
+            object.__setattr__(self, "horizon", seconds_in(self.horizon, "horizon"))
         object.__setattr__(self, "predict", (self.predict,) if isinstance(self.predict, str) else tuple(self.predict))
         object.__setattr__(self, "options", dict(sorted(self.options.items())))  # a checkpoint is named by their text
         for name, (low, high) in RANGES.items():

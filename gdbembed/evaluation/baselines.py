@@ -4,17 +4,20 @@ Each scores a block of sources against all nodes in a few sparse products, so it
 module higher is likelier, and a block has a column for each source.
 """
 
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gdbembed.engines.scorer import rule_out
 from gdbembed.evaluation.evaluator import Evaluator, Scores, summary
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.linear import SHRINKAGE, Matrix, truncated_svd
+from gdbembed.graph.linear import SHRINKAGE, Matrix, rows_of, truncated_svd
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import compiled, parallel
+
+if TYPE_CHECKING:
+    from gdbembed.evaluation.time_baselines import Weighted
 
 WIDTHS, BLOCK_SIZE = (16, 256), 2**21  # sources in a block; as many as make about this many scores
 NON_EDGES = 160  # for AUC and AP. Each takes a row of its own, like a ranked edge
@@ -33,7 +36,7 @@ class Ease:
 
     def __init__(
         self,
-        matrix: Matrix,
+        matrix: "Matrix | Weighted",
         penalty: float = PENALTY,
         loops: bool = True,
         steps: int = SOLVER_STEPS,
@@ -63,7 +66,7 @@ class Ease:
         return solution
 
     def __call__(self, sources: np.ndarray) -> np.ndarray:
-        rows = rows_of(self.matrix.forward[0], sources)
+        rows = self.matrix.rows(sources)
         rows[sources, np.arange(len(sources))] = self.loops
         return self._solve(rows) / -self.diagonal
 
@@ -102,13 +105,6 @@ def _conjugate_step(
 
 def block_width(nodes: int) -> int:
     return int(np.clip(BLOCK_SIZE // nodes // WIDTHS[0] * WIDTHS[0], *WIDTHS))
-
-
-def rows_of(graph: Graph, sources: np.ndarray) -> np.ndarray:
-    block = np.zeros((graph.num_nodes, len(sources)), np.float32)
-    for column, source in enumerate(sources):
-        block[graph.neighbours(source), column] = 1
-    return block
 
 
 class Baselines:
@@ -168,8 +164,8 @@ class Baselines:
         return lambda sources: factors.targets @ (factors.sources[sources] * scales[0][sources]).T * scales[1]
 
 
-def scores(evaluator: Evaluator, threads: int | None = None) -> dict[str, Scores]:
-    """Of each baseline, on the edges that the model ranks."""
+def scores(evaluator: Evaluator, threads: int | None = None, more: Mapping[str, Method] = {}) -> dict[str, Scores]:
+    """Of each baseline and of `more`, on the edges that the model ranks."""
     graph = evaluator.training
     pairs = np.hstack([evaluator.edges[:, evaluator.ranked], evaluator.negatives[:, :NON_EDGES]])
     width = block_width(graph.num_nodes)
@@ -184,7 +180,7 @@ def scores(evaluator: Evaluator, threads: int | None = None) -> dict[str, Scores
         return {name: _ranks_and_energies(block, targets, is_rival) for name, block in found.items()}
 
     with one_blas_thread():
-        methods = Baselines(graph).methods()
+        methods = {**Baselines(graph).methods(), **more}
         blocks = parallel(of_block, range(0, pairs.shape[1], width), threads)
     return {name: _as_scores(evaluator, np.hstack([block[name] for block in blocks])) for name in blocks[0]}
 
@@ -206,9 +202,11 @@ def _as_scores(evaluator: Evaluator, of_pairs: np.ndarray) -> Scores:
     return Scores(evaluator.is_link_back, ranks, positive, of_pairs[1, len(evaluator.ranked) :])
 
 
-def figures(evaluators: Sequence[Evaluator], threads: int | None = None) -> dict[str, dict[str, Any]]:
+def figures(
+    evaluators: Sequence[Evaluator], threads: int | None = None, more: Mapping[str, Method] = {}
+) -> dict[str, dict[str, Any]]:
     """Over all folds. One that has nothing to say about any test edge is left out, as Adamic-Adar is on a two-sided graph."""
-    folds = [scores(evaluator, threads) for evaluator in evaluators]
+    folds = [scores(evaluator, threads, more) for evaluator in evaluators]
     by_name = {name: [fold[name] for fold in folds] for name in folds[0] if all(name in fold for fold in folds)}
     useful = {
         name: found for name, found in by_name.items() if any(np.nan_to_num(fold.positive).any() for fold in found)

@@ -25,6 +25,14 @@ def _add_neighbours(indptr: np.ndarray, indices: np.ndarray, block: np.ndarray, 
                 out[node, i] += block[other, i]
 
 
+def rows_of(graph: Graph, sources: np.ndarray) -> np.ndarray:
+    """A column for each source."""
+    block = np.zeros((graph.num_nodes, len(sources)), np.float32)
+    for column, source in enumerate(sources):
+        block[graph.neighbours(source), column] = 1
+    return block
+
+
 @dataclass(frozen=True)
 class Matrix:
     """The sum of some graphs' adjacency matrices. `backward` has the same graphs, reversed."""
@@ -50,6 +58,10 @@ class Matrix:
     def degree(self) -> np.ndarray:
         """The sum of each row, as a column."""
         return np.array([graph.out_degree for graph in self.forward], np.float32).sum(axis=0)[:, None]
+
+    def rows(self, sources: np.ndarray) -> np.ndarray:
+        """Those of the first graph."""
+        return rows_of(self.forward[0], sources)
 
     def __matmul__(self, block: np.ndarray) -> np.ndarray:
         return self.times(block, plus=np.zeros_like(block))

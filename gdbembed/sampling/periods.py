@@ -48,8 +48,10 @@ class Period:
 
     @cached_property
     def held_out(self) -> Pairs:
-        """The new pairs, each once, and thinned evenly if they are too many."""
-        pairs = self.new
+        return self.sample_of(self.new)
+
+    def sample_of(self, pairs: Pairs) -> Pairs:
+        """Each pair once, and thinned evenly if they are too many."""
         if not self.past.directed:  # half of them in either direction
             pairs = pairs[:, (pairs[0] < pairs[1]) != (pairs.sum(axis=0) % 2 == 1)]
         return pairs[:, :: 1 + 2 * pairs.shape[1] // (MOST_HELD_OUT + 1)]
@@ -89,7 +91,7 @@ class Timeline:
         if len(cuts) < 3:
             return None
         timeline = Timeline(tuple(cuts), horizon or cuts[0] - cuts[1])
-        if not all(timeline.period(graph, back).is_measurable for back in (0, 1)):
+        if not timeline.can_measure(graph):
             return None
         if timeline.horizon > (most := cuts[0] - cuts[-1]):
             raise InputError(
@@ -110,6 +112,9 @@ class Timeline:
     def period(self, graph: Graph, back: int) -> Period:
         """0 is the last, which is the test; 1 is for validation."""
         return Period.of(graph, self.cuts[back + 1], self.cuts[back])
+
+    def can_measure(self, graph: Graph) -> bool:
+        return all(self.period(graph, back).is_measurable for back in (0, 1))
 
     def last_horizon(self, graph: Graph) -> Period:
         return Period.of(graph, self.cuts[0] - self.horizon, self.cuts[0])

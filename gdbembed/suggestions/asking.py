@@ -36,7 +36,7 @@ class PlainAsking:
         self.graph = graph
         self.usual_count = usual_count
         self.evidence = lru_cache(maxsize=1)(
-            lambda count: evidence.Evidence(graph, seed, count=count, unit=self.suggester.unit)
+            lambda count: evidence.Evidence(graph, seed, count=count, outlook=self.suggester.outlook)
         )
 
     def suggest(self, node: int, labels: Sequence[int], count: int) -> Answer:

@@ -12,6 +12,7 @@ from gdbembed.suggestions.scratch import COLUMNS, EASE, OUT, Scratch, Sides, lar
 # The columns' weights in a first, rough order. Paths that end along an edge, and so at a likely target, count more.
 MERIT = np.array([0.7, 0.3, 0.7, 0.3, 0.3, 1, 1, 1, 0.5, 0, 1.5, 0.5, 1, 0.5, 0.5, 2], np.float32)
 TREND_MERIT = 5.0  # of the candidate that is most popular of late
+OWN_TARGETS, REPEAT_MERIT = 100, 12.0  # candidates that would be repeats, and the merit of the strongest
 RULED_OUT = -1  # in place of a merit
 FROM_EASE = 40  # candidates
 EASE_AROUND, ROUGH = COLUMNS, COLUMNS + 1  # after the columns of the scratch space: EASE either way, and the merit
@@ -27,6 +28,7 @@ class Search(NamedTuple):
     ease_around: ease.Ease  # the same as `ease`, where no node has edges both in and out
     popular: np.ndarray  # a row for each type of source
     trend: np.ndarray  # how popular each node has been of late; empty unless the guesses are of what comes next
+    again: np.ndarray  # the strength of each edge at OUT; empty unless those may be suggested too
     type_of: np.ndarray
     rates: np.ndarray  # how densely type s links to type t, at [s, t], as a share of its densest
     merit: np.ndarray  # MERIT, with this graph's weight for the reverse edge
@@ -34,7 +36,7 @@ class Search(NamedTuple):
 
 def scratch(search: Search) -> Scratch:
     nodes = len(search.type_of)
-    most = search.popular.shape[1] + FROM_EASE + walks.MOST_MET + 2 * ridge.MOST_MET + item_knn.MOST_MET
+    most = search.popular.shape[1] + FROM_EASE + walks.MOST_MET + 2 * ridge.MOST_MET + item_knn.MOST_MET + OWN_TARGETS
     room = min(nodes, most) + 1
     return Scratch(np.full(nodes, -1, np.int32), np.empty(room, np.int32), aligned(room, COLUMNS))
 
@@ -47,11 +49,16 @@ def _explore(search: Search, source: int, work: Scratch) -> int:
     for node in search.popular[search.type_of[source]]:
         size = meet(place, nodes, size, node)
 
+    first, end = sides.indptr[OUT, source], sides.indptr[OUT, source + 1]
+    for i in largest(search.again[first:end], OWN_TARGETS):
+        size = meet(place, nodes, size, sides.indices[OUT, first + i])
+
     of_hubs = ease.scores(sides, search.ease, source)
-    for target in sides.indices[OUT, sides.indptr[OUT, source] : sides.indptr[OUT, source + 1]]:
-        of_hubs[search.ease.place[target]] = 0
-    for i in largest(of_hubs, FROM_EASE):
-        if of_hubs[i] > 0:
+    of_absent_hubs = of_hubs.copy()
+    for target in sides.indices[OUT, first:end]:
+        of_absent_hubs[search.ease.place[target]] = 0
+    for i in largest(of_absent_hubs, FROM_EASE):
+        if of_absent_hubs[i] > 0:
             size = meet(place, nodes, size, search.ease.hubs[i])
 
     size, by_targets, by_neighbours = walks.walk(sides, source, work, size)
@@ -74,8 +81,10 @@ def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray
     for row in range(size):
         rate = rates[search.type_of[nodes[row]] if len(rates) > 1 else 0]
         merit[row] = rate if rate > 0 and nodes[row] != source else RULED_OUT
-    for target in indices[OUT, indptr[OUT, source] : indptr[OUT, source + 1]]:
-        if place[target] >= 0:
+    first, end = indptr[OUT, source], indptr[OUT, source + 1]
+    again = search.again[first:end]
+    for target in indices[OUT, first:end]:
+        if place[target] >= 0 and not len(again):
             merit[place[target]] = RULED_OUT
 
     best, best_trend = np.full(COLUMNS, 1e-9, np.float32), np.float32(1e-9)
@@ -91,6 +100,10 @@ def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray
             for column in range(scores.shape[1]):
                 blend += weights[column] * scores[row, column]
             merit[row] *= max(blend, np.float32(0)) + np.float32(1e-3)  # so the rate orders those with no evidence
+    strongest = again.max() if len(again) else 0
+    for target, strength in zip(indices[OUT, first:end], again):
+        if place[target] >= 0:
+            merit[place[target]] += REPEAT_MERIT * np.sqrt(strength / (strongest + 1e-30))
     return merit
 
 

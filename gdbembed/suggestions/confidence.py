@@ -17,7 +17,6 @@ from gdbembed.graph.pairs import Pairs
 from gdbembed.graph.statistics import is_two_way
 from gdbembed.models.core.probability import MISSING_PER_EDGE, SUREST
 from gdbembed.runtime import spill
-from gdbembed.sampling.periods import Period
 from gdbembed.sampling.split import Split, hidden_with
 from gdbembed.suggestions.guesses import Guesses, are_among
 
@@ -58,13 +57,13 @@ def record(guesses: Guesses, weights: np.ndarray, split: Split, hidden: Pairs, s
     return _thinned(whole, weight, split.held_out.shape[1], seed)
 
 
-def record_of_period(guesses: Guesses, weights: np.ndarray, period: Period, seed: int) -> Record:
+def record_of_period(guesses: Guesses, weights: np.ndarray, past: Graph, happened: Pairs, seed: int) -> Record:
     """Every guess is one of the others here, so that the odds between the two are the share that came true."""
     counts = guesses.targets >= 0
     weight = np.broadcast_to(weights[:, None], counts.shape)[counts]
-    came_true = are_among(guesses.sources, guesses.targets, period.new)[counts]
-    whole = Record(_traits(guesses, period.past)[counts], came_true * weight, weight)
-    return _thinned(whole, weight, period.new.shape[1], seed)
+    came_true = are_among(guesses.sources, guesses.targets, happened)[counts]
+    whole = Record(_traits(guesses, past)[counts], came_true * weight, weight)
+    return _thinned(whole, weight, happened.shape[1], seed)
 
 
 def _thinned(whole: Record, weight: np.ndarray, edges: int, seed: int) -> Record:

@@ -17,7 +17,7 @@ from gdbembed.graph.statistics import cyclicity
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
-from gdbembed.suggestions.history import History
+from gdbembed.suggestions.history import NOTHING, History, Outlook
 from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
 
 BLOCK = 128  # sources at a time, whose features fit in the cache
@@ -42,12 +42,12 @@ class Candidates(NamedTuple):
 
 class Evidence:
     def __init__(
-        self, graph: Graph, seed: int, threads: int | None = None, count: int = 10, unit: float | None = None
+        self, graph: Graph, seed: int, threads: int | None = None, count: int = 10, outlook: Outlook | None = None
     ) -> None:
-        """`count` is how many suggestions a source is to get. With a `unit` of time, they are of what comes next."""
+        """`count` is how many suggestions a source is to get. With an `outlook`, they are of what comes next."""
         self.graph = graph
-        self.is_forecast = unit is not None
-        self.history = History.of(graph, unit)
+        self.is_forecast = outlook is not None
+        self.history = History.of(graph, outlook)
         self.threads = threads
         self.count = max(count, TOP)  # so many are measured and calibrated, even if fewer are stored
         self.ranked = min(max(RANKED, 2 * count), graph.num_nodes)
@@ -74,7 +74,7 @@ class Evidence:
         self.paths = PathSearch.of(graph) if self.cycle_prior and has_two_views else None
         degrees = np.array([graph.out_degree, graph.in_degree])
         self.of_nodes = np.vstack([np.log1p(degrees), (mutual + 0.5) / (degrees + 1)], dtype=np.float32)
-        trend = self.history.trend if self.history and self.is_forecast else np.empty(0, np.float32)
+        trend, again = (self.history.trend, self.history.again) if self.history else (NOTHING, NOTHING)
         self.search = candidates.Search(
             sides=sides,
             neighbours=item_knn.neighbours(sides, threads),
@@ -82,6 +82,7 @@ class Evidence:
             ease_around=eases[-1],
             popular=_most_linked_to(graph, trend if len(trend) else graph.in_degree, POPULAR + self.count),
             trend=trend,
+            again=again,
             type_of=graph.nodes.type_ids,
             rates=_rates(graph),
             merit=merit,

@@ -4,15 +4,18 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.pairs import Pairs
 from gdbembed.sampling.periods import Period, Timeline
+from gdbembed.settings import Settings
 from gdbembed.suggestions import confidence, ranker
 from gdbembed.suggestions.evidence import Evidence
 from gdbembed.suggestions.guesses import Guesses, guess
+from gdbembed.suggestions.history import Outlook
 from gdbembed.suggestions.ranker import Examples, Ranker
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.suggestions.teaching import examples, sampled_sources
 
-WANTED_EDGES = 30_000  # earlier periods are added until they have so many new pairs
+WANTED_EDGES = 30_000  # earlier periods are added until they have so many answers
 
 
 class Backtest(NamedTuple):
@@ -23,37 +26,48 @@ class Backtest(NamedTuple):
 @dataclass(frozen=True)
 class Forecaster:
     timeline: Timeline
-    count: int  # of suggestions for each node
-    seed: int
+    settings: Settings
     threads: int | None
+
+    @property
+    def outlook(self) -> Outlook:
+        return Outlook(self.timeline.unit, self.settings.repeats)
 
     def teach(self, graph: Graph, test: Period) -> Backtest:
         lessons = self._earlier_lessons(graph)
-        tested = ranker.fit(lessons, self.seed)
+        tested = ranker.fit(lessons, self.settings.seed)
         evidence = self._evidence(test.past)
         guesses, record = self._forecast(evidence, tested, test)
-        latest = ranker.fit([examples(evidence, test.new, self.seed), *lessons[:2]], self.seed + 1)
+        latest = ranker.fit(
+            [examples(evidence, self._answers(test), self.settings.seed), *lessons[:2]], self.settings.seed + 1
+        )
         del evidence, lessons
         if self.timeline.horizon != self.timeline.unit:
             period = self.timeline.last_horizon(graph)
             record = self._forecast(self._evidence(period.past), tested, period)[1]
-        suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit([record]), self.timeline.unit)
+        suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit([record]), self.outlook)
         return Backtest(suggester, Suggestions.of(guesses, confidence.Confidence(), test.past))
 
+    def _answers(self, period: Period) -> Pairs:
+        return period.happened if self.settings.repeats else period.new
+
     def _evidence(self, graph: Graph) -> Evidence:
-        return Evidence(graph, self.seed, self.threads, self.count, self.timeline.unit)
+        return Evidence(graph, self.settings.seed, self.threads, self.settings.suggestions, self.outlook)
 
     def _earlier_lessons(self, graph: Graph) -> list[Examples]:
         """Latest first."""
         lessons, edges = [], 0
         for back in range(1, self.timeline.periods):
             period = self.timeline.period(graph, back)
-            if period.new.size and edges < WANTED_EDGES:
-                lessons.append(examples(self._evidence(period.past), period.new, self.seed))
-                edges += period.new.shape[1]
+            if (answers := self._answers(period)).size:
+                lessons.append(examples(self._evidence(period.past), answers, self.settings.seed))
+                edges += answers.shape[1]
+            if edges >= WANTED_EDGES:
+                break
         return lessons
 
     def _forecast(self, evidence: Evidence, ranking: Ranker, period: Period) -> tuple[Guesses, confidence.Record]:
-        sources, weights = sampled_sources(period.past, period.new[0], period.past.has_edges, self.seed)
+        answers = self._answers(period)
+        sources, weights = sampled_sources(period.past, answers[0], period.past.has_edges, self.settings.seed)
         guesses = guess(evidence, ranking, sources)
-        return guesses, confidence.record_of_period(guesses, weights, period, self.seed)
+        return guesses, confidence.record_of_period(guesses, weights, period.past, answers, self.settings.seed)

@@ -31,7 +31,8 @@ def guess(evidence: Evidence, ranker: Ranker, sources: np.ndarray) -> Guesses:
         kept = kept[rows, np.argsort(-scores[rows, kept], axis=1, kind="stable")]
         return candidates.targets[rows, kept], scores[rows, kept], candidates.prior[rows, kept]
 
-    return Guesses(sources, *evidence.in_blocks(best, sources), evidence.activity(sources))
+    targets, scores, prior = evidence.in_blocks(best, sources)
+    return Guesses(sources, targets, scores, prior, evidence.activity(sources))
 
 
 def are_among(sources: np.ndarray, targets: np.ndarray, edges: Pairs) -> np.ndarray:

@@ -3,10 +3,12 @@
 Walks and linear models see only which pairs are edges. Beside these features, weighing their edges gained nothing.
 """
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.strength import last_time
+from gdbembed.graph.strength import last_time, strengths
 from gdbembed.runtime.jit import compiled
 
 # In periods. The ranker learns from earlier periods how much each of them matters.
@@ -21,34 +23,48 @@ RECENCY, PAIR_WEIGHT, IS_AGAINST, OF_A_PAIR = range(RATES, RATES + 4)
 LAST_ROWS = 64  # of a pair, which bounds its cost
 FAINT = 0.03  # added before a logarithm: an edge five half-lives old
 NEVER = 100.0  # the age of an edge that a node has not had
+NOTHING = np.empty(0, np.float32)
+
+
+class Outlook(NamedTuple):
+    """How the edges that come next are asked for."""
+
+    unit: float  # of ages: the length of a period
+    repeats: bool
 
 
 class History:
-    def __init__(self, graph: Graph, unit: float | None) -> None:
-        """Ages are counted from the last edge, in this unit. With none, every edge is that recent."""
+    def __init__(self, graph: Graph, outlook: Outlook | None) -> None:
+        """Ages are counted from the last edge. With no outlook, every edge is that recent."""
         assert graph.table
+        unit, self.repeats = outlook or (None, False)
         rows, has_weights = graph.table.rows, "weight" in graph.table.attributes
         time = rows["time"] if unit else np.broadcast_to(np.float64(0), len(rows))
         weight = rows["weight"] if has_weights else np.broadcast_to(np.float32(1), len(rows))
         now = last_time(graph) if unit else 0.0
         self._columns = rows["src"], rows["dst"], time, weight, rows["count"], now, float(unit or 1)
         self._starts, sums = _of_nodes(*self._columns, graph.num_nodes)
-        self.trend = np.ascontiguousarray(sums[:, 1, GAINED + 1] + sums[:, 1, GAINED + 2] / 4)  # recent popularity
+        self.trend = sums[:, 1, GAINED + 1] + sums[:, 1, GAINED + 2] / 4 if unit else NOTHING  # recent popularity
+        self.again = strengths(graph, float(HALF_LIVES[-1]) * unit) if unit and self.repeats else NOTHING
         sums[..., WEIGHT] /= np.stack([graph.out_degree, graph.in_degree], axis=1) + 1
         sums[..., AGAINST] = np.log1p(sums[..., AGAINST])
         sums[..., :WEIGHT] = np.log(sums[..., :WEIGHT] + FAINT)
         self.of_nodes = sums.reshape(len(sums), -1)
 
     @staticmethod
-    def of(graph: Graph, unit: float | None) -> "History | None":
-        return History(graph, unit) if graph.table and (unit or "weight" in graph.table.attributes) else None
+    def of(graph: Graph, outlook: Outlook | None) -> "History | None":
+        return History(graph, outlook) if graph.table and (outlook or "weight" in graph.table.attributes) else None
 
     def features(self, src: np.ndarray, dst: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At [feature, pair]; and whether each pair's own weights are against it."""
         own, reverse = (
             _of_pairs(*self._columns[1:], self._starts, *np.array(ends, np.int64)) for ends in ((src, dst), (dst, src))
         )
-        features = [self.of_nodes[src].T, self.of_nodes[dst].T, np.arcsinh(10 * reverse)]
+        features = [
+            self.of_nodes[src].T,
+            self.of_nodes[dst].T,
+            *np.arcsinh(10 * np.array([reverse, own][: 1 + self.repeats])),
+        ]
         return np.vstack(features), own[IS_AGAINST] > 0
 
     def activity(self, sources: np.ndarray) -> np.ndarray:

@@ -13,6 +13,7 @@ from gdbembed.runtime.lists import pack
 from gdbembed.suggestions.confidence import Confidence
 from gdbembed.suggestions.evidence import Evidence
 from gdbembed.suggestions.guesses import Guesses, guess
+from gdbembed.suggestions.history import Outlook
 from gdbembed.suggestions.ranker import Ranker
 
 # The model trains on the surest suggestions as if they were edges. More than these would blur the top of its lists.
@@ -53,21 +54,20 @@ class Suggester:
 
     ranker: Ranker = field(default_factory=Ranker)
     confidence: Confidence = field(default_factory=Confidence)
-    unit: float | None = None  # of ages, if it predicts what comes next
+    outlook: Outlook | None = None  # if it predicts what comes next, and not what is missing
 
     def suggest(
         self, graph: Graph, count: int, seed: int, threads: int | None, sources: np.ndarray | None = None
     ) -> Suggestions:
         """`count`, and at least TOP, for each of the `sources`, which are ascending; by default for every node."""
-        evidence = Evidence(graph, seed, threads, count, self.unit)
+        evidence = Evidence(graph, seed, threads, count, self.outlook)
         sources = np.arange(graph.num_nodes) if sources is None else sources
         return Suggestions.of(guess(evidence, self.ranker, sources), self.confidence, graph)
 
     def to_json(self) -> dict[str, Any]:
-        return {"layers": self.ranker.to_json(), "confidence": self.confidence.to_json(), "unit": self.unit}
+        return {"layers": self.ranker.to_json(), "confidence": self.confidence.to_json(), "outlook": self.outlook}
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Suggester":
-        return Suggester(
-            Ranker.from_json(stored["layers"]), Confidence.from_json(stored["confidence"]), stored.get("unit")
-        )
+        outlook = Outlook(*stored["outlook"]) if stored.get("outlook") else None
+        return Suggester(Ranker.from_json(stored["layers"]), Confidence.from_json(stored["confidence"]), outlook)

@@ -15,6 +15,8 @@ from gdbembed.sampling.split import GivenSplitter, RandomSplitter, Splitter
 from gdbembed.settings import Settings
 from gdbembed.training import memory
 
+TOO_FEW = "The last two periods have too few new pairs to measure on"
+
 
 @dataclass(frozen=True)
 class Job:
@@ -105,8 +107,9 @@ def _timeline(graph: Graph, settings: Settings) -> Timeline | None:
     is_timed = bool(graph.table and "time" in graph.table.attributes)
     can_forecast = is_timed and settings.holdout and settings.target == "edges" and not graph.is_relational
     timeline = Timeline.of(graph, settings.holdout, settings.horizon) if can_forecast else None
+    if not timeline and (settings.horizon or settings.repeats):
+        cause = TOO_FEW if can_forecast else "They need edges with times and one relation, and a holdout above 0"
+        raise InputError(f"A horizon and repeats are checked on the last periods. {cause}.")
     if can_forecast and not timeline:
-        log.warning("The last periods have too few new pairs to measure on, so edges are held out at random")
-    elif settings.horizon and not can_forecast:
-        raise InputError("A horizon needs edges with times and one relation, and a holdout above 0.")
+        log.warning(f"{TOO_FEW}, so edges are held out at random")
     return timeline

@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gdbembed.engines.scorer import Scorer
-from gdbembed.evaluation import baselines
+from gdbembed.evaluation import baselines, time_baselines
 from gdbembed.evaluation.base_rates import with_base_rates
 from gdbembed.evaluation.calibration import calibrate, reliability
 from gdbembed.evaluation.evaluator import Evaluator, Scores, evaluate_reach, summary
@@ -65,16 +65,17 @@ def figures(folds: Sequence[Measured]) -> dict[str, Any]:
     return metrics
 
 
-def conclude(job: Job, folds: Sequence[Measured], first: Split) -> EvalResult:
-    """The calibration is that of the folds' models."""
+def conclude(job: Job, folds: Sequence[Measured], first: Split, unit: float | None = None) -> EvalResult:
+    """The calibration is that of the folds' models. With a `unit` of time, some baselines decay the edges."""
     graph = first.graph
     energies = pooled([fold.strata for fold in folds])
     calibration = calibrate(energies)
     metrics = figures(folds) | {"reliability": reliability(calibration, energies)}
     metrics["stored_both_ways"] = graph.directed and is_two_way(graph)
     others = None
-    if job.settings.suggestions and graph.num_nodes + graph.num_edges <= BASELINES_UP_TO:
-        others = baselines.figures([fold.evaluator for fold in folds], job.threads)
+    if job.settings.suggestions and not job.settings.repeats and graph.num_nodes + graph.num_edges <= BASELINES_UP_TO:
+        more = time_baselines.methods(first.training, unit) if unit else {}
+        others = baselines.figures([fold.evaluator for fold in folds], job.threads, more)
     return EvalResult(metrics, calibration, others, {"validation": first.validation, "test": first.test})
 
 

@@ -49,9 +49,13 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     if job.settings.target == "reach" and model.symmetric:
         raise InputError(f"{model.name} knows no direction, so it cannot learn what reaches what. Use a box model.")
     job = job.with_room_for(model)
-    if job.timeline:
-        return train_in_time(job, job.timeline, model)
     graph = job.seen_by(model)
+    if job.timeline:
+        if graph is not job.graph and not job.timeline.can_measure(graph):
+            raise InputError(
+                f"Nearly every new edge is the reverse of an old one, and {model.name} knows no direction. Use a box model."
+            )
+        return train_in_time(job, job.timeline, graph, model)
     split = fitted.split if fitted else job.splitter.split(graph)
     folds = affordable(job, job.splitter.folds(graph, split))
 

@@ -1,6 +1,7 @@
 """`select`: compare candidates, and train the winner."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -53,7 +54,7 @@ class Selection(Choice):
     @staticmethod
     def of(job: Job, search: Search) -> "Selection":
         choice = Selector(job.before_the_test(), search).choose()
-        return Selection(**vars(choice) | ({"job": job} if job.timeline else {}))
+        return Selection(**vars(replace(choice, job=job) if job.timeline else choice))
 
     @cached_property
     def curvature_interval(self) -> dict[str, float] | None:

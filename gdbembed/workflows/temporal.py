@@ -3,24 +3,28 @@
 from dataclasses import replace
 
 from gdbembed.embedding import Embedding
+from gdbembed.evaluation import time_baselines
 from gdbembed.evaluation.base_rates import with_base_rates
+from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
 from gdbembed.record import TrainingRecord
-from gdbembed.sampling.periods import Timeline
+from gdbembed.sampling.periods import Period, Timeline
 from gdbembed.suggestions.forecasting import Forecaster
+from gdbembed.suggestions.guesses import places
+from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.training import emphasis, hyperparameters
-from gdbembed.training.state import TrainState
-from gdbembed.graph.graph import Graph
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
-from gdbembed.workflows.measure import conclude, measure
+from gdbembed.training.state import TrainState
+from gdbembed.workflows.measure import EvalResult, conclude, measure
 from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.suggest import columns_of, suggest, suggesting
 
 
-def train_in_time(job: Job, timeline: Timeline, model: Model) -> Embedding:
-    graph, settings = job.seen_by(model), job.settings
+def train_in_time(job: Job, timeline: Timeline, graph: Graph, model: Model) -> Embedding:
+    """`graph` is the job's, as the model sees it."""
+    settings = job.settings
     validation = timeline.period(graph, 1)
     hyper = hyperparameters.choose(model, validation.past, settings)
     checkpoints = Checkpoints(job, model, hyper)
@@ -37,14 +41,10 @@ def train_in_time(job: Job, timeline: Timeline, model: Model) -> Embedding:
     test, backtest = timeline.period(graph, 0), None
     if settings.suggestions:
         with suggesting(job, "Learning to suggest"):
-            backtest = Forecaster(timeline, settings.suggestions, settings.seed, job.threads).teach(graph, test)
+            backtest = Forecaster(timeline, settings, job.threads).teach(graph, test)
     with job.seconds("measure"):
-        fold = test.as_test()
-        scorer = trained("Backtesting", test.past).scorer(fold.graph)
-        result = conclude(job, [measure(job, scorer, fold, backtest.tested if backtest else None)], fold)
-    period = {"after": timeline.cuts[1], "until": timeline.cuts[0], "unknown_share": test.unknown_share}
-    result = replace(result, metrics=result.metrics | {"period": period, "horizon": timeline.horizon}, held_out={})
-    del test, fold, scorer  # what follows needs their memory
+        result = _tested(job, timeline, test, trained("Backtesting", test.past), backtest.tested if backtest else None)
+    del test  # what follows needs its memory
 
     suggestions = suggest(job, backtest.suggester, graph) if backtest else None
     with job.seconds("train"):
@@ -61,3 +61,16 @@ def train_in_time(job: Job, timeline: Timeline, model: Model) -> Embedding:
     embedding = build_embedding(job, model, state.engine.host_state(), record, result, columns_of(job, suggestions))
     checkpoints.clear()
     return embedding
+
+
+def _tested(job: Job, timeline: Timeline, test: Period, state: TrainState, lists: Suggestions | None) -> EvalResult:
+    """The model is measured on new pairs. With repeats, the suggestions and the baselines are measured on all."""
+    fold = test.as_test()
+    result = conclude(job, [measure(job, state.scorer(fold.graph), fold, lists)], fold, timeline.unit)
+    period = {"after": timeline.cuts[1], "until": timeline.cuts[0], "unknown_share": test.unknown_share}
+    metrics, baselines = result.metrics | {"period": period, "horizon": timeline.horizon}, result.baselines
+    if lists and job.settings.repeats:
+        pairs = test.sample_of(test.happened)
+        metrics["suggestions"] = time_baselines.of_all_pairs(places(lists.sources, lists.targets, pairs))
+        baselines = time_baselines.of_repeats(test.past, timeline.unit, pairs)
+    return EvalResult(metrics, result.calibration, baselines)

@@ -14,6 +14,10 @@ BASELINES = {
     "svd": "truncated SVD",
     "ease": "EASE",
     "ease_reverse": "EASE with linking back",
+    "recent_popularity": "recent popularity",
+    "decayed_ease": "EASE on decayed weights",
+    "most_often": "what happened most often",
+    "often_of_late": "what happened often of late",
 }
 
 
@@ -33,7 +37,8 @@ def verdict(metrics: dict[str, Any], baselines: dict[str, dict[str, Any]] | None
 
     what = "the top 10 suggestions" if "suggestions" in metrics else "the model's top 10"
     end = "one of its ends, taken at random," if "relations" in metrics else "its source"
-    sentence = f"A hidden edge was in {what} for {end} {_share(listed)} of the time"
+    edge = "An edge of the last period" if "period" in metrics else "A hidden edge"
+    sentence = f"{edge} was in {what} for {end} {_share(listed)} of the time"
     if baselines:
         best = max(baselines, key=lambda name: baselines[name].get("hits_at_10", 0))
         sentence += f", against {_share(baselines[best])} for the best baseline, {BASELINES[best]}"
