@@ -14,8 +14,8 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs
 from gdbembed.graph.strength import strengths
 
-# In periods. Each was the best of five on most of a shop, a trust network, a message board and a wiki.
-POPULARITY_HALF_LIFE, EASE_HALF_LIFE, REPEATS_HALF_LIFE = 1, 2, 8
+# In periods. Of those from 0.5 to 8, the first two did best over a shop, a trust network, a message board and a wiki.
+POPULARITY_HALF_LIFE, EASE_HALF_LIFE, REPEATS_HALF_LIFE = 0.5, 2, 8
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ class Weighted:
 
 def methods(graph: Graph, unit: float) -> dict[str, Method]:
     def decayed(half_life: float) -> csr_array:
-        weights = np.log2(1 + strengths(graph, half_life * unit))
+        weights = strengths(graph, half_life * unit).clip(max=1)  # or a few pairs that repeat would decide
         return csr_array((weights, graph.indices, graph.indptr), (graph.num_nodes,) * 2)
 
     popularity = decayed(POPULARITY_HALF_LIFE).sum(axis=0)[:, None]
