@@ -77,5 +77,11 @@ def test_the_relations_page_runs():
     assert [(row["node"], row["rel"]) for row in names["rows"]] == [("director 0", "DIRECTED")]
 
 
+def test_the_time_page_runs():
+    names = {}
+    exec(re.search(r"```python\n(.*?)```", (ROOT / "docs/time.md").read_text(), re.DOTALL)[1], names)
+    assert len(names["rows"]) == 5 and all(row["node"] > 1090 for row in names["rows"])
+
+
 if __name__ == "__main__":
     (ROOT / "docs/cli.md").write_text(cli_reference())
