@@ -1,5 +1,6 @@
 """A real Neo4j Community server from its Maven Central jars, on loopback, with authentication and a 512 MB heap."""
 
+import fcntl
 import os
 import secrets
 import shutil
@@ -27,9 +28,10 @@ class Unavailable(Exception):
 def fetch_jars(version):
     if not (shutil.which("mvn") and shutil.which("java")):
         raise Unavailable("install Maven and Java 25 to run the Neo4j tests, or set NEO4J_TEST_URI")
-    if not (JARS / version).exists():
-        JARS.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(dir=JARS) as work:
+    JARS.mkdir(parents=True, exist_ok=True)
+    with (JARS / "lock").open("w") as lock, tempfile.TemporaryDirectory(dir=JARS) as work:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # another test process may be fetching them
+        if not (JARS / version).exists():
             Path(work, "pom.xml").write_text(POM.format(version))
             subprocess.run(
                 ["mvn", "-q", "-B", "dependency:copy-dependencies", "-DoutputDirectory=lib"], cwd=work, check=True
