@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gdbembed.graph import csr
 from gdbembed.graph.graph import Graph
 from gdbembed.runtime import spill
+from gdbembed.runtime.jit import compiled
 
 
 def strengths(graph: Graph, half_life: float | None = None, power: float = 0.0) -> np.ndarray:
@@ -14,17 +14,23 @@ def strengths(graph: Graph, half_life: float | None = None, power: float = 0.0) 
     assert graph.table and not graph.is_relational
     now = last_time(graph) if half_life else 0.0
     found = spill.zeros(len(graph.indices), np.float32, graph.mapped)
-    last_pair, last_place = -1, -1
     for rows in filter(len, graph.table.edge_blocks()):
-        pairs = csr.pack(rows["src"], rows["dst"])
-        places = last_place + np.cumsum(np.diff(pairs, prepend=last_pair) != 0)
+        places = _places(graph.indptr, graph.indices, rows["src"], rows["dst"])
         worth = rows["count"].astype(np.float32)
         if power:
             worth *= (rows["weight"] / worth) ** power
         if half_life:
             worth *= np.exp2((rows["time"] - now) / half_life)
         np.add.at(found, places, worth)
-        last_pair, last_place = pairs[-1], places[-1]
+    return found
+
+
+@compiled
+def _places(indptr: np.ndarray, indices: np.ndarray, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+    """They are searched for, since an edge can have no row: without direction, opposite weights cancel."""
+    found = np.empty(len(src), np.int64)
+    for i, node in enumerate(src):
+        found[i] = indptr[node] + np.searchsorted(indices[indptr[node] : indptr[node + 1]], dst[i])
     return found
 
 

@@ -67,3 +67,8 @@ def test_a_strength_adds_up_the_rows_of_a_pair(monkeypatch, block):
     monkeypatch.setattr(spill, "spans", lambda count: spans(count, block))
     assert strengths(graph).tolist() == [3, 1, 1]
     assert strengths(graph, half_life=10, power=0.5).tolist() == [1 + 3 + 3, 0.5, 4]
+
+
+def test_weights_that_cancel_without_direction_shift_no_other_strength():
+    graph = Graph.from_edges([1, 2, 2], [2, 1, 3], time=[0, 0, 0], weight=[5, -5, 7]).undirected()
+    assert strengths(graph, power=1).tolist() == [0, 0, 7, 7]
