@@ -121,14 +121,14 @@ def test_a_rare_pair_of_types_takes_no_first_place():
 @pytest.mark.parametrize("nodes", [300, 1500], ids=["cross-validated", "one split"])
 def test_no_test_edge_teaches_the_ranker_that_is_measured_on_it(monkeypatch, nodes):
     graph, lessons, fitted = communities(nodes), {}, []
-    examples, fit = Teacher._examples, ranker.fit
+    examples, fit = teaching.examples, ranker.fit
 
-    def watched(teacher, evidence, hidden):
-        found = examples(teacher, evidence, hidden)
+    def watched(evidence, hidden, seed):
+        found = examples(evidence, hidden, seed)
         lessons[id(found)] = set(map(tuple, hidden.T.tolist())), edge_set(evidence.graph), found
         return found
 
-    monkeypatch.setattr(Teacher, "_examples", watched)
+    monkeypatch.setattr(teaching, "examples", watched)
     monkeypatch.setattr(
         ranker, "fit", lambda given, seed: fitted.append([lessons[id(one)] for one in given]) or fit(given, seed)
     )
