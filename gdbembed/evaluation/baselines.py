@@ -5,9 +5,12 @@ module higher is likelier, and a block has a column for each source.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gdbembed.engines.scorer import rule_out
 from gdbembed.evaluation.evaluator import Evaluator, Scores, summary
@@ -15,9 +18,6 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.linear import SHRINKAGE, Matrix, rows_of, truncated_svd
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import compiled, parallel
-
-if TYPE_CHECKING:
-    from gdbembed.evaluation.time_baselines import Weighted
 
 WIDTHS, BLOCK_SIZE = (16, 256), 2**21  # sources in a block; as many as make about this many scores
 NON_EDGES = 160  # for AUC and AP. Each takes a row of its own, like a ranked edge
@@ -28,6 +28,29 @@ REVERSE_BONUS = 0.3  # beside EASE's scores, of which the best are near 1
 Method = Callable[[np.ndarray], np.ndarray]
 
 
+@dataclass(frozen=True)
+class Weighted:
+    """As `linear.Matrix`, with a weight for each edge."""
+
+    matrix: csr_array
+
+    @cached_property
+    def T(self) -> "Weighted":
+        return Weighted(self.matrix.T.tocsr())
+
+    @cached_property
+    def degree(self) -> np.ndarray:
+        """The sum of each row's squares, as a column."""
+        return self.matrix.power(2).sum(axis=1)[:, None]
+
+    def times(self, block: np.ndarray, plus: np.ndarray) -> np.ndarray:
+        plus += self.matrix @ block
+        return plus
+
+    def rows(self, sources: np.ndarray) -> np.ndarray:
+        return self.matrix[sources].T.toarray(order="C")
+
+
 class Ease:
     """EASE (Steck 2019) with no dense matrix: a source's row x scores −(xP)_j / P_jj, where P = (XᵀX + λI)⁻¹.
 
@@ -36,7 +59,7 @@ class Ease:
 
     def __init__(
         self,
-        matrix: "Matrix | Weighted",
+        matrix: Matrix | Weighted,
         penalty: float = PENALTY,
         loops: bool = True,
         steps: int = SOLVER_STEPS,

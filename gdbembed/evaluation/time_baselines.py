@@ -1,13 +1,11 @@
 """The baselines that know when edges happened. In this module higher is likelier."""
 
-from dataclasses import dataclass
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array
 
-from gdbembed.evaluation.baselines import Ease, Method
+from gdbembed.evaluation.baselines import Ease, Method, Weighted
 from gdbembed.evaluation.evaluator import Scores, summary
 from gdbembed.evaluation.metrics import rank_among
 from gdbembed.graph.graph import Graph
@@ -16,29 +14,6 @@ from gdbembed.graph.strength import strengths
 
 # In periods. Of those from 0.5 to 8, the first two did best over a shop, a trust network, a message board and a wiki.
 POPULARITY_HALF_LIFE, EASE_HALF_LIFE, REPEATS_HALF_LIFE = 0.5, 2, 8
-
-
-@dataclass(frozen=True)
-class Weighted:
-    """As `linear.Matrix`, with a weight for each edge."""
-
-    matrix: csr_array
-
-    @cached_property
-    def T(self) -> "Weighted":
-        return Weighted(self.matrix.T.tocsr())
-
-    @cached_property
-    def degree(self) -> np.ndarray:
-        """The sum of each row's squares, as a column."""
-        return self.matrix.power(2).sum(axis=1)[:, None]
-
-    def times(self, block: np.ndarray, plus: np.ndarray) -> np.ndarray:
-        plus += self.matrix @ block
-        return plus
-
-    def rows(self, sources: np.ndarray) -> np.ndarray:
-        return self.matrix[sources].T.toarray(order="C")
 
 
 def methods(graph: Graph, unit: float) -> dict[str, Method]:
