@@ -244,6 +244,10 @@ class Graph:
         """Whether there are several relations to tell apart. Only then may an edge join a node to itself."""
         return len(self.relations) > 1
 
+    @property
+    def has_times(self) -> bool:
+        return bool(self.table and "time" in self.table.attributes)
+
     @cached_property
     def rows(self) -> Rows:
         """The edges that a model trains on: the pairs or, in a relational graph, the triples."""

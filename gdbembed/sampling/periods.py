@@ -32,7 +32,6 @@ class Period:
         blocks = (rows[(rows["time"] > after) & (rows["time"] <= until)] for rows in graph.table.edge_blocks())
         packed = np.unique(np.concatenate([csr.pack(rows["src"], rows["dst"]) for rows in blocks]))
         pairs = np.stack(np.divmod(packed, 2**32))
-        pairs = pairs[:, pairs[0] != pairs[1]]
         is_known = earlier.has_edges[pairs].all(axis=0)
         numbers = np.cumsum(earlier.has_edges) - 1
         return Period(earlier.compact(), numbers[pairs[:, is_known]], int((~is_known).sum()))
@@ -77,7 +76,7 @@ class Timeline:
     @staticmethod
     def of(graph: Graph, last_share: float, horizon: float | None = None) -> "Timeline | None":
         """None if the graph has no times, or if its last two periods have too few new pairs to measure anything."""
-        if not (graph.table and "time" in graph.table.attributes):
+        if not (graph.table and graph.has_times):
             return None
         stride = 1 + len(graph.table.rows) // SAMPLED_ROWS
         times = np.concatenate([rows["time"][::stride] for rows in graph.table.edge_blocks()])

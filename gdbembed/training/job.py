@@ -104,8 +104,7 @@ class Job:
 
 
 def _timeline(graph: Graph, settings: Settings) -> Timeline | None:
-    is_timed = bool(graph.table and "time" in graph.table.attributes)
-    can_forecast = is_timed and settings.holdout and settings.target == "edges" and not graph.is_relational
+    can_forecast = graph.has_times and settings.holdout and settings.target == "edges" and not graph.is_relational
     timeline = Timeline.of(graph, settings.holdout, settings.horizon) if can_forecast else None
     if not timeline and (settings.horizon or settings.repeats):
         cause = TOO_FEW if can_forecast else "They need edges with times and one relation, and a holdout above 0"

@@ -24,9 +24,7 @@ LINEAR_MODELS = 280 * 2**20  # at most, for the evidence of suggestions or for t
 NON_EDGES = 130 * 2**20  # at most, for those that calibration samples
 TRIPLE, STEPS = 200, 60  # bytes for each edge of a relational graph: in its tables and splits, and for following paths
 LESSONS = 400 * 2**20  # at most, for the ranker of such a graph
-LISTS = (
-    1100  # bytes for each of its edges: up to ten stored suggestions with their reasons, while they are sorted by node
-)
+LISTS = 1100  # bytes for each of its edges: up to ten suggestions with their reasons, while they are sorted
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
