@@ -5,22 +5,22 @@ carry something, so a plain graph pays nothing for this.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError
 
 Block = dict[str, np.ndarray]  # equally long columns: `src` and `dst` as node numbers, and any attributes
 ATTRIBUTES = {"rel": np.int16, "time": np.float64, "weight": np.float32}
-IDENTITY = ("src", "dst", "rel", "time")  # rows that agree in these are one row
+IDENTITY = ("src", "dst", "rel", "time")  # rows that agree in these, and in the sign of their weight, are one row
 TABLE_COST = 5  # sorting a table takes up to this many times the memory of sorting bare pairs
-NUMERIC = pa.types.is_integer, pa.types.is_floating, pa.types.is_decimal
+HEAVIEST = np.finfo(np.float32).max
+UNDATED = -np.inf  # the time of a row that has none, so that it was there from the start
 
 
 class Rows(NamedTuple):
@@ -40,6 +40,8 @@ class EdgeTable:
 
     rows: np.ndarray  # a structured array, which has only the attributes that were given
     relations: tuple[str, ...] = ()  # the names that `rel` counts through
+    has_dates: bool = False  # the times are seconds since 1970, and were not given as numbers
+    odd_values: dict[str, int] = field(default_factory=dict)  # how many rows had each kind; see `graph.values`
 
     @staticmethod
     def from_blocks(
@@ -91,23 +93,23 @@ class EdgeTable:
 
     def where(self, wanted: Callable[[np.ndarray], np.ndarray]) -> "EdgeTable":
         """The rows for which `wanted`, given a block of them, is true."""
-        return EdgeTable(self._copy(rows[wanted(rows)] for rows in self.blocks()), self.relations)
+        return replace(self, rows=self._copy(rows[wanted(rows)] for rows in self.blocks()))
 
     def renumbered(self, numbers: np.ndarray) -> "EdgeTable":
         """With node i as `numbers[i]`, and without the rows of a node whose number is −1."""
         moved = (_with_ends(rows, numbers[rows["src"]], numbers[rows["dst"]]) for rows in self.blocks())
         kept = (rows[(rows["src"] >= 0) & (rows["dst"] >= 0)] for rows in moved)
-        return EdgeTable(_sorted(self._copy(kept)), self.relations)
+        return replace(self, rows=_sorted(self._copy(kept)))
 
     def reversed(self) -> "EdgeTable":
-        return EdgeTable(_sorted(self._copy(self._turned())), self.relations)
+        return replace(self, rows=_sorted(self._copy(self._turned())))
 
     def both_ways(self) -> "EdgeTable":
         proper = (rows[rows["src"] != rows["dst"]] for rows in self._turned())
-        return EdgeTable(_sorted(self._copy(chain(self.blocks(), proper), times=2)), self.relations)
+        return replace(self, rows=_sorted(self._copy(chain(self.blocks(), proper), times=2)))
 
     def spilled(self) -> "EdgeTable":
-        return EdgeTable(spill.copy(self.rows, mapped=True), self.relations)
+        return replace(self, rows=spill.copy(self.rows, mapped=True))
 
     def _turned(self) -> Iterator[np.ndarray]:
         return (_with_ends(rows, rows["dst"], rows["src"]) for rows in self.blocks())
@@ -122,21 +124,6 @@ def as_column(values: Any, name: str) -> pa.Array:
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise InputError(f"{name} must be a sequence of values of one kind: {error}") from error
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
-
-
-def finite_numbers(column: pa.Array, name: str) -> np.ndarray:
-    """A column of times or weights. A date or a timestamp becomes seconds since 1970."""
-    if name == "time" and (pa.types.is_date(column.type) or pa.types.is_timestamp(column.type)):
-        microseconds = column.cast(pa.timestamp("us"), safe=False).cast(pa.int64())
-        column = pc.divide(microseconds.cast(pa.float64(), safe=False), 1e6)
-    if not any(is_kind(column.type) for is_kind in NUMERIC):
-        raise InputError(f"{name} must hold numbers{' or dates' if name == 'time' else ''}, not {column[0].as_py()!r}.")
-    with np.errstate(over="ignore"):
-        values = column.cast(pa.float64(), safe=False).to_numpy(zero_copy_only=False).astype(ATTRIBUTES[name])
-    if not np.isfinite(values).all():
-        example = column[int(np.isfinite(values).argmin())].as_py()
-        raise InputError(f"Every {name} must be a finite number, and one is {example!r}.")
-    return values
 
 
 def _with_ends(rows: np.ndarray, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
@@ -178,9 +165,10 @@ def _merged(rows: np.ndarray) -> np.ndarray:
     summed = [name for name in ("weight", "count") if name in names]
     # Weights are sorted too, so that their sum rounds alike for any order of the rows.
     rows = rows.take(np.lexsort([rows[name] for name in reversed(identity + summed)]))
-    differs = np.any([rows[name][1:] != rows[name][:-1] for name in identity], axis=0)
+    parts = [rows[name] for name in identity] + ([np.sign(rows["weight"])] if "weight" in names else [])
+    differs = np.any([part[1:] != part[:-1] for part in parts], axis=0)
     firsts = np.flatnonzero(np.append(True, differs))
     merged = rows.take(firsts)
     for name in summed:
-        merged[name] = np.add.reduceat(rows[name], firsts, dtype=np.float64)
+        merged[name] = np.add.reduceat(rows[name], firsts, dtype=np.float64).clip(-HEAVIEST, HEAVIEST)
     return merged

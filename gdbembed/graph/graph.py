@@ -1,7 +1,7 @@
 """A graph as sorted keys and compressed sparse rows. Nothing changes one; each operation returns another."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import chain
@@ -16,6 +16,7 @@ from gdbembed.graph.fingerprint import fingerprint
 from gdbembed.graph.nodes import Nodes, key_array, key_columns
 from gdbembed.graph.numbering import NumberedEdges, crowded
 from gdbembed.graph.source import Source
+from gdbembed.graph.values import Values
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError, not_found
 
@@ -68,14 +69,19 @@ class Graph:
 
     @staticmethod
     def from_batches(
-        edges: Iterable[pa.RecordBatch], nodes: Iterable[pa.RecordBatch] | None = None, *, directed: bool = True
+        edges: Iterable[pa.RecordBatch],
+        nodes: Iterable[pa.RecordBatch] | None = None,
+        *,
+        directed: bool = True,
+        names: Mapping[str, str | None] = {},
     ) -> "Graph":
-        """A graph from Arrow batches, with the columns that `NumberedEdges` describes."""
-        numbered = NumberedEdges(edges, nodes, directed)
+        """From Arrow batches, with the columns of `NumberedEdges`. Errors call `time` and `weight` by their `names`."""
+        numbered = NumberedEdges(edges, nodes, directed, values := Values(names))
         graph = Graph.from_blocks(
             numbered.nodes, numbered.blocks(), numbered.rows, directed, numbered.attribute_names, numbered.relations
         )
-        return replace(graph, ignored=graph.ignored | numbered.ignored)
+        table = graph.table and values.describe(graph.table)
+        return replace(graph, ignored=graph.ignored | numbered.ignored, table=table)
 
     @staticmethod
     def from_numbers(nodes: Nodes, src: np.ndarray, dst: np.ndarray, directed: bool = True) -> "Graph":
@@ -248,6 +254,11 @@ class Graph:
     def has_times(self) -> bool:
         return bool(self.table and "time" in self.table.attributes)
 
+    @property
+    def has_strengths(self) -> bool:
+        """Whether some edges may count for more than others."""
+        return bool(self.table and self.table.attributes != ["rel"])
+
     @cached_property
     def rows(self) -> Rows:
         """The edges that a model trains on: the pairs or, in a relational graph, the triples."""
@@ -328,12 +339,14 @@ class Graph:
         )
 
     def reversed(self) -> "Graph":
+        """With a table only if it has relations, since sorting one is slow and nothing reads the rest backwards."""
         if not self.directed:
             return self
         turned = (csr.pack(dst, src) for src, dst in self.blocks())
         rows = csr.from_any(self.num_nodes, turned, len(self.indices), self.mapped)
         allowed = None if self.allowed_types is None else self.allowed_types.T
-        return self._with_edges(rows, self.table and self.table.reversed(), allowed_types=allowed)
+        table = self.table.reversed() if self.table and self.relations else None
+        return self._with_edges(rows, table, allowed_types=allowed)
 
     def undirected(self) -> "Graph":
         if not self.directed:

@@ -9,8 +9,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gdbembed.graph.edge_table import ATTRIBUTES, Block, finite_numbers
+from gdbembed.graph.edge_table import ATTRIBUTES, Block
 from gdbembed.graph.nodes import Nodes, key_array
+from gdbembed.graph.values import Values
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError
 
@@ -102,7 +103,9 @@ class NumberedEdges:
     types, keys must be distinct.
     """
 
-    def __init__(self, edges: Iterable[pa.RecordBatch], nodes: Iterable[pa.RecordBatch] | None, directed: bool) -> None:
+    def __init__(
+        self, edges: Iterable[pa.RecordBatch], nodes: Iterable[pa.RecordBatch] | None, directed: bool, values: Values
+    ) -> None:
         keys, types = Numbering(), Numbering()
 
         def collect(batch: pa.RecordBatch, key: str, type: str) -> _Column:
@@ -112,7 +115,7 @@ class NumberedEdges:
         listed = [collect(batch, "key", "type") for batch in filter(len, nodes or ())]
         self.rows = 0
         self._batches: list[tuple[_Column, _Column]] = []
-        self._attributes = _Attributes()
+        self._attributes = _Attributes(values)
         for batch in filter(len, edges):
             self.rows += len(batch)
             check_size(self.rows * (1 if directed else 2), "edges")
@@ -197,8 +200,9 @@ def _with_both_ends(block: Block) -> Block:
 class _Attributes:
     """The relation, time and weight of each batch's rows, where the batches have those."""
 
-    def __init__(self) -> None:
+    def __init__(self, values: Values) -> None:
         self.names: list[str] = []
+        self._values = values
         self._relations = Numbering()
         self._batches: deque[Block] = deque()
 
@@ -209,7 +213,7 @@ class _Attributes:
                 raise InputError("Some edges have NULL as their rel. Name a relation for each.")
             self._relations.add(batch["rel"].cast(pa.string()))
         numeric = [name for name in self.names if name != "rel"]
-        self._batches.append({name: spill.copy(finite_numbers(batch[name], name), mapped) for name in numeric})
+        self._batches.append({name: spill.copy(self._values.read(name, batch[name]), mapped) for name in numeric})
 
     def finish(self) -> tuple[str, ...]:
         """Number the relations in the order of their names, and return those."""

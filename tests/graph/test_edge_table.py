@@ -29,9 +29,9 @@ def graph_with(edges, **options):
 def merged(edges):
     weights, keeps_loops = defaultdict(list), len({edge[2] for edge in edges}) > 1
     for *identity, weight in edges:
-        weights[tuple(identity)].append(weight)
+        weights[*identity, np.sign(weight)].append(weight)
     return sorted(
-        (*identity, sum(some), len(some))
+        (*identity[:-1], sum(some), len(some))
         for identity, some in weights.items()
         if keeps_loops or identity[0] != identity[1]
     )
@@ -108,7 +108,15 @@ def test_edge_sets_are_told_apart_by_both_types_and_the_relation():
 
 @pytest.mark.parametrize(
     "time",
-    [[date(1970, 1, 3)], [datetime(1970, 1, 3, tzinfo=UTC)], np.array(["1970-01-03"], "datetime64[ns]"), [172_800]],
+    [
+        [date(1970, 1, 3)],
+        [datetime(1970, 1, 3, tzinfo=UTC)],
+        np.array(["1970-01-03"], "datetime64[ns]"),
+        [172_800],
+        ["1970-01-03"],
+        ["1970-01-03T02:00:00+02:00"],
+        ["172800"],
+    ],
 )
 def test_dates_timestamps_and_numbers_are_times(time):
     assert Graph.from_edges([1], [2], time=time).table.rows["time"].tolist() == [172_800]
@@ -117,11 +125,14 @@ def test_dates_timestamps_and_numbers_are_times(time):
 @pytest.mark.parametrize(
     ("given", "words"),
     [
-        ({"weight": [1, float("nan")]}, "weight must be a finite number, and one is nan"),
-        ({"weight": [1, 1e300]}, r"one is 1e\+300"),
+        ({"weight": [1, float("-inf")]}, "weight 'weight' must be finite, and has -inf"),
+        ({"weight": [1, 1e300]}, r"has 1e\+300"),
         ({"weight": [1, "x"]}, "weight must be a sequence"),
-        ({"time": [1, None]}, "time must be a finite number, and one is None"),
-        ({"time": ["May", "June"]}, "time must hold numbers or dates, not 'May'"),
+        ({"weight": ["1", "1,5"]}, "must hold numbers, and has '1,5'"),
+        ({"weight": [date(2020, 1, 2)] * 2}, "must hold numbers, and has date32.*2020-01-02"),
+        ({"time": [None, None]}, "every row has NULL"),
+        ({"time": [date(2999, 1, 1)] * 2}, "2 rows have one in the future"),
+        ({"time": ["2020-01-02", "03/04/2020"]}, "only dates such as 2024-01-31, and has '03/04/2020'"),
         ({"time": [1]}, "src has 2 keys and time has 1"),
         ({"rel": ["a", None]}, "NULL as their rel"),
     ],
@@ -134,3 +145,12 @@ def test_a_bad_attribute_is_named(given, words):
 def test_more_than_1000_relations_are_refused():
     with pytest.raises(InputError, match="1,001 relations"):
         Graph.from_edges([1] * 1001, [2] * 1001, rel=range(1001))
+
+
+def test_odd_times_and_weights_are_counted_and_treated():
+    time = [date(1970, 1, 2), date(1970, 1, 3), None, date(2999, 1, 1), date(1970, 1, 3)]
+    table = Graph.from_edges([0] * 5, range(1, 6), time=time, weight=[None, float("nan"), 0, -2, 1e-60]).table
+    assert table.rows["time"].tolist() == [86_400, 172_800, -np.inf, -np.inf, 172_800] and table.has_dates
+    assert table.rows["weight"][:4].tolist() == [1, 1, 0, -2] and table.rows["weight"][4] > 0
+    counts = {"null_times": 1, "future_times": 1, "null_weights": 2, "zero_weights": 1, "negative_weights": 1}
+    assert table.odd_values == counts
