@@ -34,6 +34,7 @@ def inspection(document: Document) -> None:
             "edges": f"{document['edges']:,} {'directed' if document['directed'] else 'undirected'}",
             **{_edge_set(row): f"{row['edges']:,}" for row in document["edge_sets"] if row["src_type"] or row["rel"]},
             **{label: f"{document[key]:,}" for key, label in left_out.items() if key in document},
+            **{kind.replace("_", " "): f"{count:,}" for kind, count in document.get("odd_values", {}).items()},
             "cyclicity": f"{document['cyclicity']:.3f} of edges, {document['cyclic_nodes']:.3f} of nodes",
             "transitivity": f"{document['transitivity']:.3f}"
             + ("" if document["transitivity_exact"] else " (sampled)"),

@@ -68,6 +68,14 @@ def source(
     merge_relations: Annotated[
         bool | None, graph_option("Treat all relations as one.", "--merge-relations/--no-merge-relations")
     ] = None,
+    time: Annotated[
+        Text, graph_option("The column or property with each edge's date, timestamp or number. Default: a sole date.")
+    ] = None,
+    no_time: Annotated[bool | None, graph_option("Predict missing edges, not the next ones.", "--no-time")] = None,
+    weight: Annotated[
+        Text, graph_option("The column or property with each edge's strength. 0 is no edge, and less is against one.")
+    ] = None,
+    no_weight: Annotated[bool | None, graph_option("Read no stored or imported weight.", "--no-weight")] = None,
     label: Annotated[
         list[str] | None, graph_option("Neo4j: a label; repeatable. DuckDB: the column of node types.")
     ] = None,
@@ -98,6 +106,12 @@ def settings(
     predict: Annotated[
         list[str] | None,
         setting("A relation to suggest and measure; the others are evidence. Repeatable. Default: all."),
+    ] = None,
+    horizon: Annotated[
+        Text, setting("With times: how far ahead a confidence looks, such as 30d. Default: the last period.")
+    ] = None,
+    repeats: Annotated[
+        bool | None, setting("With times: suggest existing edges too, if they may recur.", "--repeats/--no-repeats")
     ] = None,
     seed: Annotated[int | None, setting("Fixes the result on the CPU. Default: 0.")] = None,
     epochs: Annotated[int | None, setting("Run exactly this many epochs, with no early stop.")] = None,

@@ -19,7 +19,10 @@ RETIRED = ("key",)  # written by 0.2.0
 FAILURE = "gdbembed says: "  # begins the message of an error that our own SQL raises
 IMPORTED = "Loaded by gdbembed import"
 ORIGINALLY = "In the imported file: "  # begins the comment on a column that had another name there
-RELATIONS = "Each edge's relation, loaded by gdbembed import"  # the comment on that column
+IMPORTED_COLUMNS = {  # and the comment on each
+    name: f"Each edge's {what}, loaded by gdbembed import"
+    for name, what in (("rel", "relation"), ("time", "time"), ("weight", "weight"))
+}
 INTEGERS = {"TINYINT", "SMALLINT", "INTEGER", "BIGINT", "UTINYINT", "USMALLINT", "UINTEGER"}  # those within int64
 
 
@@ -142,7 +145,7 @@ def find_column(present: dict[str, str], name: str, where: str) -> str:
         if column.lower() == name.lower():
             if kind.endswith("]") or kind.startswith(("STRUCT", "MAP", "UNION")):
                 raise InputError(
-                    f"The column {column!r} is a {kind}, and a key must be one value. Use --query to make one."
+                    f"The column {column!r} is a {kind}, and must hold single values. Use --query to make one."
                 )
             return column
     raise not_found("column", name, present, where)

@@ -23,13 +23,16 @@ def as_name(value: str) -> str:
     return f'({value}::VARCHAR) COLLATE "binary"'
 
 
-def _edges_as_spelt(source: DuckDBSource) -> str:
+def _edges_as_spelt(source: DuckDBSource, with_values: bool = True) -> str:
+    """With `time` and `weight`, every row. Without them, the rows that are edges."""
     src, dst = (keys.from_column(column, source) for column in (source.src, source.dst))
     src_type, dst_type = (as_name(literal(type)) for type in source.end_types())
-    ends = f"SELECT {src} AS src, {dst} AS dst, {src_type} AS src_type, {dst_type} AS dst_type"
-    if not source.rel_column:
-        return f"{ends} FROM {source.edges_sql}"
-    rows = f"{ends}, {as_name(quote(source.rel_column))} AS rel FROM {source.edges_sql}"
+    selected = {"src": src, "dst": dst, "src_type": src_type, "dst_type": dst_type}
+    selected |= {"rel": as_name(quote(source.rel_column))} if source.rel_column else {}
+    selected |= {name: quote(column) for name, column in source.values.items() if with_values}
+    rows = f"SELECT {', '.join(f'{value} AS {name}' for name, value in selected.items())} FROM {source.edges_sql}"
+    if source.weight and not with_values:
+        rows += f" WHERE coalesce(try_cast({quote(source.weight)} AS DOUBLE) > 0, true)"
     return f"SELECT * FROM ({rows}) t WHERE t.rel IN ({', '.join(map(literal, source.rel))})" if source.rel else rows
 
 
@@ -54,32 +57,35 @@ def _respelt(select: str, names: tuple[str, ...], source: DuckDBSource) -> str:
     return f"SELECT t.* REPLACE ({', '.join(spelt)}) FROM ({select}) t {' '.join(joins)}"
 
 
-def edge_select(source: DuckDBSource) -> str:
+def edge_select(source: DuckDBSource, with_values: bool = False) -> str:
     """The user's edges, with their types where the options name those."""
-    return _respelt(_edges_as_spelt(source), ("src", "dst"), source)
+    return _respelt(_edges_as_spelt(source, with_values), ("src", "dst"), source)
 
 
 def node_select(source: DuckDBSource) -> str:
     return _respelt(_nodes_as_spelt(source), ("key",), source)
 
 
-def live_edges(source: DuckDBSource) -> str:
+def live_edges(source: DuckDBSource, with_values: bool = False) -> str:
     """The edges as they are now, between known nodes, and with the types of their ends."""
+    edges = edge_select(source, with_values)
     if not source.nodes:
-        return f"SELECT * FROM ({edge_select(source)}) WHERE src IS NOT NULL AND dst IS NOT NULL"
+        return f"SELECT * FROM ({edges}) WHERE src IS NOT NULL AND dst IS NOT NULL"
     joins = (
         f"JOIN ({node_select(source)}) {end}_node ON {end}_node.key = e.{end} AND coalesce(e.{end}_type = {end}_node.type, true)"
         for end in ("src", "dst")
     )
     types = "src_node.type AS src_type, dst_node.type AS dst_type"
-    return f"SELECT e.* REPLACE ({types}) FROM ({edge_select(source)}) e {' '.join(joins)}"
+    return f"SELECT e.* REPLACE ({types}) FROM ({edges}) e {' '.join(joins)}"
 
 
 def checksum(connection: DuckDBPyConnection, source: DuckDBSource) -> str:
     """Equal for the same rows under the same DuckDB, in any order. It is far quicker than reading them."""
     src, dst = (keys.carried(end, source) for end in ("src", "dst"))
-    total = f"sum(hash(concat_ws(chr(0), {src}, src_type, {dst}, dst_type{', rel' if source.rel_column else ''})))"
-    return str(connection.execute(f"SELECT count(*), {total} FROM ({live_edges(source)})").fetchall()[0])
+    ends = f"concat_ws(chr(0), {src}, src_type, {dst}, dst_type{', rel' if source.rel_column else ''})"
+    total = f"sum(hash({', '.join([ends, *source.values])}))"
+    rows = live_edges(source, with_values=True)
+    return str(connection.execute(f"SELECT count(*), {total} FROM ({rows})").fetchall()[0])
 
 
 def size(connection: DuckDBPyConnection, source: DuckDBSource) -> tuple[int, int]:
@@ -113,8 +119,8 @@ def read(connection: DuckDBPyConnection, source: DuckDBSource) -> "Graph":
     rel = ", rel" if source.rel_column and not source.merge_relations else ""
     if rel:
         check_relations(connection.execute(f"SELECT count(DISTINCT rel) FROM ({edge_select(source)})").fetchall()[0][0])
-    edges = batches(f"SELECT {src}, {dst}{types}{rel} FROM ({edge_select(source)})")
+    values = "".join(f", {name}" for name in source.values)
+    edges = batches(f"SELECT {src}, {dst}{types}{rel}{values} FROM ({edge_select(source, with_values=True)})")
     before = checksum(connection, source)
-    return replace(
-        Graph.from_batches(edges, nodes, directed=not source.undirected), source=replace(source, checksum=before)
-    )
+    graph = Graph.from_batches(edges, nodes, directed=not source.undirected, names=source.values)
+    return replace(graph, source=replace(source, checksum=before))

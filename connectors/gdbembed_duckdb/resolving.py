@@ -12,8 +12,8 @@ from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.runtime.progress import log
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import (
+    IMPORTED_COLUMNS,
     ORIGINALLY,
-    RELATIONS,
     Entry,
     column_comments,
     columns,
@@ -26,11 +26,14 @@ from gdbembed_duckdb.catalog import (
 from gdbembed_duckdb.dependencies import body_of, renamed_columns, trace
 from gdbembed_duckdb.reading import as_name
 from gdbembed_duckdb.source import DuckDBSource
+from gdbembed_duckdb.values import value_columns
 
 
 def resolve(connection: DuckDBPyConnection, options: GraphOptions, is_stored: bool) -> DuckDBSource:
     found: GraphOptions = {
-        option: _single(option, value) for option, value in options.items() if option not in ("same_type", "rel")
+        option: value and _single(option, value)
+        for option, value in options.items()
+        if option not in ("same_type", "rel")
     }
     found["same_type"] = bool(options.get("same_type"))
     if "query" in found:
@@ -53,11 +56,12 @@ def resolve(connection: DuckDBPyConnection, options: GraphOptions, is_stored: bo
         table
         and not is_stored
         and "rel_column" not in found
-        and column_comments(connection, table).get("rel") == RELATIONS
+        and column_comments(connection, table).get("rel") == IMPORTED_COLUMNS["rel"]
     ):
         log.info("The imported column rel names each edge's relation")
         found["rel_column"] = "rel"
     found |= _relations(connection, found, options.get("rel", []), edges_sql, where, is_stored)
+    found |= value_columns(connection, found, table, edges_sql, is_stored)
     if ("src_type" in found) != ("dst_type" in found):
         raise InputError("Give both --src-type and --dst-type, or neither.")
     if found["same_type"] and found.get("src_type") != found.get("dst_type"):

@@ -37,11 +37,20 @@ def label(name: str) -> str:
     return f":{quote(name)}" if name != ANY else ""
 
 
-def relationship(source: Neo4jSource, name: str = "") -> str:
-    """What stands within the brackets of a pattern for one of the graph's edges."""
-    if source.has_any_type:
-        return f"{name or 'link'} WHERE {is_users(name or 'link')}"
-    return f"{name}:{' | '.join(map(quote, source.rel))}"
+def relationship(source: Neo4jSource, name: str = "", only_edges: bool = False) -> str:
+    """What stands within the brackets of a pattern for one of the graph's relationships. With `only_edges`, it leaves
+    out those that their weight makes no edge.
+    """
+    link = name or "link"
+    conditions = [is_users(link)] if source.has_any_type else []
+    conditions += [is_positive(f"{link}.{quote(source.weight)}")] if source.weight and only_edges else []
+    types = "" if source.has_any_type else f":{' | '.join(map(quote, source.rel))}"
+    return f"{link}{types} WHERE {' AND '.join(conditions)}" if conditions else name + types
+
+
+def is_positive(weight: str) -> str:
+    """NULL and NaN count as 1."""
+    return f"NOT coalesce(toFloatOrNull({weight}) <= 0, false)"
 
 
 def is_users(relationship: str) -> str:

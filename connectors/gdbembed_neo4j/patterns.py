@@ -6,7 +6,17 @@ Labels that were inferred say where to look first, and never limit the graph.
 from collections.abc import Mapping, Sequence
 
 from gdbembed.storage.wrapping import indent
-from gdbembed_neo4j.names import has_type, is_users, key_property, label, relationship, string, user_edges
+from gdbembed_neo4j.names import (
+    has_type,
+    is_positive,
+    is_users,
+    key_property,
+    label,
+    quote,
+    relationship,
+    string,
+    user_edges,
+)
 from gdbembed_neo4j.source import Neo4jSource
 
 
@@ -84,7 +94,7 @@ class Patterns:
         """Whether some edge may end at a node of another label. Counts by label take no time."""
         if not self.by_rel:
             return "true"
-        edge = "-->" if self.source.has_any_type else self.edge()
+        edge = "-->" if self.source.has_any_type else f"-[{relationship(self.source)}]->"
         listed = (f"COUNT {{ ({label(name)}){edge}() }} + COUNT {{ (){edge}({label(name)}) }}" for name in self.labels)
         return f"2 * COUNT {{ (){edge}() }} <> {' + '.join(listed)}"
 
@@ -97,12 +107,16 @@ class Patterns:
 
     def edge(self, directed: bool = True, incoming: bool = False, hops: str = "", name: str = "") -> str:
         left, right = ("<-", "-") if incoming else ("-", "->")
-        inner = name if hops and self.source.has_any_type else relationship(self.source, name)
+        inner = name if hops and self.source.has_any_type else relationship(self.source, name, only_edges=not hops)
         return f"{left if directed else '-'}[{inner}{hops}]{right if directed else '-'}"
 
     def is_edge(self, hop: str) -> str:
         """What a pattern of several `hops` cannot ask of each."""
-        return is_users(hop) if self.source.has_any_type else "true"
+        weight = self.source.weight
+        return every(
+            is_users(hop) if self.source.has_any_type else "true",
+            is_positive(f"{hop}.{quote(weight)}") if weight else "true",
+        )
 
     def linked(self, node: str, directed: bool, incoming: bool = False) -> str:
         """The list of a node's targets or sources."""
@@ -113,7 +127,9 @@ class Patterns:
     def edge_rows(self) -> str:
         """A clause that binds `near` and `far` to the source and the target of each edge."""
         whole = where("src IS NOT NULL AND dst IS NOT NULL", self.in_graph("src"), self.in_graph("dst"))
-        return block("CALL ()", [user_edges(self.source), f"WITH src, dst{whole}", "RETURN src AS near, dst AS far"])
+        weighed = [f"WITH * WHERE {is_positive(quote(self.source.weight))}"] if self.source.weight else []
+        rows = [user_edges(self.source), *weighed, f"WITH src, dst{whole}"]
+        return block("CALL ()", [*rows, "RETURN src AS near, dst AS far"])
 
     def gather_edges(self, directed: bool) -> list[str]:
         """Clauses that add `edges`, a list of pairs."""

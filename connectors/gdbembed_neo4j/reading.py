@@ -12,9 +12,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gdbembed.graph.edge_table import Block
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes
 from gdbembed.graph.numbering import check_relations, check_size, crowded, used_relations
+from gdbembed.graph.values import Values
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError, listing
 from gdbembed_neo4j.names import (
@@ -28,6 +30,7 @@ from gdbembed_neo4j.names import (
     user_edges,
 )
 from gdbembed_neo4j.source import Neo4jSource
+from gdbembed_neo4j.values import as_column, as_sent, of_edge
 
 INTEGERS_A_PAGE = 1_000_000
 KEYS_A_PAGE = 100_000
@@ -150,19 +153,28 @@ def size(transaction: neo4j.Transaction, source: Neo4jSource) -> tuple[int, int]
     return sum(transaction.run(count).value()[0] for count in counts), distinct
 
 
-def _edges(transaction: neo4j.Transaction, source: Neo4jSource, ids: np.ndarray) -> Iterator[np.ndarray]:
-    """Pages of edges: the ids of their ends and, with several relations, a third row with the number of each one's."""
+class Page(NamedTuple):
+    numbers: np.ndarray  # the ids of the edges' ends and, with several relations, a third row with each one's number
+    values: list[pa.Array]  # in the order of `Source.values`
+
+
+def _edges(transaction: neo4j.Transaction, source: Neo4jSource, ids: np.ndarray) -> Iterator[Page]:
     relations = _relations(source)
     numbers = {type: number for number, type in enumerate(relations)}
     of_type = ", collect(coalesce($numbers[type(link)], -1))" if len(relations) > 1 else ""
+    held = {name: name if source.query else of_edge(source, column) for name, column in source.values.items()}
+    of_values = "".join(f", collect({as_sent(value)})" for value in held.values())
 
-    def pages(rows: str, values: str, count: int, **parameters: Any) -> Iterator[np.ndarray]:
-        for page in collect(transaction, rows, values + of_type, count, numbers=numbers, **parameters):
-            yield np.stack([np.fromiter(column, np.int64, len(column)) for column in page])
+    def pages(rows: str, ends: str, count: int, **parameters: Any) -> Iterator[Page]:
+        for page in collect(transaction, rows, ends + of_type + of_values, count, numbers=numbers, **parameters):
+            first_value = len(page) - len(held)
+            integers = [np.fromiter(column, np.int64, len(column)) for column in page[:first_value]]
+            yield Page(np.stack(integers), list(map(as_column, page[first_value:])))
 
     both_ends = "collect(coalesce(id(src), -1)), collect(coalesce(id(n), -1))"
     if source.query:
-        rows = f"{user_edges(source)} WITH src, dst AS n"
+        renamed = "".join(f", {quote(column)} AS {name}" for name, column in source.values.items())
+        rows = f"{user_edges(source)} WITH src, dst AS n{renamed}"
         yield from pages(rows, both_ends, transaction.run(f"{rows} RETURN count(*)").value()[0])
         return
     edge = f"-[{relationship(source, 'link')}]->"
@@ -178,8 +190,9 @@ def _edges(transaction: neo4j.Transaction, source: Neo4jSource, ids: np.ndarray)
         for page, counts in zip(np.split(some, cuts), np.split(degrees, cuts)):
             page = page[counts > 0]
             value = f"collect(i * {2**ID_BITS} + id(n))"
-            for packed, *rest in pages(f"{seek} MATCH (src){edge}(n)", value, int(counts.sum()), ids=page.tolist()):
-                yield np.stack([page[packed >> ID_BITS], packed & (2**ID_BITS - 1), *rest])
+            for found in pages(f"{seek} MATCH (src){edge}(n)", value, int(counts.sum()), ids=page.tolist()):
+                packed, *rest = found.numbers
+                yield found._replace(numbers=np.stack([page[packed >> ID_BITS], packed & (2**ID_BITS - 1), *rest]))
 
 
 def read(transaction: neo4j.Transaction, source: Neo4jSource) -> Graph:
@@ -192,33 +205,41 @@ def read(transaction: neo4j.Transaction, source: Neo4jSource) -> Graph:
     orders = {name: pc.sort_indices(found).to_numpy() for name, found in keys.items()}
     ids = np.concatenate([listed[name].ids[order] for name, order in orders.items()])
     by_id = np.argsort(ids).astype(np.int32)
-    ends = []
+    blocks: list[Block] = []
     count = 0
     ignored = {"null_ends": 0, "unknown_ends": 0}
     known = np.append(ids[by_id], 2**ID_BITS)
+    values = Values(source.values)
     for page in _edges(transaction, source, known[:-1]):
-        pairs, relation = page[:2], page[2:].astype(np.int32)
+        pairs, relation = page.numbers[:2], page.numbers[2:].astype(np.int32)
         at = np.searchsorted(known[:-1], pairs)
         is_known = (known[at] == pairs).all(axis=0) & (relation >= 0).all(axis=0)  # a type may have come just now
-        numbers = np.vstack([by_id[at[:, is_known]], relation[:, is_known]])
-        count += numbers.shape[1]
-        ends.append(spill.copy(numbers, crowded(2 * count)))
+        block = dict(zip(("src", "dst", "rel"), [*by_id[at[:, is_known]], *relation[:, is_known]]))
+        block |= {name: values.read(name, column)[is_known] for name, column in zip(source.values, page.values)}
+        count += len(block["src"])
+        blocks.append({name: spill.copy(column, crowded(2 * count)) for name, column in block.items()})
         ignored["null_ends"] += (nulls := int((pairs < 0).any(axis=0).sum()))
-        ignored["unknown_ends"] += pairs.shape[1] - ends[-1].shape[1] - nulls
+        ignored["unknown_ends"] += pairs.shape[1] - len(block["src"]) - nulls
     if source.rel:  # pages of known sources never meet an edge from another
         ignored["unknown_ends"] = max(_count_edges(transaction, source) - count, 0)
     sorted_keys = pa.concat_arrays([keys[name].take(order) for name, order in orders.items()])
     nodes = Nodes(sorted_keys, np.cumsum([0, *map(len, orders.values())]), tuple(keys) if len(keys) > 1 else ())
-    graph = _graph_of(nodes, ends, relations, directed=not source.undirected)
-    return replace(graph, ignored=graph.ignored | ignored, source=replace(source, integer_keys=integer_keys))
+    graph = _graph_of(nodes, blocks, relations, source)
+    return replace(
+        graph,
+        ignored=graph.ignored | ignored,
+        table=graph.table and values.describe(graph.table),
+        source=replace(source, integer_keys=integer_keys),
+    )
 
 
-def _graph_of(nodes: Nodes, pages: list[np.ndarray], relations: tuple[str, ...], directed: bool) -> Graph:
-    count = sum(page.shape[1] for page in pages)
+def _graph_of(nodes: Nodes, blocks: list[Block], relations: tuple[str, ...], source: Neo4jSource) -> Graph:
+    count, directed, values = sum(len(block["src"]) for block in blocks), not source.undirected, list(source.values)
     if len(relations) > 1:
-        relations, numbers = used_relations(relations, (page[2] for page in pages))
+        relations, numbers = used_relations(relations, (block["rel"] for block in blocks))
     if len(relations) > 1:
-        triples = ({"src": src, "dst": dst, "rel": numbers[relation]} for src, dst, relation in pages)
-        return Graph.from_blocks(nodes, triples, count, directed, ["rel"], relations)
-    graph = Graph.from_blocks(nodes, ({"src": page[0], "dst": page[1]} for page in pages), count, directed)
+        triples = (block | {"rel": numbers[block["rel"]]} for block in blocks)
+        return Graph.from_blocks(nodes, triples, count, directed, ["rel", *values], relations)
+    pairs = ({name: block[name] for name in ("src", "dst", *values)} for block in blocks)
+    graph = Graph.from_blocks(nodes, pairs, count, directed, values)
     return replace(graph, only_relation=relations[0] if relations else None)

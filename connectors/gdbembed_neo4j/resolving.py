@@ -24,6 +24,7 @@ from gdbembed_neo4j.names import (
 )
 from gdbembed_neo4j.server import Server
 from gdbembed_neo4j.source import Neo4jSource
+from gdbembed_neo4j.values import with_values
 
 QUERY_OPTIONS = r"(?i)^\s*CYPHER(\s+\d+)?(\s+\w+\s*=\s*\w+)*\s"  # which a subquery cannot have
 USUAL_KEYS = "id", "{}id", "{}_id", "uuid", "key", "name", "title"  # with the label in place of the braces
@@ -31,11 +32,12 @@ USUAL_KEYS = "id", "{}id", "{}_id", "uuid", "key", "name", "title"  # with the l
 
 def resolve(server: Server, options: GraphOptions, stored: Neo4jSource | None) -> Neo4jSource:
     rel, given_labels, given_keys = (_as_list(options.get(option, [])) for option in ("rel", "label", "key"))
+    columns: Sequence[str] = ()
     if "query" in options:
         if rel:
             raise InputError("Give --rel or --query, not both.")
         edges = Neo4jSource(query=re.sub(QUERY_OPTIONS, "", options["query"]).strip().rstrip(";"), keys={})
-        _check_query(server, edges)
+        columns = _checked_columns(server, edges)
     else:
         every_type = stored.rel_inferred if stored else not rel
         types = _types(server, [] if every_type else rel, may_lack_some=bool(stored and not stored.merge_relations))
@@ -57,7 +59,7 @@ def resolve(server: Server, options: GraphOptions, stored: Neo4jSource | None) -
     if not (given_labels and given_keys and (rel or source.query)):
         what = ", ".join(source.rel) if len(source.rel) <= 12 else f"{len(source.rel):,} relationship types"
         log.info(f"Reading {what or 'the query'} between nodes keyed by {', '.join(source.key)}")
-    return source
+    return with_values(server, source, options, columns, is_stored=stored is not None)
 
 
 def _as_list(value: str | Sequence[str]) -> list[str]:
@@ -87,7 +89,8 @@ def may_read_any_type(query: str) -> bool:
     return any(not re.match(named, pattern) for pattern in patterns) or bool(re.search(r"(?i)CALL\w+\.", bare))
 
 
-def _check_query(server: Server, source: Neo4jSource) -> None:
+def _checked_columns(server: Server, source: Neo4jSource) -> Sequence[str]:
+    """Those of a query that can define a graph."""
     query = str(source.query)
     columns, kind = server.transact(lambda transaction: _explain(transaction, query))
     written = f"MATCH (m:{META}) WHERE m.suggested RETURN m.name"
@@ -111,6 +114,7 @@ def _check_query(server: Server, source: Neo4jSource) -> None:
         raise InputError(
             f"--query must return the nodes themselves as src and dst, and gives a {wrong[0]}. Name their key with --key."
         )
+    return columns
 
 
 def _types(server: Server, given: Sequence[str], may_lack_some: bool) -> list[str]:

@@ -15,12 +15,19 @@ class Source:
     kind: str  # of database
     undirected: bool = False
     merge_relations: bool = False
+    time: str | None = None  # a column or a property
+    weight: str | None = None
     # Of the rows, if that is quicker to take than reading them.
     checksum: str | None = field(default=None, compare=False)
 
     def options(self) -> GraphOptions:
         """Those that read this graph again."""
         return {option: value for option in self.OPTIONS if (value := getattr(self, option)) not in (None, [])}
+
+    @property
+    def values(self) -> dict[str, str]:
+        """What `time` and `weight` name, where they name anything."""
+        return {name: column for name, column in (("time", self.time), ("weight", self.weight)) if column}
 
     def end_types(self) -> tuple[str | None, str | None]:
         """The type that every source has, and every target, where the options say so."""

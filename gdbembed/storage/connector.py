@@ -34,7 +34,8 @@ class Connector[S: Source](ABC):
     def resolve(self, options: GraphOptions, stored: S | None) -> S:
         """Check the graph options, and fill in those that the database leaves one sensible reading for.
 
-        `stored` is the embedding's source, if the options come from there and not from the user.
+        They may have `time` and `weight` beside the source's `OPTIONS`, with False for none. `stored` is the
+        embedding's source, if the options come from there and not from the user.
         """
 
     @abstractmethod

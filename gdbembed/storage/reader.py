@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.graph.source import Source
+from gdbembed.graph.source import GraphOptions, Source
 from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.storage.connector import Connector
 from gdbembed.storage.manifest import Manifest, parse_manifest
@@ -35,13 +35,16 @@ class Reader:
         """What `read` would read."""
         options = {option: value for option, value in options.items() if value not in (None, (), [])}
         switches = {switch: options.pop(switch, None) for switch in ("undirected", "merge_relations")}
+        values = _value_options(options)
         accepted = self.connector.source_type.OPTIONS
         if unknown := sorted(options.keys() - set(accepted)):
             raise InputError(f"{listing(unknown)} does not apply to this database, which takes {listing(accepted)}.")
         with self.connector.session():
             manifest = None if options else self.manifest(name)
             stored = manifest.source if manifest else None
-            source: Source = self.connector.resolve(stored.options() if stored else options, stored)
+            if stored:
+                options = stored.options() | {"time": False, "weight": False} | stored.values
+            source: Source = self.connector.resolve(options | values, stored)
         for switch, given in switches.items():  # these alone leave the other stored options as they are
             switches[switch] = bool(stored and getattr(stored, switch) if given is None else given)
         return replace(source, **switches)
@@ -75,3 +78,16 @@ class Reader:
         if others := self.embeddings():
             return not_found("embedding", name, others)
         return InputError("This database has no embedding yet. Run `gdbembed train` on it first.")
+
+
+def _value_options(options: GraphOptions) -> GraphOptions:
+    """Take `time` and `weight` out of the options, which on their own leave the stored ones. False stands for none."""
+    found: GraphOptions = {name: options.pop(name) for name in ("time", "weight") if name in options}
+    for name in ("time", "weight"):
+        if options.pop(f"no_{name}", False):
+            if found.get(name):
+                raise InputError(f"Give --{name} or --no-{name}, not both.")
+            found[name] = False
+        if name in found and found[name] is not False and not (isinstance(found[name], str) and found[name]):
+            raise InputError(f"--{name} must name a column or a property, not {found[name]!r}.")
+    return found

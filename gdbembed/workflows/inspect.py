@@ -30,6 +30,7 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
         "edge_sets": _edge_sets(graph),
         "isolated": graph.num_nodes - size.nodes,
         **graph.ignored,
+        **({"odd_values": graph.table.odd_values} if graph.table and graph.has_strengths else {}),
         "cyclicity": cyclic_edges,
         "cyclic_nodes": cyclic_nodes,
         "transitivity": closed,

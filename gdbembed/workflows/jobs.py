@@ -28,6 +28,13 @@ LEFT_OUT = {
     "null_ends": "edges with a NULL end",
     "unknown_ends": "edges to unknown nodes",
 }
+TREATED = {
+    "null_times": "no time, so they count as the oldest",
+    "future_times": "a time in the future, so they count as the oldest",
+    "null_weights": "NULL or NaN as their weight, so they weigh 1",
+    "zero_weights": "a weight of 0, so they are no edges",
+    "negative_weights": "a negative weight, so they are no edges and count against their pairs",
+}
 
 
 def train(
@@ -100,8 +107,11 @@ def read_for_writing(
     if check and (size := db.connector.size(source)):
         check(*size, not source.undirected)
     graph = db.read_source(source)
-    ignored = ", ".join(f"{count:,} {LEFT_OUT[kind]}" for kind, count in graph.ignored.items() if count)
+    left_out = graph.ignored | ({"duplicates": 0} if graph.has_strengths else {})  # which are then evidence
+    ignored = ", ".join(f"{count:,} {LEFT_OUT[kind]}" for kind, count in left_out.items() if count)
     log.info(f"{graph.num_nodes:,} nodes and {graph.num_edges:,} edges" + (ignored and f"; ignored {ignored}"))
+    for kind, count in graph.table.odd_values.items() if graph.table else ():
+        log.info(f"{count:,} rows of {source.time if 'time' in kind else source.weight!r} have {TREATED[kind]}")
     return graph
 
 

@@ -38,9 +38,8 @@ def nodes_of(rows):
 def flags(options):
     """Graph options as command-line arguments."""
     listed = {name: value if isinstance(value, list) else [value] for name, value in options.items()}
-    return [
-        part for name, values in listed.items() for value in values for part in (f"--{name.replace('_', '-')}", value)
-    ]
+    pairs = ((f"--{name.replace('_', '-')}", value) for name, values in listed.items() for value in values)
+    return [part for pair in pairs for part in pair if part is not True]
 
 
 def random_edges(seed, nodes=14, count=22):

@@ -64,6 +64,20 @@ class DuckDBStore:
             connection.register("listed", pa.table([keys, list(map(self._type_of or str, keys))], ["id", "type"]))
             connection.execute("INSERT OR IGNORE INTO things FROM listed")
 
+    def load_rows(self, **columns):
+        """Store edges from the columns `a` and `b`, with any others beside them. `kind` names relations."""
+        with duckdb.connect(self.address) as connection:
+            connection.register("given", pa.table(columns))
+            connection.execute("CREATE TABLE IF NOT EXISTS links AS FROM given LIMIT 0; INSERT INTO links FROM given")
+        options = {"edges": "links", "src": "a", "dst": "b", "same_type": True}
+        return options | ({"rel_column": "kind"} if "kind" in columns else {})
+
+    def set_value(self, name, value, edge):
+        self.run(f"UPDATE links SET {name} = $value WHERE [a, b] = $edge", value=value, edge=list(edge))
+
+    def query_of_rows(self, *names):
+        return {"query": f"SELECT a AS src, b AS dst, {', '.join(names)} FROM links", "same_type": True}
+
     def remove_triples(self, triples):
         self.run("DELETE FROM facts WHERE [src, kind, dst] IN (SELECT unnest($gone))", gone=list(map(list, triples)))
 
@@ -169,6 +183,25 @@ class Neo4jStore:
         for names, edges in groups.items():
             link = "UNWIND $edges AS e MERGE (a:{} {{id: e[0]}}) MERGE (b:{} {{id: e[1]}}) CREATE (a)-[:`{}`]->(b)"
             self.run(link.format(*names), edges=edges)
+
+    def load_rows(self, **columns):
+        rows = pa.table(columns).to_pylist()
+        self.run("CREATE CONSTRAINT things IF NOT EXISTS FOR (n:Thing) REQUIRE n.id IS UNIQUE")
+        self.run("UNWIND $keys AS key MERGE (:Thing {id: key})", keys=list({row[end] for row in rows for end in "ab"}))
+        groups = defaultdict(list)
+        for row in rows:
+            groups[row.pop("kind", "LINKS")].append([row.pop("a"), row.pop("b"), row])
+        for type, edges in groups.items():
+            ends = "MATCH (a:Thing {id: e[0]}) MATCH (b:Thing {id: e[1]})"
+            self.run(f"UNWIND $edges AS e {ends} CREATE (a)-[r:{type}]->(b) SET r = e[2]", edges=edges)
+        return {"key": "id"}
+
+    def set_value(self, name, value, edge):
+        self.run(f"MATCH (a)-[r]->(b) WHERE [a.id, b.id] = $edge SET r.{name} = $value", value=value, edge=list(edge))
+
+    def query_of_rows(self, *names):
+        values = ", ".join(f"r.{name} AS {name}" for name in names)
+        return {"query": f"MATCH (a)-[r:LINKS]->(b) RETURN a AS src, b AS dst, {values}", "key": "id"}
 
     def remove_triples(self, triples):
         self.run("MATCH (a)-[r]->(b) WHERE [a.id, type(r), b.id] IN $gone DELETE r", gone=triples)
