@@ -61,6 +61,11 @@ def import_(
     src: Annotated[Text, Option(help="The file's column of sources: a name, or a position from 1.")] = None,
     dst: Annotated[Text, Option(help="The file's column of targets.")] = None,
     rel_column: Annotated[Text, Option(help="The file's column of relations. In Neo4j they become the types.")] = None,
+    time: Annotated[Text, Option(help="The file's column of dates, timestamps or numbers.")] = None,
+    time_format: Annotated[
+        Text, Option(help="dmy, mdy, ymd or a pattern such as %Y%m%d, where that is unclear.")
+    ] = None,
+    weight: Annotated[Text, Option(help="The file's column of weights.")] = None,
     header: Annotated[bool | None, Option(help="Whether the first row holds names, where that is unclear.")] = None,
     delimiter: Annotated[Text, Option(help="What separates the columns, where that is unclear.")] = None,
     encoding: Annotated[str, Option(help="The text's encoding, such as cp1252 or utf-16.")] = "utf-8",
@@ -82,13 +87,14 @@ def import_(
     """
     from gdbembed.graph.io.edgelist import read_edges
 
-    table = read_edges(file, src, dst, rel=rel_column, header=header, delimiter=delimiter, encoding=encoding)
+    columns: Options = {"rel": rel_column, "time": time, "time_format": time_format, "weight": weight}
+    table = read_edges(file, src, dst, **columns, header=header, delimiter=delimiter, encoding=encoding)
     with options.place(db, NAME, database, wait).db as opened:
         types: Options = {"src_type": src_type, "dst_type": dst_type, "same_type": same_type}
         if opened.connector.language == "sql" and any(types.values()):
             raise InputError("A DuckDB table holds no types. Give --src-type and --dst-type, or --same-type, to train.")
         source = opened.import_edges(table, edges, append=append, replace=replace, **types)
-    null_ends = len(table) - len(table.drop_null())
+    null_ends = len(table) - len(table.select(["src", "dst"]).drop_null())
     nulls = f" {null_ends:,} of them have a NULL end, and so are no edges." if null_ends else ""
     message = f"Imported {len(table):,} rows.{nulls}"
     return {"rows": len(table), "null_ends": null_ends, "source": source, "message": message}

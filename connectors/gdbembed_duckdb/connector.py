@@ -221,9 +221,9 @@ class DuckDB(Connector[DuckDBSource]):
 
         with self._open(write=True, create=True) as connection:
             load_edges(connection, edges, into or "edges", mode)
-        return {"edges": into or "edges", "src": "src", "dst": "dst", **types} | (
-            {"rel_column": "rel"} if "rel" in edges.column_names else {}
-        )
+        named = {"src": "src", "dst": "dst", "rel_column": "rel", "time": "time", "weight": "weight"}
+        present = {option: column for option, column in named.items() if column in edges.column_names}
+        return {"edges": into or "edges", **present, **types}
 
     def holds_only(self, edges: str) -> bool:
         if not self._given and not self._path.exists():

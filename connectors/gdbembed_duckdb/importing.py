@@ -8,9 +8,9 @@ from gdbembed.graph.io.columns import original_names
 from gdbembed.runtime.errors import ExistsError, InputError, listing
 from gdbembed_duckdb.catalog import (
     IMPORTED,
+    IMPORTED_COLUMNS,
     INTEGERS,
     ORIGINALLY,
-    RELATIONS,
     Entry,
     column_comments,
     columns,
@@ -30,7 +30,7 @@ def load_edges(connection: DuckDBPyConnection, edges: "pa.Table", into: str, mod
         raise InputError(f"{into!r} is a view or a part of an embedding. Choose another table with --edges.")
     if there and mode == "create":
         raise ExistsError(f"The table {into!r} exists already. Give --append or --replace, or another with --edges.")
-    names = [name for name in ("src", "dst", "rel") if name in edges.column_names]
+    names = [name for name in ("src", "dst", *IMPORTED_COLUMNS) if name in edges.column_names]
     if there and mode == "replace":
         there = _empty(connection, there, names)
     with registered(connection, edges) as rows:
@@ -39,8 +39,8 @@ def load_edges(connection: DuckDBPyConnection, edges: "pa.Table", into: str, mod
             return
         connection.execute(f"CREATE TABLE {quote(into)} AS SELECT {', '.join(names)} FROM {rows}")
     connection.execute(f"COMMENT ON TABLE {quote(into)} IS {literal(IMPORTED)}")
-    if "rel" in names:
-        connection.execute(f"COMMENT ON COLUMN {quote(into)}.rel IS {literal(RELATIONS)}")
+    for name in names[2:]:
+        connection.execute(f"COMMENT ON COLUMN {quote(into)}.{name} IS {literal(IMPORTED_COLUMNS[name])}")
     for end, name in zip(("src", "dst"), original_names(edges)):
         if name != end:
             connection.execute(f"COMMENT ON COLUMN {quote(into)}.{end} IS {literal(ORIGINALLY + name)}")
@@ -48,7 +48,7 @@ def load_edges(connection: DuckDBPyConnection, edges: "pa.Table", into: str, mod
 
 def _empty(connection: DuckDBPyConnection, table: Entry, names: list[str]) -> Entry | None:
     """Drop a table that is all ours. Of any other only the rows go, and its types, constraints and indexes stay."""
-    replaced = [*names, *["rel"] * _has_imported_relations(connection, table)]
+    replaced = [*names, *_imported_columns(connection, table)]
     if others := [column for column in columns(connection, table.sql) if column.lower() not in replaced]:
         raise InputError(
             f"--replace would lose the columns {listing(others)} of {table.label!r}. Choose another table with --edges."
@@ -64,23 +64,30 @@ def _empty(connection: DuckDBPyConnection, table: Entry, names: list[str]) -> En
     return table
 
 
-def _has_imported_relations(connection: DuckDBPyConnection, table: Entry) -> bool:
-    return column_comments(connection, table).get("rel") == RELATIONS
+def _imported_columns(connection: DuckDBPyConnection, table: Entry) -> list[str]:
+    comments = column_comments(connection, table)
+    return [name for name, comment in IMPORTED_COLUMNS.items() if comments.get(name) == comment]
 
 
 def _append(connection: DuckDBPyConnection, table: Entry, rows: str, names: list[str]) -> None:
     present = {column.lower(): kind for column, kind in columns(connection, table.sql).items()}
     if not set(names) <= present.keys():
         raise InputError(f"The rows need columns {' and '.join(names)}, and {table.label!r} has {listing(present)}.")
-    if "rel" not in names and _has_imported_relations(connection, table):
-        raise InputError(
-            f"Each edge of {table.label!r} has a relation. Name the file's column of those, with --rel-column."
-        )
+    for name in _imported_columns(connection, table):
+        if name not in names:
+            what, option = ("relation", "rel-column") if name == "rel" else (name, name)
+            raise InputError(
+                f"Each edge of {table.label!r} has a {what}. Name the file's column of those, with --{option}."
+            )
+    given = columns(connection, rows)
     for end in names:
-        changed = f"try_cast({end} AS {present[end]})::VARCHAR IS DISTINCT FROM {end}::VARCHAR"
-        if found := connection.execute(f"SELECT {end} FROM {rows} WHERE {changed} LIMIT 1").fetchall():
+        stored = f"try_cast({end} AS {present[end]})"
+        changed = f"{stored}::VARCHAR IS DISTINCT FROM {end}::VARCHAR"
+        if end in ("time", "weight"):  # which keep their value, and need not keep their spelling
+            changed = f"try_cast({stored} AS {given[end]}) IS DISTINCT FROM {end}"
+        if found := connection.execute(f"SELECT {end}::VARCHAR FROM {rows} WHERE {changed} LIMIT 1").fetchall():
             what = "integers" if present[end] in INTEGERS else present[end]
-            kind = "name" if end == "rel" else "key"
+            kind = {"src": "key", "dst": "key", "rel": "name"}.get(end, end)
             raise InputError(
                 f"{table.label!r} holds {what}, which would change the {kind} {found[0][0]!r}. Nothing was added."
             )

@@ -19,20 +19,23 @@ from gdbembed_neo4j.server import Server
 
 BATCH = 20_000
 IMPORT_TYPE = "EDGE"
+VALUES = "time", "weight"  # the properties that an import writes
 
 
 def load_edges(server: Server, edges: pa.Table, into: str | None, mode: str, types: GraphOptions) -> GraphOptions:
     server.check_version()
     labels = types.get("src_type", IMPORT_LABEL), types.get("dst_type", IMPORT_LABEL)
-    whole = pa.table(
-        {end: key_array(edges[end]) for end in ("src", "dst")} | {"rel": _type_of_each(edges, into)}
-    ).drop_null()
-    whole = whole.sort_by("rel")
+    values = [name for name in VALUES if name in edges.column_names]
+    columns = {end: key_array(edges[end]) for end in ("src", "dst")} | {"rel": _type_of_each(edges, into)}
+    whole = pa.table(columns | {name: edges[name] for name in values})
+    whole = whole.filter(pc.field("src").is_valid() & pc.field("dst").is_valid()).sort_by("rel")
     counts = dict(count.values() for count in pc.value_counts(whole["rel"]).to_pylist())
     names = list(counts) or [into or IMPORT_TYPE]
     if not types:
         _check_ends(whole, original_names(edges))
-    _check_target(server, names, labels, mode)
+    _check_target(server, names, labels, mode, values)
+    if mode == "append":
+        _check_values(server, names, values)
     ends = whole["src"], whole["dst"]
     if labels[0] == labels[1] and ends[0].type != ends[1].type:
         ends = ends[0].cast(pa.large_string()), ends[1].cast(pa.large_string())
@@ -46,15 +49,16 @@ def load_edges(server: Server, edges: pa.Table, into: str | None, mode: str, typ
         if mode == "replace":
             _remove(lease, names, labels)
         for name in set(labels):
-            columns = [keys for keys, own in zip((src, dst), labels) if own == name]
+            own_keys = [keys for keys, own in zip((src, dst), labels) if own == name]
             _merge_nodes(
                 lease,
                 name,
-                pc.unique(pa.chunked_array([part for keys in columns for part in keys.chunks], columns[0].type)),
+                pc.unique(pa.chunked_array([part for keys in own_keys for part in keys.chunks], own_keys[0].type)),
             )
+        rows = pa.table({"src": src, "dst": dst} | {name: whole[name] for name in values})
         for (type, count), end in zip(counts.items(), accumulate(counts.values())):
-            _link(lease, type, labels, src[end - count : end], dst[end - count : end])
-    return {"rel": names, "label": sorted(set(labels)), "key": [IMPORT_KEY]}
+            _link(lease, type, labels, rows[end - count : end])
+    return {"rel": names, "label": sorted(set(labels)), "key": [IMPORT_KEY]} | {name: name for name in values}
 
 
 def _type_of_each(edges: pa.Table, into: str | None) -> pa.Array:
@@ -69,17 +73,20 @@ def _type_of_each(edges: pa.Table, into: str | None) -> pa.Array:
     return types
 
 
-def _link(lease: Lease, type: str, labels: tuple[str, str], src: pa.ChunkedArray, dst: pa.ChunkedArray) -> None:
+def _link(lease: Lease, type: str, labels: tuple[str, str], rows: pa.Table) -> None:
+    properties = ", ".join(f"{name}: ${name}[i]" for name in rows.column_names[2:])
     link = (
         f"UNWIND range(0, size($src) - 1) AS i MATCH (a{label(labels[0])} {{{IMPORT_KEY}: $src[i]}}) "
-        f"MATCH (b{label(labels[1])} {{{IMPORT_KEY}: $dst[i]}}) CREATE (a)-[:{quote(type)}]->(b)"
+        f"MATCH (b{label(labels[1])} {{{IMPORT_KEY}: $dst[i]}}) CREATE (a)-[:{quote(type)} {{{properties}}}]->(b)"
     )
-    in_batches(
-        len(src),
-        BATCH,
-        lambda rows: lease.write(link, src=src[rows].to_pylist(), dst=dst[rows].to_pylist()),
-        sessions=1,
-    )
+    in_batches(len(rows), BATCH, lambda batch: lease.write(link, **rows[batch].to_pydict()), sessions=1)
+
+
+def _check_values(server: Server, types: list[str], given: list[str]) -> None:
+    """Edges that were appended without a time would count as the oldest."""
+    some = f"MATCH ()-[r:{_any_of(types)}]->() WITH r LIMIT 1000 UNWIND keys(r) AS name RETURN collect(DISTINCT name)"
+    for name in sorted(set(server.value(some)) & set(VALUES) - set(given)):
+        raise InputError(f"The edges there have a {name}. Name the file's column of those, with --{name}.")
 
 
 def _check_ends(edges: pa.Table, names: tuple[str, str]) -> None:
@@ -90,7 +97,7 @@ def _check_ends(edges: pa.Table, names: tuple[str, str]) -> None:
         check_ends(connection, f"SELECT src::{common} AS src, dst::{common} AS dst FROM edges", names, (src, dst))
 
 
-def _check_target(server: Server, types: list[str], labels: tuple[str, str], mode: str) -> None:
+def _check_target(server: Server, types: list[str], labels: tuple[str, str], mode: str, values: list[str]) -> None:
     """Refuse to mix with, or to replace, what the user made."""
     if any(type.startswith(SUGGESTED) for type in types) or set(labels) & set(OUR_LABELS):
         raise InputError("That name is a part of an embedding. Choose another relationship type or label.")
@@ -105,9 +112,9 @@ def _check_target(server: Server, types: list[str], labels: tuple[str, str], mod
                 f"Import writes nodes with the label {name}, and this database has its own. Nothing was added."
             )
     imported = "any(name IN labels({}) WHERE name IN $ours)"
-    theirs = f"size(keys(r)) > 0 OR NOT {imported.format('a')} OR NOT {imported.format('b')}"
+    theirs = f"any(key IN keys(r) WHERE NOT key IN $values) OR NOT {imported.format('a')} OR NOT {imported.format('b')}"
     find = f"MATCH (a){edge}(b) WHERE {theirs} RETURN type(r) LIMIT 1"
-    if mode == "replace" and (there := server.value(find, ours=list(ours))):
+    if mode == "replace" and (there := server.value(find, ours=list(ours), values=values)):
         raise InputError(
             f"--replace would lose {there!r} relationships that have properties, or that join nodes of your own. "
             "Choose another type with --rel."

@@ -43,7 +43,7 @@ class Database(Versions, LiveQueries):
     ) -> GraphOptions:
         """Load the columns `src` and `dst` into a table or a relationship type, and return its graph options.
 
-        A column `rel` names each edge's relation, and in Neo4j its type.
+        A column `rel` names each edge's relation, and in Neo4j its type. `time` and `weight` are loaded too.
         """
         if append and replace:
             raise InputError("Give --append or --replace, not both.")

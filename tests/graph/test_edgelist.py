@@ -1,5 +1,6 @@
 import gzip
 from contextlib import suppress
+from datetime import date, datetime
 
 import pyarrow as pa
 import pyarrow.parquet
@@ -124,3 +125,42 @@ def test_columns_by_position_and_nulls(tmp_path):
 def test_an_unclear_file_gets_a_message(tmp_path, content, words):
     with pytest.raises(InputError, match=words):
         read(tmp_path, content)
+
+
+@pytest.mark.parametrize(
+    ("first", "second", "options"),
+    [
+        ("2024-03-04", "2024-12-25", {}),
+        ("04/03/2024", "25/12/2024", {}),
+        ("3/4/2024", "12/25/2024", {}),
+        ("3/4/24", "12/25/24", {}),
+        ("4 Mar 2024", "25-Dec-2024", {}),
+        ('"March 4, 2024"', '"Dec 25, 2024"', {}),
+        ("04.03.24", "25.12.24", {"time_format": "dmy"}),
+        ("20240304", "20241225", {"time_format": "%Y%m%d"}),
+    ],
+)
+def test_the_same_dates_however_they_are_written(tmp_path, first, second, options):
+    rows = read(tmp_path, f"1,2,{first},NA\n2,30,{second},2\n", time="3", weight="4", **options)
+    assert rows == [(1, 2, date(2024, 3, 4), None), (2, 30, date(2024, 12, 25), 2)]
+
+
+def test_times_of_day_and_zones_are_kept(tmp_path):
+    assert read(tmp_path, "src,dst,t\n1,2,12/25/2024 1:05 PM\n", time="t")[0][2] == datetime(2024, 12, 25, 13, 5)
+    assert read(tmp_path, "src,dst,t\n1,2,2024-12-25T13:05:00+01:00\n", time="t")[0][2].timestamp() == 1735128300
+
+
+@pytest.mark.parametrize(
+    ("value", "options", "words"),
+    [
+        ("03/04/2024", {"time": "x"}, "03 April 2024 or 04 March 2024. Give --time-format dmy or --time-format mdy"),
+        ("soon", {"time": "x"}, "time 'x' must hold .* has 'soon'"),
+        ("2024-01-02", {"time": "x", "time_format": "%Q"}, "--time-format takes"),
+        ('"1,500"', {"weight": "x"}, "weight 'x' must hold numbers, and has '1,500'"),
+        ("inf", {"weight": "x"}, "weight 'x' must be finite"),
+        ("1", {"weight": "x", "time": "3"}, "--time and --weight name the same column"),
+    ],
+)
+def test_an_unclear_time_or_weight_is_a_question(tmp_path, value, options, words):
+    with pytest.raises(InputError, match=words):
+        read(tmp_path, f"src,dst,x\n1,2,{value}\n", **options)

@@ -13,7 +13,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet
 
 from gdbembed.graph.io.columns import ORIGINAL_NAME, usual_ends
+from gdbembed.graph.io.parsing import parse_times, parse_weights
 from gdbembed.graph.io.textfile import HEAD, Text, read_text
+from gdbembed.graph.values import Values, is_dated, is_text
 from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.runtime.progress import log
 
@@ -30,13 +32,16 @@ def read_edges(
     dst: str | None = None,
     *,
     rel: str | None = None,
+    time: str | None = None,
+    weight: str | None = None,
+    time_format: str | None = None,
     header: bool | None = None,
     delimiter: str | None = None,
     encoding: str = "utf-8",
     optional: Sequence[str] = (),
 ) -> pa.Table:
-    """The columns `src`, `dst`, `rel` if it is given, and those `optional` ones that the file has. A column is a name, or
-    a position from 1.
+    """The columns `src` and `dst`; `rel`, `time` and `weight` where they are given; and those `optional` ones that the
+    file has. A column is a name, or a position from 1.
 
     Keys in text become integers only if every one of them is spelt as an integer prints, so 007 and 7 stay two nodes.
     """
@@ -47,27 +52,30 @@ def read_edges(
         )
     if (src is None) != (dst is None):
         raise InputError("Give both --src and --dst, or neither.")
+    if time_format and not time:
+        raise InputError("--time-format is that of the column which --time names. Give that too.")
+    named = {name: column for name, column in (("rel", rel), ("time", time), ("weight", weight)) if column}
     try:
         if path.suffix.lower() in (".parquet", ".pq"):
             table = pyarrow.parquet.read_table(path)
-            return _choose(table, table.column_names, src, dst, rel, optional, path)
+            return _with_values(_choose(table, table.column_names, src, dst, named, optional, path), named, time_format)
         text = read_text(path, encoding, delimiter and delimiter.replace(r"\t", "\t"))
     except (UnicodeError, LookupError) as error:
         raise InputError(f"Cannot read {path} as {encoding.upper()}: {error}. Name its --encoding.") from error
     except (pa.ArrowException, duckdb.Error, OSError) as error:
         raise InputError(f"Cannot read {path} as text or Parquet: {str(error).splitlines()[0][:200]}") from error
-    table, names = _below_header(text, header, [name for name in (src, dst) if name], rel, path)
-    return _with_integers(_choose(table, names, src, dst, rel, optional, path))
+    table, names = _below_header(text, header, [name for name in (src, dst) if name], list(named.values()), path)
+    return _with_values(_with_integers(_choose(table, names, src, dst, named, optional, path)), named, time_format)
 
 
 def _below_header(
-    text: Text, header: bool | None, given: list[str], rel: str | None, path: Path
+    text: Text, header: bool | None, given: list[str], others: list[str], path: Path
 ) -> tuple[pa.Table, Names]:
-    """The rows of data, and the names of their columns."""
-    if rel and not rel.isdecimal():  # a name shows which row is the header
-        given = [*given, rel]
-    elif rel and not given:
-        given = [place for place in "123" if place != rel][:2]
+    """The rows of data, and the names of their columns. `given` are those of the ends, and `others` any more."""
+    if by_name := [column for column in others if not column.isdecimal()]:  # a name shows which row is the header
+        given = [*given, *by_name]
+    elif others and not given:
+        given = [place for place in "12345" if place not in others][:2]
     table = _without_padding(text.rows)
     top = [[cell or "" for cell in row.values()] for row in table[:MOST_TITLES].to_pylist()]
     filled = [at for at, row in enumerate(top) if sum(map(bool, row)) > 1]
@@ -151,7 +159,7 @@ def _choose(
     names: Names,
     src: str | None,
     dst: str | None,
-    rel: str | None,
+    named: dict[str, str],
     optional: Sequence[str],
     path: Path,
 ) -> pa.Table:
@@ -170,25 +178,25 @@ def _choose(
     extra = (
         [name for name in optional if name in map(str.lower, names)]
         if names
-        else optional[: max(table.num_columns - 2 - bool(rel), 0)]
+        else optional[: max(table.num_columns - 2 - len(named), 0)]
     )
-    of_relations = [position(rel)] if rel else []
+    taken = list(map(position, named.values()))
     if src is None or dst is None:
         usual = usual_ends(names or [])
-        src, dst = usual or _only_ends(table, names, len(extra), of_relations, path)
+        src, dst = usual or _only_ends(table, names, len(extra), taken, path)
         if not usual:
             log.info(f"Reading edges from columns {src} → {dst}" + ("" if names else ", with no header"))
-    chosen = [position(src), position(dst), *of_relations]
-    if len(set(chosen)) < len(chosen):
-        raise InputError(
-            f"{'--src and --dst' if chosen[0] == chosen[1] else '--rel-column and an end'} name the same column."
-        )
+    chosen = [position(src), position(dst), *taken]
+    options = ["--src", "--dst", *("--rel-column" if name == "rel" else f"--{name}" for name in named)]
+    for at, column in enumerate(chosen):
+        if (first := chosen.index(column)) < at:
+            raise InputError(f"{options[first]} and {options[at]} name the same column.")
     chosen += [position(name if names else str(len(chosen) + 1 + i)) for i, name in enumerate(extra)]
     if empty := [column for column, at in zip((src, dst), chosen) if table[at].null_count == len(table)]:
         raise InputError(f"{path} holds no edges: the column {empty[0]!r} is empty.")
     fields = [
         pa.field(name, table[at].type, metadata={ORIGINAL_NAME: names[at]} if names else None)
-        for name, at in zip(["src", "dst", *["rel"] * bool(rel), *extra], chosen)
+        for name, at in zip(["src", "dst", *named, *extra], chosen)
     ]
     return pa.table([table[at] for at in chosen], schema=pa.schema(fields))
 
@@ -203,7 +211,7 @@ def _only_ends(table: pa.Table, names: Names, extra: int, taken: list[int], path
             raise InputError(f"{question} Available: {listing(names)}.")
         return named[0], named[1]
     if taken:
-        if table.num_columns != 3 + extra:
+        if table.num_columns != 2 + len(taken) + extra:
             raise InputError(f"{question} It has {table.num_columns}.")
         src, dst, *_ = (str(at + 1) for at in range(table.num_columns) if at not in taken)
         return src, dst
@@ -246,4 +254,21 @@ def _with_integers(table: pa.Table) -> pa.Table:
         log.warning(
             f"Keys keep their spaces, so these are other nodes than the same without: {listing(twins.to_pylist(), 3)}"
         )
+    return table
+
+
+def _with_values(table: pa.Table, named: dict[str, str], time_format: str | None) -> pa.Table:
+    """With its times as dates or numbers, and its weights as numbers."""
+    for name in named.keys() & {"time", "weight"}:
+        column = table[name].combine_chunks()
+        if name == "time" and (is_text(column) or (time_format and not is_dated(column))):
+            column = parse_times(column, named[name], from_file=True, format=time_format)
+        elif is_text(column):
+            column = parse_weights(column, named[name], from_file=True)
+        Values(named).read(name, column)  # refuses now what training would
+        if not is_dated(column):
+            column = column.cast(pa.float64(), safe=False)
+        elif pa.types.is_timestamp(column.type):
+            column = column.cast(pa.timestamp("us", column.type.tz and "UTC"), safe=False)
+        table = table.set_column(table.column_names.index(name), name, column)
     return table
