@@ -50,7 +50,6 @@ def one(data, name, part, model):
     suggested = csr.pack(np.repeat(np.arange(graph.num_nodes), np.diff(starts)), targets)
     new = pairs_of(graph, future, repeats)
     hits = np.isin(new, suggested)
-    is_link_back = ~are_absent(graph, np.stack(np.divmod(new, 2**32))[::-1]) & (not repeats)
 
     confidence = unpack(embedding.columns["confidence"])[1]
     surest = np.argsort(-confidence)[:TOP]
@@ -61,7 +60,7 @@ def one(data, name, part, model):
         "graph": name + ", with repeats" * repeats,
         "Hits@10": hits.mean(),
         "Precision@10": hits.sum() / 10 / len(np.unique(new >> 32)),
-        "reported over real": metrics["suggestions"]["hits_at_10"] / hits[~is_link_back].mean(),
+        "reported over real": metrics["suggestions"]["hits_at_10"] / hits.mean(),
         "confidence of the top": float(confidence[surest].mean()),
         "came true": np.isin(suggested[surest], soon).mean(),
         "seconds": seconds,

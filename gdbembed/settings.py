@@ -3,11 +3,10 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from datetime import timedelta
 from typing import Any
 
 from gdbembed.runtime.errors import InputError, not_found
-from gdbembed.runtime.spans import seconds_in
+from gdbembed.runtime.spans import Span, as_span
 
 CHOICES = {
     "orientation": ("auto", "source", "target"),
@@ -19,7 +18,6 @@ RANGES = {
     "seed": (0, 2**31 - 1),
     "epochs": (1, 10**7),
     "holdout": (0, 0.5),
-    "horizon": (1e-9, math.inf),
     "negatives": (2, 4096),
     "learning_rate": (1e-9, math.inf),
     "adversarial": (0, 10),
@@ -40,7 +38,7 @@ class Settings:
     family: str = "auto"  # where `auto` looks: by default, boxes for a directed graph and points for an undirected one
     target: str = "edges"  # or reach: learn which nodes a path joins
     predict: tuple[str, ...] = ()  # the relations to suggest and measure; by default all
-    horizon: float | None = None  # how far ahead a confidence looks; by default the span of the last period
+    horizon: Span | None = None  # how far ahead a confidence looks; by default the span of the last period
     repeats: bool = False  # suggest existing edges too, where they are likely to happen again
     suggestions: int = 10  # stored for each node
     reach: bool = True  # store what `reaches` and `back_edges` need
@@ -61,8 +59,8 @@ class Settings:
     def __post_init__(self) -> None:
         if isinstance(self.suggestions, bool):
             object.__setattr__(self, "suggestions", 10 * self.suggestions)
-        if isinstance(self.horizon, str | timedelta):
-            object.__setattr__(self, "horizon", seconds_in(self.horizon, "horizon"))
+        if self.horizon is not None:
+            object.__setattr__(self, "horizon", as_span(self.horizon, "horizon"))
         object.__setattr__(self, "predict", (self.predict,) if isinstance(self.predict, str) else tuple(self.predict))
         object.__setattr__(self, "options", dict(sorted(self.options.items())))  # a checkpoint is named by their text
         for name, (low, high) in RANGES.items():

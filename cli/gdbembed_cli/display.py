@@ -3,6 +3,7 @@
 from typing import Any
 
 from gdbembed.runtime.errors import amount
+from gdbembed.runtime.spans import in_words
 from gdbembed_cli.figures import figure, quality
 from gdbembed_cli.text import Document, cell, facts, table
 
@@ -11,13 +12,6 @@ UNDIRECTED = "This embedding knows no direction: an answer holds for both ways r
 
 def model_name(model: Document) -> str:
     return model["name"] + "".join(f", {key} {model[key]}" for key in ("dim", "d_bin", "k") if key in model)
-
-
-def age(seconds: float) -> str:
-    unit, length = next(
-        (pair for pair in (("days", 86_400), ("h", 3600), ("min", 60)) if seconds >= 2 * pair[1]), ("s", 1)
-    )
-    return f"{seconds / length:.0f} {unit}"
 
 
 def message(document: Document) -> None:
@@ -214,7 +208,7 @@ def status(document: Document) -> None:
 def _version(version: Document, state: str) -> Document:
     return {
         "version": f"{version['version']} {state}",
-        "age": age(version["age_seconds"]),
+        "age": in_words(version["age_seconds"]),
         "model": model_name(version["model"]),
         "edges": f"{version['graph']['edges']:,}",
         "AUC": figure(version["metrics"], "auc"),

@@ -35,7 +35,7 @@ class Evaluator:
     def __init__(self, split: Split, seed: int) -> None:
         self.training = split.training
         self.edges = split.test[:, np.lexsort(split.test[::-1])]
-        self.is_link_back = ~are_absent(split.training, self.edges[::-1])
+        self.is_link_back = ~are_absent(split.training, self.edges[::-1]) & (not split.is_period)
         count = max(self.edges.shape[1], FEWEST_NON_EDGES)
         headline = self.edges if self.is_link_back.all() else self.edges[:, ~self.is_link_back]
         self.negatives = matched_negatives(

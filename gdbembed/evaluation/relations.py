@@ -71,7 +71,9 @@ class RelationEvaluator:
         self.edges = within_budget(split.test, TESTED_PAIRS, split.graph.num_nodes)
         self.queries, self.answers = both_ways(self.edges)
         # An inverse relation gives an edge away as surely as its own reverse does.
-        self.is_link_back = np.tile(~are_absent(split.training, self.edges[[TARGET, SOURCE]]), 2)
+        self.is_link_back = np.tile(
+            ~are_absent(split.training, self.edges[[TARGET, SOURCE]]) & (not split.is_period), 2
+        )
         self.negatives, self.is_from_link_back = self._corrupted(np.random.default_rng([seed, 3]))
 
     def _corrupted(self, random: np.random.Generator) -> tuple[Triples, np.ndarray]:

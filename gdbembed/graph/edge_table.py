@@ -99,7 +99,8 @@ class EdgeTable:
         """With node i as `numbers[i]`, and without the rows of a node whose number is −1."""
         moved = (_with_ends(rows, numbers[rows["src"]], numbers[rows["dst"]]) for rows in self.blocks())
         kept = (rows[(rows["src"] >= 0) & (rows["dst"] >= 0)] for rows in moved)
-        return replace(self, rows=_sorted(self._copy(kept)))
+        keeps_order = (np.diff(numbers[numbers >= 0]) > 0).all()
+        return replace(self, rows=self._copy(kept) if keeps_order else _sorted(self._copy(kept)))
 
     def reversed(self) -> "EdgeTable":
         return replace(self, rows=_sorted(self._copy(self._turned())))

@@ -1,21 +1,20 @@
 """One number for each edge, from how often, how heavily and how lately it happened."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gdbembed.graph.graph import Graph
 from gdbembed.runtime import spill
-from gdbembed.runtime.jit import compiled
 
 
 def strengths(graph: Graph, half_life: float | None = None, power: float = 0.0) -> np.ndarray:
-    """In the order of `graph.indices`: the sum over a pair's rows of weight to this power, halved for each half-life by
-    which the row is older than the last one. The graph has one relation.
+    """In the order of `graph.rows`: the sum over an edge's rows of weight to this power, halved for each half-life by
+    which the row is older than the last one.
     """
-    assert graph.table and not graph.is_relational
     now = last_time(graph) if half_life else 0.0
-    found = spill.zeros(len(graph.indices), np.float32, graph.mapped)
-    for rows in filter(len, graph.table.edge_blocks()):
-        places = _places(graph.indptr, graph.indices, rows["src"], rows["dst"])
+    found = spill.zeros(len(graph.rows.indices), np.float32, graph.mapped)
+    for places, rows in rows_by_edge(graph):
         worth = rows["count"].astype(np.float32)
         if power:
             worth *= (rows["weight"] / worth) ** power
@@ -25,13 +24,16 @@ def strengths(graph: Graph, half_life: float | None = None, power: float = 0.0) 
     return found
 
 
-@compiled
-def _places(indptr: np.ndarray, indices: np.ndarray, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
-    """They are searched for, since an edge can have no row: without direction, opposite weights cancel."""
-    found = np.empty(len(src), np.int64)
-    for i, node in enumerate(src):
-        found[i] = indptr[node] + np.searchsorted(indices[indptr[node] : indptr[node + 1]], dst[i])
-    return found
+def rows_by_edge(graph: Graph) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+    """Blocks of the table's rows that are edges, each after the places of their edges in `graph.rows`."""
+    assert graph.table
+    names = ("src", "dst", "rel")[: 2 + graph.is_relational]
+    place, before = -1, dict.fromkeys(names, -1)
+    for rows in filter(len, graph.table.edge_blocks()):
+        is_first = np.any([np.diff(rows[name], prepend=before[name]) for name in names], axis=0)
+        places = place + np.cumsum(is_first)
+        place, before = places[-1], {name: rows[name][-1] for name in names}
+        yield places, rows
 
 
 def last_time(graph: Graph) -> float:

@@ -28,6 +28,7 @@ class Split:
     training: Graph
     validation: Pairs  # for early stopping and whatever else is chosen or fitted
     test: Pairs  # for the reported figures alone
+    is_period: bool = False  # the held-out edges came later, so a link back is no more given away than any other
 
     @staticmethod
     def of(graph: Graph, validation: Pairs, test: Pairs) -> "Split":

@@ -10,7 +10,7 @@ from gdbembed.suggestions.evidence import Candidates, Evidence
 from gdbembed.suggestions.ranker import Ranker
 
 # An edge back to a node that links to the source is obvious, and can be listed without us. So it takes a place from
-# another guess only at three times the odds.
+# another guess only at three times the odds. In a forecast it is a guess like any other.
 LINK_BACK_HANDICAP = np.float32(np.log(3))
 
 
@@ -26,7 +26,7 @@ def guess(evidence: Evidence, ranker: Ranker, sources: np.ndarray) -> Guesses:
     def best(block: np.ndarray, candidates: Candidates) -> tuple[np.ndarray, ...]:
         scores = ranker.scores(candidates)
         rows = np.arange(len(block))[:, None]
-        worth = scores - LINK_BACK_HANDICAP * candidates.is_link_back
+        worth = scores - LINK_BACK_HANDICAP * (candidates.is_link_back & (not evidence.is_forecast))
         kept = np.argsort(-worth, axis=1, kind="stable")[:, : evidence.count]
         kept = kept[rows, np.argsort(-scores[rows, kept], axis=1, kind="stable")]
         return candidates.targets[rows, kept], scores[rows, kept], candidates.prior[rows, kept]

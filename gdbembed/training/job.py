@@ -104,10 +104,11 @@ class Job:
 
 
 def _timeline(graph: Graph, settings: Settings) -> Timeline | None:
-    can_forecast = graph.has_times and settings.holdout and settings.target == "edges" and not graph.is_relational
-    timeline = Timeline.of(graph, settings.holdout, settings.horizon) if can_forecast else None
+    can_forecast = graph.has_times and settings.holdout and settings.target == "edges"
+    predicted = settings.predicted(graph.relations)
+    timeline = Timeline.of(graph, settings.holdout, settings.horizon, predicted) if can_forecast else None
     if not timeline and (settings.horizon or settings.repeats):
-        cause = TOO_FEW if can_forecast else "They need edges with times and one relation, and a holdout above 0"
+        cause = TOO_FEW if can_forecast else "They need edges with times, from --time, and a holdout above 0"
         raise InputError(f"A horizon and repeats are checked on the last periods. {cause}.")
     if can_forecast and not timeline:
         log.warning(f"{TOO_FEW}, so edges are held out at random")

@@ -46,12 +46,16 @@ def test_rows_of_one_time_stay_together_and_too_few_times_give_no_periods():
 
 
 def test_a_horizon_is_a_span_that_the_rows_can_check():
-    assert [Settings(horizon=span).horizon for span in ("30d", " 1.5 H", "7", timedelta(minutes=2))] == [
-        2_592_000,
-        5400,
-        7,
-        120,
-    ]
+    def horizon(span, time):
+        graph = Graph.from_edges(*ROWS[:2], time=time)
+        return Timeline.of(graph, 0.1, Settings(horizon=span).horizon).horizon
+
+    seconds = (ROWS[2] * 86_400).astype(int) + 1_600_000_000
+    dates = seconds.astype("datetime64[s]")
+    assert [horizon(span, dates) for span in ("30d", " 1.5 H", timedelta(minutes=2))] == [2_592_000, 5400, 120]
+    assert [horizon("7", ROWS[2]), horizon("1h", seconds), horizon("1h", 1000 * seconds)] == [7, 3600, 3_600_000]
+    with pytest.raises(InputError, match="needs a unit, such as 30d"):
+        horizon(30, dates)
     with pytest.raises(InputError, match="such as 30d, not '3m'"):
         Settings(horizon="3m")
     with pytest.raises(InputError, match="Give a shorter one"):
@@ -69,6 +73,14 @@ def test_a_strength_adds_up_the_rows_of_a_pair(monkeypatch, block):
     assert strengths(graph, half_life=10, power=0.5).tolist() == [1 + 3 + 3, 0.5, 4]
 
 
-def test_weights_that_cancel_without_direction_shift_no_other_strength():
+def test_opposite_weights_do_not_cancel():
     graph = Graph.from_edges([1, 2, 2], [2, 1, 3], time=[0, 0, 0], weight=[5, -5, 7]).undirected()
-    assert strengths(graph, power=1).tolist() == [0, 0, 7, 7]
+    assert strengths(graph, power=1).tolist() == [5, 5, 7, 7]
+
+
+def test_rows_with_no_time_are_in_every_past():
+    src, dst, day = ROWS
+    graph = Graph.from_edges(src, dst, time=np.where(np.arange(len(day)) % 10, day, np.nan))
+    timeline = Timeline.of(graph, 0.1)
+    past = timeline.period(graph, timeline.periods - 1).past
+    assert set(zip(src[::10], dst[::10])) <= keyed(past, np.stack([past.sources, past.indices]))
