@@ -53,3 +53,9 @@ class TrainingRecord:
     change: dict[str, Any] | None = None  # what a refresh found
     advice: str | None = None
     reference: dict[str, Any] | None = None  # a `policy.Reference`, if a refresh carried one on
+    arrivals: dict[str, Any] | None = None  # how the last version's suggestions did on the edges that a refresh found
+
+    @property
+    def is_forecast(self) -> bool:
+        """Whether it predicts the edges that come next, and not those that are missing."""
+        return "period" in self.metrics

@@ -14,7 +14,7 @@ from gdbembed.storage.manifest import Manifest, Version, parse_manifest, parse_v
 from gdbembed_duckdb import keys, resolving
 from gdbembed_duckdb.catalog import MARK, RELATION_TABLE, VERSION_TABLES, Entry, entries, literal, object_names, quote
 from gdbembed_duckdb.dependencies import trace
-from gdbembed_duckdb.long_lists import UNBOUNDED, head, overflow, whole_list
+from gdbembed_duckdb.long_lists import OF_ROWS, UNBOUNDED, head, overflow, whole_list
 from gdbembed_duckdb.source import DuckDBSource
 
 if TYPE_CHECKING:
@@ -49,7 +49,8 @@ def load(connection: DuckDBPyConnection, name: str, back: int) -> Version[DuckDB
     manifest = parse_manifest(text, name, DuckDBSource)
     replaced = [f"{keys.carried('node', manifest.source)} AS node"]
     replaced += [f"{whole_list('s', column, table)} AS {column}" for column in manifest.cut]
-    rows = f"SELECT * EXCLUDE (id, ambiguous) REPLACE ({', '.join(replaced)}) FROM {table} s WHERE id >= 0"
+    piece = ", piece" if set(manifest.cut) & set(OF_ROWS) else ""
+    rows = f"SELECT * EXCLUDE (id, ambiguous{piece}) REPLACE ({', '.join(replaced)}) FROM {table} s WHERE id >= 0"
     return parse_version(text, connection.sql(f"{rows} ORDER BY id ASC").to_arrow_table(), name, DuckDBSource)
 
 
@@ -119,13 +120,16 @@ def _create_table(
     table = f"{name}_{suffix}"
     nodes = _numbered(version.nodes, typed=bool(version.manifest.types))
     pieces = {
-        column: found for column in UNBOUNDED if column in nodes.column_names and len(found := overflow(nodes, column))
+        column: found
+        for column in (*UNBOUNDED, *OF_ROWS)
+        if column in nodes.column_names and len(found := overflow(nodes, column))
     }
     key = f"CAST(node AS {source.key_type})"
     replaced = [f"{keys.compared(key, source) if source.collation else key} AS node"]
     replaced += [f"{head(column)} AS {column}" for column in pieces]
+    piece = ", NULL::INTEGER AS piece" if pieces.keys() & OF_ROWS else ""
     with registered(connection, nodes) as rows:
-        connection.execute(f"CREATE TABLE {table} AS SELECT * REPLACE ({', '.join(replaced)}) FROM {rows}")
+        connection.execute(f"CREATE TABLE {table} AS SELECT * REPLACE ({', '.join(replaced)}){piece} FROM {rows}")
     for more in pieces.values():
         with registered(connection, more) as rows:
             connection.execute(f"INSERT INTO {table} BY NAME FROM {rows}")

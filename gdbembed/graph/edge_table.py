@@ -44,13 +44,18 @@ class EdgeTable:
     odd_values: dict[str, int] = field(default_factory=dict)  # how many rows had each kind; see `graph.values`
 
     @staticmethod
+    def layout(names: Sequence[str]) -> np.dtype:
+        """Of rows with these attributes."""
+        return np.dtype(
+            [("src", np.int32), ("dst", np.int32), *((n, ATTRIBUTES[n]) for n in names), ("count", np.int32)]
+        )
+
+    @staticmethod
     def from_blocks(
         blocks: Iterable[Block], names: Sequence[str], relations: tuple[str, ...], most: int, mapped: bool
     ) -> "EdgeTable":
         """From at most `most` edges in any order, with the attributes in `names`."""
-        layout = np.dtype(
-            [("src", np.int32), ("dst", np.int32), *((n, ATTRIBUTES[n]) for n in names), ("count", np.int32)]
-        )
+        layout = EdgeTable.layout(names)
 
         def as_rows(block: Block) -> np.ndarray:
             rows = np.ones(len(block["src"]), layout)

@@ -15,6 +15,9 @@ from gdbembed.graph.triples import Relations, from_triples
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime.lists import pack, unpack, unpack_rows
 from gdbembed.storage.manifest import GraphSummary, Manifest, Relation, Version
+from gdbembed.storage.stored_rows import row_columns, table_of
+
+OF_VALUES = "has_dates", "odd_values"  # the fields that an `EdgeTable` and a `GraphSummary` share
 
 
 def graph_columns(graph: Graph) -> dict[str, pa.Array]:
@@ -22,7 +25,7 @@ def graph_columns(graph: Graph) -> dict[str, pa.Array]:
     indptr, targets, relations = graph.rows
     if graph.is_relational:  # in one ascending list, which a database may cut anywhere
         targets = targets.astype(np.int64) * MAX_RELATIONS + relations
-    return {"node": graph.keys, "type": types, "targets": pack(indptr, targets)}
+    return {"node": graph.keys, "type": types, "targets": pack(indptr, targets)} | row_columns(graph)
 
 
 def node_table(embedding: Embedding) -> pa.Table:
@@ -35,11 +38,12 @@ def to_version(embedding: Embedding) -> Version[Any]:
     types = graph.nodes.types
     fixed: dict[str, Any] = {name: float(np.float32(value)) for name, value in model.constants().items()}
     learned = {p.name: np.asarray(embedding.values[p.name]).tolist() for p in (*model.shared(), *model.scalars())}
+    of_values: dict[str, Any] = {part: getattr(graph.table, part) for part in OF_VALUES if graph.table}
     manifest = Manifest(
         **vars(embedding.record),
         source=graph.source,
         settings=embedding.settings,
-        graph=GraphSummary(graph.num_nodes, graph.num_edges, graph.fingerprint, **graph.ignored),
+        graph=GraphSummary(graph.num_nodes, graph.num_edges, graph.fingerprint, **graph.ignored, **of_values),
         types=list(types),
         joined=[[types[src], types[dst]] for src, dst in np.argwhere(embedding.present.joined)] if types else [],
         offsets=[] if model.relations else _named_offsets(embedding.offsets, types),
@@ -144,4 +148,7 @@ def _graph_of(version: Version[Any]) -> Graph:
         graph = from_triples(nodes, np.stack([sources, *np.divmod(indices, MAX_RELATIONS)]), names, directed)
     else:
         graph = Graph(nodes, indptr, indices, directed, only_relation=names[0] if names else None)
+    if "row_dst" in table.column_names:
+        of_values = {part: getattr(manifest.graph, part) for part in OF_VALUES}
+        graph = replace(graph, table=replace(table_of(table, names), **of_values))
     return replace(graph, ignored=manifest.graph.ignored, source=manifest.source)

@@ -30,6 +30,8 @@ class GraphSummary:
     loops: int = 0
     null_ends: int = 0
     unknown_ends: int = 0
+    has_dates: bool = False  # its times are seconds since 1970
+    odd_values: dict[str, int] = field(default_factory=dict)  # how many times and weights were of each odd kind
 
     @property
     def ignored(self) -> dict[str, int]:
@@ -59,6 +61,7 @@ class VersionSummary:
     graph: GraphSummary
     metrics: dict[str, Any]
     seconds: dict[str, float]
+    arrivals: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
