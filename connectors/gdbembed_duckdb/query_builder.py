@@ -45,8 +45,17 @@ class QueryBuilder(Sql):
         values = {"src": f"{src}.node", "src_type": f"{src}.type", "dst": f"{dst}.node", "dst_type": f"{dst}.type"}
         return ", ".join(f"{values[column]} AS {column}" for column in self.end_columns())
 
-    def guesses(self, sources: str) -> str:
-        """Those of the stored rows `s` in `FROM sources` that are still no edge, between nodes still in the graph."""
+    def still_absent(self, rel: str | None, repeats: bool) -> tuple[str, str]:
+        """A join and a condition, which leave out a guess from `a` to `b` that is an edge today; unless it may repeat."""
+        if repeats:
+            return "", "true"
+        is_it = f"{self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')}" + (
+            f" AND e.rel = {rel}" if rel else ""
+        )
+        return f"LEFT JOIN {self.live()} e ON {is_it}", "e.near IS NULL"
+
+    def guesses(self, sources: str, only_absent: bool = False) -> str:
+        """Those of the stored rows `s` in `FROM sources` that are `still_absent`, between nodes still in the graph."""
         if not self.has("suggested"):
             columns = self.end_columns() | {"rank": "INTEGER", "confidence": "DOUBLE"}
             return failing(self.left_out("suggestions"), columns)
@@ -54,18 +63,17 @@ class QueryBuilder(Sql):
             "SELECT s.id, s.node, s.type, unnest(s.suggested) AS target, unnest(s.confidence) AS confidence, "
             f"generate_subscripts(s.suggested, 1) AS rank FROM {sources}"
         )
+        edges, is_absent = self.still_absent(None, self.manifest.settings.repeats and not only_absent)
         return (
             f"SELECT {self.ends_of('a', 'b')}, a.rank::INTEGER AS rank, a.confidence::DOUBLE AS confidence "
-            f"FROM ({listed}) a JOIN {self.table} b ON b.id = a.target "
-            f"LEFT JOIN {self.live()} e ON {self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')} "
+            f"FROM ({listed}) a JOIN {self.table} b ON b.id = a.target {edges} "
             "LEFT JOIN gdbembed_gone x ON x.id = a.id LEFT JOIN gdbembed_gone y ON y.id = b.id "
-            "WHERE e.near IS NULL AND x.id IS NULL AND y.id IS NULL"
+            f"WHERE {is_absent} AND x.id IS NULL AND y.id IS NULL"
         )
 
-    def suggestions(self) -> str:
-        return with_steps({"gone": self.gone()}) + self.guesses(
-            f"(SELECT 1 WHERE {self.frame.check}) q, {self.table} s"
-        )
+    def suggestions(self, only_absent: bool = False) -> str:
+        every_node = f"(SELECT 1 WHERE {self.frame.check}) q, {self.table} s"
+        return with_steps({"gone": self.gone()}) + self.guesses(every_node, only_absent)
 
     def suggestions_for(self) -> str:
         steps = with_steps({"anchor": self.anchor(), "gone": self.gone()})
@@ -202,7 +210,7 @@ class QueryBuilder(Sql):
         )
 
     def guessed_hops(self) -> str:
-        return self.suggestions()
+        return self.suggestions(only_absent=True)
 
     def cycles(self) -> str:
         """Paths grow one hop at a time. All that close are kept, and of the rest the likeliest BEAM of each length."""

@@ -160,8 +160,8 @@ class RelationQueries(QueryBuilder):
 
     # Suggestions.
 
-    def listed(self, sources: str, wanted: str) -> str:
-        """The guesses `g` in the stored rows `s` of `FROM sources` that are `wanted`, are still no edge, and join nodes
+    def listed(self, sources: str, wanted: str, only_absent: bool = False) -> str:
+        """The guesses `g` in the stored rows `s` of `FROM sources` that are `wanted`, are `still_absent`, and join nodes
         that are still in the graph.
         """
         beside = {
@@ -183,14 +183,14 @@ class RelationQueries(QueryBuilder):
             f"list_filter({own('steps', LONGEST)}, lambda step: step >= 0) AS steps, {own('via', LONGEST - 1)} AS via, "
             f"{own('counts', 2)} AS counts FROM ({rows}) u"
         )
+        edges, is_absent = self.still_absent("r.name", self.manifest.settings.repeats and not only_absent)
         return (
             f"SELECT {self.ends_of('a', 'b')}, r.name AS rel, g.rank::INTEGER AS rank, g.confidence::DOUBLE AS confidence, "
             "g.id, g.place, g.label, g.steps, g.counts, [a.id] || g.via[:len(g.steps) - 1] || [b.id] AS path "
             f"FROM ({turned}) g JOIN {self.relations} r ON r.id = g.label // 2 "
-            f"JOIN {self.table} a ON a.id = g.ends[1] JOIN {self.table} b ON b.id = g.ends[2] "
-            f"LEFT JOIN {self.live()} e ON {self.is_node('e.near', 'a')} AND {self.is_node('e.far', 'b')} AND e.rel = r.name "
+            f"JOIN {self.table} a ON a.id = g.ends[1] JOIN {self.table} b ON b.id = g.ends[2] {edges} "
             "LEFT JOIN gdbembed_gone x ON x.id = a.id LEFT JOIN gdbembed_gone y ON y.id = b.id "
-            f"WHERE e.near IS NULL AND x.id IS NULL AND y.id IS NULL AND {wanted}"
+            f"WHERE {is_absent} AND x.id IS NULL AND y.id IS NULL AND {wanted}"
         )
 
     def with_reasons(self, guesses: str, order: str = "") -> str:
@@ -228,11 +228,11 @@ class RelationQueries(QueryBuilder):
         reason = f"CASE WHEN len(g.steps) = 0 THEN {by_model} ELSE coalesce({by_path}, {literal(CHANGED)}) END"
         return f"SELECT {shown}, {reason} AS reason FROM ({steps}) g GROUP BY {kept}{order and ' ORDER BY '}{order}"
 
-    def outgoing(self) -> str:
-        return self.listed(f"(SELECT 1 WHERE {self.frame.check}) q, {self.table} s", "g.label % 2 = 0")
+    def outgoing(self, only_absent: bool = False) -> str:
+        return self.listed(f"(SELECT 1 WHERE {self.frame.check}) q, {self.table} s", "g.label % 2 = 0", only_absent)
 
-    def suggestions(self) -> str:
-        return with_steps({"gone": self.gone()}) + self.with_reasons(self.outgoing())
+    def suggestions(self, only_absent: bool = False) -> str:
+        return with_steps({"gone": self.gone()}) + self.with_reasons(self.outgoing(only_absent))
 
     def suggestions_for(self) -> str:
         wanted = (
@@ -260,7 +260,7 @@ class RelationQueries(QueryBuilder):
         return f"CASE WHEN q.gdbembed_rel IS NULL THEN {super().hubs_meet()} ELSE {within} END"
 
     def guessed_hops(self) -> str:
-        return with_steps({"gone": self.gone()}) + self.outgoing()
+        return with_steps({"gone": self.gone()}) + self.outgoing(only_absent=True)
 
     def hops(self) -> str:
         """One for each pair of nodes: the surest, and of those the first by name."""

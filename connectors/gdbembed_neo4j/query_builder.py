@@ -64,9 +64,12 @@ class QueryBuilder(Cypher):
         """A later version may have nodes of more labels."""
         return f"MATCH ({node}{'' if self.graph.open else self.graph.any_label()})"
 
+    def unless_repeats(self, is_absent: str) -> str:
+        return "true" if self.manifest.settings.repeats else is_absent
+
     def guesses(self, sources: list[str]) -> list[str]:
         """Clauses that bind `i`, `b` and `confidence` for each guess of `a` that is no edge, between nodes of the graph."""
-        alive = every(self.graph.has_edge("a"), self.graph.has_edge("b"), "NOT b IN taken")
+        alive = every(self.graph.has_edge("a"), self.graph.has_edge("b"), self.unless_repeats("NOT b IN taken"))
         confidence = f"{self.frame.property('a', 'confidence')}[i] AS confidence"
         return [*sources, *self.targets("a", "suggestions"), f"WITH *, {confidence} WHERE {alive}"]
 

@@ -210,7 +210,7 @@ class RelationQueries(QueryBuilder):
             f"WITH * WHERE {every(self.frame.embedded('a'), self.graph.has_edge('a'))}",
             self.reading("a", [*HOP_LISTS, *BESIDE_SUGGESTED]),
             *self.targets("a", "suggestions", wanted),
-            f"WITH * WHERE {self.graph.has_edge('b')} AND NOT {is_edge}",
+            f"WITH * WHERE {every(self.graph.has_edge('b'), self.unless_repeats(f'NOT {is_edge}'))}",
             f"WITH a, b, i, its_confidence[i] AS confidence, {{{parts}}} AS guess",
         ]
 
