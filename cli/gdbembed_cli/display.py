@@ -72,6 +72,8 @@ def _relations(names: list[str]) -> Document:
 def remarks(document: Document) -> Document:
     change = "{start} start; edges +{edges_added:,} -{edges_removed:,}, nodes +{nodes_added:,} -{nodes_removed:,}"
     found = {"refreshed": change.format(**document["change"])} if document.get("change") else {}
+    if altered := (document.get("change") or {}).get("edges_altered"):
+        found["refreshed"] += f"; {altered:,} edges have another time or weight, or happened again"
     return found | {key: document[key] for key in ("advice", "unreadable") if document.get(key)}
 
 

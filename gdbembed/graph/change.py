@@ -6,8 +6,11 @@ from functools import cached_property
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs, are_absent, edges_where
-from gdbembed.graph.triples import RELATION, Triples, all_triples, are_edges
+from gdbembed.graph.pairs import Pairs, are_absent, edges_at, edges_where
+from gdbembed.graph.strength import rows_by_edge
+from gdbembed.graph.triples import RELATION, Triples, all_triples, are_edges, places_of, triples_at
+from gdbembed.runtime import spill
+from gdbembed.runtime.random import GOLDEN
 
 
 @dataclass
@@ -41,10 +44,27 @@ class Change:
         after = _inverse(self.before, self.old.num_nodes)
         return after[edges_where(self.old, lambda edges: are_absent(self.new, after[edges]))]
 
+    @cached_property
+    def altered(self) -> Pairs:
+        """The edges of both graphs whose times or weights differ, or that have happened again."""
+        if not (self.old.has_strengths and self.new.has_strengths) or self.old.is_relational != self.new.is_relational:
+            return self.added[:, :0]
+        digests = np.append(_digests(self.old), np.uint64(0))  # the last is for an edge that it lacks
+        found, new_digests = [], _digests(self.new)
+        for span in spill.spans(len(new_digests)):
+            edges = (triples_at if self.new.is_relational else edges_at)(self.new, np.arange(span.start, span.stop))
+            places = self._old_places(self.in_old_numbers(edges))
+            found.append(edges[:, (places >= 0) & (digests[places] != new_digests[span])])
+        return np.hstack(found)
+
+    def _old_places(self, edges: Pairs) -> np.ndarray:
+        """In the old graph's `rows`, or −1."""
+        return np.where((edges >= 0).all(axis=0), places_of(self.old, edges.clip(min=0)), -1)
+
     @property
     def share(self) -> float:
         before = max(len(self.old.rows.indices), 1)  # `erase` may leave a version with no edge
-        return max(self.added.shape[1], self.removed.shape[1]) / before
+        return max(self.added.shape[1], self.removed.shape[1], self.altered.shape[1]) / before
 
     def _count(self, edges: Pairs) -> int:
         """An undirected edge is there both ways, unless it is a loop."""
@@ -56,6 +76,7 @@ class Change:
         return {
             "edges_added": self._count(self.added),
             "edges_removed": self._count(self.removed),
+            **({"edges_altered": self._count(self.altered)} if self.altered.size else {}),
             "nodes_added": self.new.num_nodes - kept,
             "nodes_removed": self.old.num_nodes - kept,
         }
@@ -84,6 +105,18 @@ class RelationChange(Change):
         relations = _inverse(self.relations_before, len(self.old.relations))
         edges = np.vstack([nodes[old[:RELATION]], relations[old[RELATION]]])
         return edges[:, _are_missing(self.new, edges)]
+
+
+def _digests(graph: Graph) -> np.ndarray:
+    """For each edge in `graph.rows`, a hash of the times, weights and counts of its rows."""
+    digests = np.zeros(len(graph.rows.indices), np.uint64)
+    for places, rows in rows_by_edge(graph):
+        mixed = np.zeros(len(rows), np.uint64)
+        for name in sorted({"time", "weight", "count"}.intersection(rows.dtype.names or ())):
+            mixed = (mixed ^ rows[name].astype(np.float64).view(np.uint64)) * GOLDEN
+            mixed ^= mixed >> np.uint64(32)
+        np.add.at(digests, places, mixed)
+    return digests
 
 
 def _inverse(before: np.ndarray, old_count: int) -> np.ndarray:

@@ -80,8 +80,20 @@ def _places_of(rows: Rows, triples: Triples) -> np.ndarray:
     return found
 
 
+@compiled
+def _places_of_pairs(indptr: np.ndarray, indices: np.ndarray, pairs: np.ndarray) -> np.ndarray:
+    found = np.full(pairs.shape[1], -1, np.int64)
+    for i, (src, dst) in enumerate(zip(pairs[0], pairs[1])):
+        place = indptr[src] + np.searchsorted(indices[indptr[src] : indptr[src + 1]], dst)
+        if place < indptr[src + 1] and indices[place] == dst:
+            found[i] = place
+    return found
+
+
 def places_of(graph: Graph, triples: Triples) -> np.ndarray:
-    """Of each triple in `graph.rows`, or −1."""
+    """Of each triple in `graph.rows`, or −1. For a graph with one relation they are pairs."""
+    if not graph.is_relational:
+        return _places_of_pairs(graph.indptr, graph.indices, np.ascontiguousarray(triples, np.int64))
     return _places_of(graph.rows, np.ascontiguousarray(triples, np.int64))
 
 

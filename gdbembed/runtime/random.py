@@ -4,11 +4,13 @@ import numpy as np
 
 from gdbembed.runtime.jit import compiled
 
+GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads neighbouring integers evenly
+
 
 @compiled
 def scramble(seed: int, counter: int) -> int:
     """63 random bits from two integers, by SplitMix64."""
-    z = np.uint64(seed) + np.uint64(counter + 1) * np.uint64(0x9E3779B97F4A7C15)
+    z = np.uint64(seed) + np.uint64(counter + 1) * GOLDEN
     z = (z ^ (z >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
     z = (z ^ (z >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
     return np.int64((z ^ (z >> np.uint64(31))) >> np.uint64(1))  # type: ignore[return-value]

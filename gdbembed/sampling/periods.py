@@ -9,10 +9,10 @@ import numpy as np
 from gdbembed.graph import csr
 from gdbembed.graph.edge_table import UNDATED
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import are_absent
 from gdbembed.graph.strength import last_time
 from gdbembed.graph.triples import RELATION, Relations, are_edges, from_triples
 from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.random import GOLDEN
 from gdbembed.runtime.spans import Span, in_words, seconds_in
 from gdbembed.sampling import split, triple_split
 from gdbembed.sampling.split import Split
@@ -20,7 +20,6 @@ from gdbembed.sampling.split import Split
 SHARE = 0.1  # of the rows, in each period but the last, whose share is `holdout`
 EARLIER_PERIODS = 4  # that the ranker can learn from. With one it finds up to 13% less, and with more no more
 SAMPLED_ROWS = 1_000_000  # evenly spaced, whose times place the periods
-GOLDEN = np.uint64(0x9E3779B97F4A7C15)  # multiplying by it spreads neighbouring integers evenly
 
 Edges = np.ndarray  # `Pairs`, or `Triples` in a graph with several relations
 
@@ -53,10 +52,7 @@ class Period:
 
     @cached_property
     def new(self) -> Edges:
-        is_new = (
-            ~are_edges(self.past, self.happened) if self.past.is_relational else are_absent(self.past, self.happened)
-        )
-        return self.happened[:, is_new]
+        return self.happened[:, ~are_edges(self.past, self.happened)]
 
     @property
     def unknown_share(self) -> float:
