@@ -6,7 +6,13 @@ from typing import Any
 from gdbembed.runtime.errors import InputError
 
 MOST_VERSIONS = 10
-RANGES = {"min_size": (0, 1), "max_auc_drop": (0, 1), "max_noise": (0, 1), "keep_versions": (1, MOST_VERSIONS)}
+RANGES = {
+    "min_size": (0, 1),
+    "max_auc_drop": (0, 1),
+    "max_noise": (0, 1),
+    "min_hits": (0, 1),
+    "keep_versions": (1, MOST_VERSIONS),
+}
 
 
 @dataclass(frozen=True)
@@ -14,6 +20,7 @@ class Policy:
     min_size: float = 0.7  # of the edges and the nodes; with less, a graph looks like a half-finished load
     max_auc_drop: float = 0.02  # beyond three standard errors
     max_noise: float = 0.08  # new edges that look random, as a share of the graph; see `workflows.gate`
+    min_hits: float = 0.33  # with times, of the track record's Hits@10. Real periods differ by up to a factor of two
     keep_versions: int = 3  # the current one included
 
     def __post_init__(self) -> None:
@@ -40,6 +47,8 @@ class Reference:
     auc_lost: float = 0.0  # by the warm starts since the last cold one
     noise: float = 0.0  # as `max_noise` counts it
     noise_error: float = 0.0
+    hits: float | None = None  # with times, the track record: Hits@10 on the edges that came next
+    scored: int = 0  # how many edges stand behind that
 
 
 @dataclass(frozen=True)

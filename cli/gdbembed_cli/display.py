@@ -4,6 +4,7 @@ from typing import Any
 
 from gdbembed.runtime.errors import amount
 from gdbembed.runtime.spans import in_words
+from gdbembed.workflows.verdict import record_rows
 from gdbembed_cli.figures import figure, quality
 from gdbembed_cli.text import Document, cell, facts, table
 
@@ -181,6 +182,7 @@ def status(document: Document) -> None:
             **({} if document["curvature"] is None else {"curvature": document["curvature"]}),
             "graph": f"{graph['nodes']:,} nodes, {graph['edges']:,} edges",
             **_relations([relation["name"] for relation in document["relations"]]),
+            **{name: document["source"][name] for name in ("time", "weight") if document["source"][name]},
             "changed since": document["changed"],
             **({"repair due": f"{document['repair']}; run `gdbembed refresh`"} if document["repair"] else {}),
             "quality": document["verdict"],
@@ -197,6 +199,9 @@ def status(document: Document) -> None:
         document["previous"]: "previous",
     }
     table([_version(version, states.get(version["version"], "")) for version in reversed(document["versions"])])
+    if document["track_record"]:
+        print("\nHow each version's suggestions did on the edges that the next refresh found:")
+        table(record_rows(document["track_record"]))
     if document["rejected"]:
         print()
         table(

@@ -1,6 +1,6 @@
 """Measured quality as text."""
 
-from gdbembed.workflows.verdict import relation_rows
+from gdbembed.workflows.verdict import period_facts, relation_rows
 from gdbembed_cli.text import Document, facts, table
 
 MEASURES = {"auc": "AUC", "ap": "AP", "mrr": "MRR", "mrr_at_10": "MRR@10", "hits_at_10": "Hits@10"}
@@ -25,10 +25,14 @@ def quality(document: Document) -> Document:
     metrics, found = document["metrics"], {}
     if "auc" in metrics:
         carried = f" (carried forward from {document['measured']})" if metrics.get("carried_forward") else ""
-        found["on hidden edges"] = _brief(metrics) + carried
+        found["on the last period" if "period" in metrics else "on hidden edges"] = _brief(metrics) + carried
+    found |= period_facts(metrics)
+    if arrived := document.get("arrivals"):
+        hits = figure(arrived, "hits_at_10")
+        found["the version before"] = f"Hits@10 {hits} on the {arrived['edges']:,} edges that arrived since"
     if "auc" in metrics.get("new_edges", {}):
         found["on new edges"] = _brief(metrics["new_edges"])
-    if metrics.get("stored_both_ways"):
+    if metrics.get("stored_both_ways") and "period" not in metrics:
         found["direction"] = "each edge is stored both ways, so both were hidden together; --undirected says so"
     return found
 
@@ -37,7 +41,10 @@ def evaluation(document: Document) -> None:
     if "pairs" in document:
         _on_file(document)
         return
-    _methods(document, "hidden edges")
+    if period := period_facts(document["model"]):
+        facts(period)
+        print()
+    _methods(document, "new edges of the last period" if period else "hidden edges")
     if "new_edges" in document:
         _methods(document["new_edges"], "edges that came with the last refresh")
     print(document["verdict"])
@@ -60,7 +67,12 @@ def _methods(document: Document, edges: str) -> None:
         **{name: model[name] for name in ("suggestions",) if name in model},
         **document["baselines"],
     }
-    if "auc" in model:
+    if "repeats" in model:
+        lists = {name: row for name, row in methods.items() if name != "embedding"}
+        if lists:
+            _table(lists, "edges of the last period, repeats included")
+        _table({"embedding": model}, edges)
+    elif "auc" in model:
         apart = ", leaving out those whose reverse was in training" if "link_backs" in model else ""
         _table(methods, f"{edges}{apart}")
     if "link_backs" in model:
@@ -74,7 +86,7 @@ def _methods(document: Document, edges: str) -> None:
 
 
 def _table(methods: Document, edges: str) -> None:
-    model = methods["embedding"]
+    model = next(iter(methods.values()))
     print(
         f"On {model['held_out_edges']:,} {edges} (the model and baselines rank {model['ranked_edges']:,}), ± a standard error:"
     )

@@ -162,6 +162,9 @@ def policy(
     max_noise: Annotated[
         float | None, gate_option("The most new edges that may look random, as a share of the graph. Default: 0.08.")
     ] = None,
+    min_hits: Annotated[
+        float | None, gate_option("With times: the least share of the track record's Hits@10. Default: 0.33.")
+    ] = None,
     keep_versions: Annotated[int | None, gate_option("How many versions to store, from 1 to 10. Default: 3.")] = None,
 ) -> dict[str, Any]:
     return locals()

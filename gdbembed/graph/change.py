@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs, are_absent, edges_at, edges_where
+from gdbembed.graph.pairs import Pairs, are_absent, edges_where
 from gdbembed.graph.strength import rows_by_edge
-from gdbembed.graph.triples import RELATION, Triples, all_triples, are_edges, places_of, triples_at
+from gdbembed.graph.triples import RELATION, Triples, all_triples, are_edges, edges_of, places_of
 from gdbembed.runtime import spill
 from gdbembed.runtime.random import GOLDEN
 
@@ -52,7 +52,7 @@ class Change:
         digests = np.append(_digests(self.old), np.uint64(0))  # the last is for an edge that it lacks
         found, new_digests = [], _digests(self.new)
         for span in spill.spans(len(new_digests)):
-            edges = (triples_at if self.new.is_relational else edges_at)(self.new, np.arange(span.start, span.stop))
+            edges = edges_of(self.new, np.arange(span.start, span.stop))
             places = self._old_places(self.in_old_numbers(edges))
             found.append(edges[:, (places >= 0) & (digests[places] != new_digests[span])])
         return np.hstack(found)

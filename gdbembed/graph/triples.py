@@ -22,9 +22,11 @@ def all_triples(graph: Graph) -> Triples:
     return np.stack([np.repeat(np.arange(graph.num_nodes, dtype=np.int32), np.diff(indptr)), indices, relations])
 
 
-def triples_at(graph: Graph, places: np.ndarray) -> Triples:
+def edges_of(graph: Graph, places: np.ndarray) -> Triples:
+    """Those at these places of `graph.rows`. In a graph with one relation they are pairs."""
     indptr, indices, relations = graph.rows
-    return np.stack([np.searchsorted(indptr, places, side="right") - 1, indices[places], relations[places]])
+    pairs = np.searchsorted(indptr, places, side="right") - 1, indices[places]
+    return np.stack([*pairs, relations[places]] if graph.is_relational else pairs)
 
 
 def from_triples(nodes: Nodes, triples: Triples, relations: tuple[str, ...], directed: bool = True) -> Graph:

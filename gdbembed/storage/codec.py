@@ -38,12 +38,12 @@ def to_version(embedding: Embedding) -> Version[Any]:
     types = graph.nodes.types
     fixed: dict[str, Any] = {name: float(np.float32(value)) for name, value in model.constants().items()}
     learned = {p.name: np.asarray(embedding.values[p.name]).tolist() for p in (*model.shared(), *model.scalars())}
-    of_values: dict[str, Any] = {part: getattr(graph.table, part) for part in OF_VALUES if graph.table}
+    about_rows: dict[str, Any] = graph.ignored | {part: getattr(graph.table, part) for part in OF_VALUES if graph.table}
     manifest = Manifest(
         **vars(embedding.record),
         source=graph.source,
         settings=embedding.settings,
-        graph=GraphSummary(graph.num_nodes, graph.num_edges, graph.fingerprint, **graph.ignored, **of_values),
+        graph=GraphSummary(graph.num_nodes, graph.num_edges, graph.fingerprint, **about_rows),
         types=list(types),
         joined=[[types[src], types[dst]] for src, dst in np.argwhere(embedding.present.joined)] if types else [],
         offsets=[] if model.relations else _named_offsets(embedding.offsets, types),

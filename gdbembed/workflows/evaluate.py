@@ -1,6 +1,7 @@
 """The quality of a trained embedding, beside baselines or on a file of pairs."""
 
 import os
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -8,13 +9,14 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gdbembed.embedding import Embedding
-from gdbembed.evaluation import baselines
+from gdbembed.evaluation import baselines, time_baselines
 from gdbembed.evaluation.evaluator import Evaluator, summary
 from gdbembed.evaluation.metrics import pair_summary
 from gdbembed.evaluation.relations import RelationEvaluator, by_relation
 from gdbembed.graph.pairs import Pairs, are_absent, no_pairs
 from gdbembed.graph.triples import Triples, are_edges, from_triples
 from gdbembed.runtime.errors import InputError
+from gdbembed.sampling.periods import Period
 from gdbembed.sampling.split import RandomSplitter, Split
 from gdbembed.suggestions.relational.stored import stored_lists
 from gdbembed.workflows.verdict import verdict
@@ -32,7 +34,9 @@ def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) 
             else "This graph has too few edges that can be hidden and leave both of their ends an edge. Give --pairs."
         )
     result = {"model": metrics, "baselines": embedding.record.baselines or {}}
-    if split := embedding.split:
+    if embedding.record.is_forecast and embedding.record.baselines is None:
+        result["baselines"] = _of_the_last_period(embedding)
+    elif split := embedding.split:
         if "new_edges" in metrics:
             result["new_edges"] = {"model": metrics["new_edges"], "baselines": _baselines(embedding, [split])}
         elif embedding.record.baselines is None:
@@ -40,6 +44,18 @@ def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) 
     elif "new_edges" in metrics:
         result["new_edges"] = {"model": metrics["new_edges"], "baselines": {}}
     return result | {"verdict": verdict(metrics, result["baselines"])}
+
+
+def _of_the_last_period(embedding: Embedding) -> dict[str, dict[str, Any]]:
+    """The baselines that training left out. The stored rows give the period again."""
+    after, until = (embedding.metrics["period"][end] for end in ("after", "until"))
+    if embedding.graph.is_relational or embedding.settings.repeats:
+        return {}
+    period = Period.of(embedding.present, after, until, itemgetter("time"), predicted=())
+    if not period.is_measurable:  # after `erase`, or a refresh that changed the times
+        return {}
+    evaluator = Evaluator(period.as_test(), embedding.settings.seed)
+    return baselines.figures([evaluator], more=time_baselines.methods(period.past, until - after))
 
 
 def _folds(embedding: Embedding, first: Split) -> list[Split]:

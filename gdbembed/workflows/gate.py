@@ -17,6 +17,7 @@ CLEAR = 3  # standard errors by which a figure must pass its limit
 # So a change counts as noise only as far as it passes this share, and one that stays below pays off earlier noise.
 USUAL_NOISE = 0.7
 COMPARED = 20_000  # edges, and non-edges, on which a warm start is compared with the last version
+REMEMBERED = 5000  # edges that the track record stands for at most, so that it follows a slow drift
 Loss = tuple[float, float]  # by how much its AUC is lower, and the error of that
 
 
@@ -35,7 +36,21 @@ class Gate:
     def after(last: TrainingRecord, nodes: int, edges: int, policy: Policy) -> "Gate":
         """The size is that of the last version's graph."""
         own = Reference(edges, nodes, last.metrics.get("auc"), last.metrics.get("auc_error", 0.0))
-        return Gate(policy, Reference(**last.reference) if last.reference else own)
+        gate = Gate(policy, Reference(**last.reference) if last.reference else own)
+        if last.is_forecast and gate.reference.hits is None:
+            listed = last.metrics.get("suggestions", last.metrics)
+            gate.note_hits(listed["hits_at_10"], listed["held_out_edges"])
+        return gate
+
+    def note_hits(self, hits: float, edges: int) -> None:
+        """Add to the track record."""
+        before = self.reference
+        mean = ((before.hits or 0) * before.scored + hits * edges) / (before.scored + edges)
+        self.reference = replace(before, hits=mean, scored=min(before.scored + edges, REMEMBERED))
+
+    def is_far_below_the_record(self, figures: dict[str, Any]) -> bool:
+        at_best = figures["hits_at_10"] + CLEAR * figures["hits_at_10_error"]
+        return bool(at_best < self.policy.min_hits * (self.reference.hits or 0))
 
     def check_size(self, graph: "Graph") -> None:
         size = {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())}
@@ -69,8 +84,12 @@ class Gate:
         """The new embedding, with the reference for the next refresh. A warm start has `losses`."""
         if losses:
             self._check_warm(losses)
+        elif embedding.record.is_forecast:
+            self._check_backtest(embedding.metrics.get("suggestions", embedding.metrics))
         elif "auc" in embedding.metrics:
             self._check_cold(embedding.metrics, last_metrics)
+        if embedding.record.is_forecast and (arrivals := embedding.record.arrivals):
+            self.note_hits(arrivals["hits_at_10"], arrivals["edges"])
         return embedding.with_record(reference=asdict(self.reference))
 
     def _check_warm(self, losses: list[Loss]) -> None:
@@ -81,6 +100,15 @@ class Gate:
         total = max(self.reference.auc_lost + lost, 0)
         self._check_auc(total, error, "the last cold start's")
         self.reference = replace(self.reference, auc_lost=total)
+
+    def _check_backtest(self, figures: dict[str, Any]) -> None:
+        """In place of the AUC, which differs between two periods by more than its limit."""
+        if self.is_far_below_the_record(figures):
+            raise Rejected(
+                f"The new version finds {figures['hits_at_10']:.1%} of the last period's edges, and the track record is "
+                f"{self.reference.hits:.1%}"
+            )
+        self.reference = replace(self.reference, auc_lost=0.0)
 
     def _check_cold(self, new: dict[str, Any], old: dict[str, Any]) -> None:
         reference = self.reference

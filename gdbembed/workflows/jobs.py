@@ -16,7 +16,7 @@ from gdbembed.storage.database import Database
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows.unpublished import Unpublished
-from gdbembed.workflows.verdict import verdict
+from gdbembed.workflows.verdict import track_record, verdict
 
 if TYPE_CHECKING:
     from gdbembed.graph.graph import Graph
@@ -144,12 +144,13 @@ def outcome(what: str, name: str, manifest: Manifest[Any], began: float) -> dict
         "model": manifest.model,
         "directed": manifest.directed,
         "graph": asdict(manifest.graph),
+        **manifest.source.values,
         "relations": {relation.name: relation.edges for relation in manifest.relations},
         "metrics": manifest.metrics,
         "measured": manifest.measured,
         "verdict": verdict(manifest.metrics, manifest.baselines),
     }
-    remarks: dict[str, Any] = {"change": manifest.change, "advice": manifest.advice} if what == "published" else {}
+    remarks = {part: getattr(manifest, part) for part in ("change", "arrivals", "advice") if what == "published"}
     remarks["choice"] = manifest.selection and manifest.selection["reason"]
     document |= {key: remark for key, remark in remarks.items() if remark}
     return document | {"seconds": time.perf_counter() - began, "stages": manifest.seconds}
@@ -173,6 +174,7 @@ def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]
         "name": name,
         **stored,
         "verdict": verdict(manifest.metrics, manifest.baselines),
+        "track_record": track_record(manifest),
         "changed": bool(damage) or changed,
         "repair": OUTDATED if manifest.is_outdated else damage,
         "embeddings": db.embeddings(),

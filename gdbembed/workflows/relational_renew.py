@@ -29,7 +29,7 @@ def warm_with_relations(job: Job, last: Embedding, change: RelationChange) -> tu
     warm = RelationWarmStart(job, last, change)
     suggester = RelationSuggester.from_json(last.record.ranker) if last.record.ranker else RelationSuggester()
     metrics, losses = carried_forward(last.metrics), []
-    if split := warm.split():
+    if not job.timeline and (split := warm.split()):
         with job.seconds("train"):
             scorer = scorer_of(warm.train("Training", split.training), warm.relations)
         with job.seconds("measure"):

@@ -28,6 +28,7 @@ from gdbembed.workflows.relational import train_relational
 from gdbembed.workflows.relational_renew import warm_with_relations
 from gdbembed.workflows.select import Selection
 from gdbembed.workflows.suggest import columns_of, finish, suggest, teach, wants_suggestions
+from gdbembed.workflows.track_record import arrivals
 from gdbembed.workflows.train import by_settings
 
 FAR = 0.35  # the share of edges changed since the last cold start that calls for another
@@ -36,16 +37,20 @@ FAR = 0.35  # the share of edges changed since the last cold start that calls fo
 def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     """The model stays the same. A gate may raise `Rejected`; without one, the new version is its own reference."""
     change = Change.between(last.graph, job.graph)
+    with job.seconds("measure"):
+        arrived = arrivals(last, change)
+    record = last.record
     if last.graph.is_relational != job.graph.is_relational:  # which calls for another model
         embedding = by_settings(job).with_record(change=change.summary() | {"start": "cold", "drift": 0.0})
         return gate.without_figures().check_quality(embedding, [], {}) if gate else embedding
     if gate:
         with job.seconds("measure"):
             gate.check_edges(change, job.settings.seed)
-    record = last.record
     drift = change.share + (record.change["drift"] if record.change else 0)
     can_warm = record.hyperparameters.goal == "predict" and record.init != "constructed"
-    if can_warm and change.share > 0 and drift < FAR:
+    has_failed = gate and arrived and gate.is_far_below_the_record(arrived)
+    is_changed = job.graph.fingerprint != last.graph.fingerprint if job.graph.has_strengths else change.share > 0
+    if can_warm and is_changed and drift < FAR and not has_failed and _has_current_ranker(job, last):
         embedding, losses = (
             warm_with_relations(job, last, change) if isinstance(change, RelationChange) else _warm(job, last, change)
         )
@@ -53,18 +58,33 @@ def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     else:
         embedding, losses = _cold(job, last, choose_again=drift >= FAR), []
         how = {"start": "cold", "drift": 0.0}
-    embedding = embedding.with_record(change=change.summary() | how, reference=None)
+    embedding = embedding.with_record(change=change.summary() | how, reference=None, arrivals=arrived)
+    if gate and record.is_forecast != embedding.record.is_forecast:
+        return gate.without_figures().check_quality(embedding, [], {})
     return gate.check_quality(embedding, losses, record.metrics) if gate else embedding
 
 
+def _has_current_ranker(job: Job, last: Embedding) -> bool:
+    """Whether it reads the features that this graph gives and, with times, was taught at most a period ago."""
+    if last.graph.has_strengths != job.graph.has_strengths or last.record.is_forecast != bool(job.timeline):
+        return False
+    if not job.timeline:
+        return True
+    period = last.metrics["period"]
+    return bool(abs(job.timeline.cuts[0] - period["until"]) <= period["until"] - period["after"])
+
+
 def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[Loss]]:
-    """The last cold start's figures are carried forward. Those from the new edges are another kind, under `new_edges`."""
+    """The last cold start's figures are carried forward. Those from the new edges are another kind, under `new_edges`.
+
+    With times there are none of those, since half of the new edges would give the other half away.
+    """
     warm = WarmStart(job, last, change)
     suggester, suggestions = _suggestions(job, last, warm.graph) if wants_suggestions(job) else (None, None)
     losses = []
     held_out = {}
     metrics = carried_forward(last.metrics)
-    if split := warm.split():
+    if not job.timeline and (split := warm.split()):
         with job.seconds("train"):
             scorer = warm.train("Training", split.training).scorer(warm.graph)
         listed = suggest(job, suggester, split.training, np.unique(split.test[0])) if suggester else None

@@ -1,6 +1,7 @@
 """One model from scratch, on edges that have times: choose on one period, test on the next, and refit on all."""
 
 from dataclasses import replace
+from typing import Any
 
 from gdbembed.embedding import Embedding
 from gdbembed.evaluation import time_baselines
@@ -67,10 +68,17 @@ def _tested(job: Job, timeline: Timeline, test: Period, state: TrainState, lists
     """The model is measured on new pairs. With repeats, the suggestions and the baselines are measured on all."""
     fold = test.as_test()
     result = conclude(job, [measure(job, state.scorer(fold.graph), fold, lists)], fold, timeline.unit)
-    period = {"after": timeline.cuts[1], "until": timeline.cuts[0], "unknown_share": test.unknown_share}
-    metrics, baselines = result.metrics | {"period": period, "horizon": timeline.horizon}, result.baselines
+    metrics, baselines = result.metrics | about_the_test(job, timeline, test), result.baselines
     if lists and job.settings.repeats:
         pairs = test.sample_of(test.happened)
         metrics["suggestions"] = time_baselines.of_all_pairs(places(lists.sources, lists.targets, pairs))
         baselines = time_baselines.of_repeats(test.past, timeline.unit, pairs)
     return EvalResult(metrics, result.calibration, baselines)
+
+
+def about_the_test(job: Job, timeline: Timeline, test: Period) -> dict[str, Any]:
+    """For the metrics."""
+    assert job.graph.table
+    period = {"after": timeline.cuts[1], "until": timeline.cuts[0], "has_dates": job.graph.table.has_dates}
+    about = {"period": period | {"unknown_share": test.unknown_share}, "horizon": timeline.horizon}
+    return about | ({"repeats": True} if job.settings.repeats else {})

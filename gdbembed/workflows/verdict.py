@@ -1,6 +1,10 @@
-"""What an embedding's figures come to, in one sentence."""
+"""What an embedding's figures come to, in sentences and rows."""
 
+from datetime import UTC, datetime, timedelta
 from typing import Any
+
+from gdbembed.runtime.spans import in_words
+from gdbembed.storage.manifest import Manifest
 
 CLEAR = 3  # standard errors by which a figure must pass chance to count as learned
 BASELINES = {
@@ -72,3 +76,36 @@ def relation_rows(metrics: dict[str, Any], baselines: dict[str, dict[str, Any]] 
 
 def _parts(figures: dict[str, Any]) -> list[dict[str, Any]]:
     return [part for part in (figures, figures.get("link_backs", {})) if "hits_at_10" in part]
+
+
+def period_facts(metrics: dict[str, Any]) -> dict[str, str]:
+    """Nothing for a version that is no forecast."""
+    if not (period := metrics.get("period")):
+        return {}
+
+    def moment(time: float) -> str:
+        if not period["has_dates"]:
+            return f"{time:.15g}"
+        return f"{datetime(1970, 1, 1, tzinfo=UTC) + timedelta(seconds=time):%Y-%m-%d %H:%M}".removesuffix(" 00:00")
+
+    horizon = in_words(metrics["horizon"]) if period["has_dates"] else f"{metrics['horizon']:g}"
+    return {
+        "last period": f"after {moment(period['after'])}, up to {moment(period['until'])}",
+        "unknown ends": f"{period['unknown_share']:.0%} of its new edges had an end with no earlier edge, and are left out",
+        "horizon": f"a confidence is the chance of the edge within {horizon}",
+    }
+
+
+def track_record(manifest: Manifest[Any]) -> list[dict[str, Any]]:
+    """A row for each refresh that scored the version before it, oldest first."""
+    scored = (version for version in manifest.versions if version.arrivals)
+    return [{"scored_by": version.version, "at": version.published, **(version.arrivals or {})} for version in scored]
+
+
+def record_rows(record: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """The track record under headings for people, latest first."""
+    headings = {"at": "refresh", "edges": "edges arrived", "unknown_share": "unknown end", "hits_at_10": "Hits@10"}
+    headings |= {"hits_at_10_error": "±", "reported_hits_at_10": "reported", "confidence": "top 200: confidence"}
+    headings |= {"came_true": "came true", "horizons": "in horizons"}
+    present = [name for name in headings if any(row.get(name) is not None for row in record)]
+    return [{headings[name]: row.get(name) for name in present} for row in reversed(record)]

@@ -17,7 +17,7 @@ from gdbembed.workflows.evaluate import evaluate
 from gdbembed.workflows.inspect import inspect
 from gdbembed.workflows.reporting import plots
 from gdbembed.workflows.reporting.plots import picture
-from gdbembed.workflows.verdict import relation_rows, verdict
+from gdbembed.workflows.verdict import period_facts, record_rows, relation_rows, track_record, verdict
 
 
 def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None:
@@ -34,6 +34,8 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
         verdict=verdict(manifest.metrics, quality.get("baselines")),
         figures=_figures(embedding, quality),
         relations=relation_rows(manifest.metrics, manifest.baselines),
+        period=period_facts(manifest.metrics),
+        record=record_rows(track_record(manifest)),
         suggestions=db.suggest(k=15, name=name) if "suggested" in embedding.columns else [],
         cycles=db.cyclic_components(name=name) if embedding.graph.directed else None,
         drift=_drift(embedding, db.load_previous(name)),
@@ -87,6 +89,10 @@ def _quality_figures(quality: dict[str, Any]) -> list[tuple[str, str, str]]:
         **quality["baselines"],
     }
     note = "On {:,} edges that the measured model never saw{}. Whiskers are standard errors."
+    if "repeats" in model and "suggestions" in model:
+        del methods["embedding"]  # which is measured on new edges alone
+        about = note.format(model["suggestions"]["held_out_edges"], " at that time, repeats included")
+        return [("Quality", about, picture(plots.quality, methods))]
     if "link_backs" not in model:
         return [("Quality", note.format(model["held_out_edges"], ""), picture(plots.quality, methods))]
     link_backs = {name: figures.get("link_backs", {}) for name, figures in methods.items()}
