@@ -8,7 +8,7 @@ from gdbembed.graph.numbering import MAX_RELATIONS
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import concatenation
 from gdbembed.suggestions.relational.paths import LONGEST
-from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_MODEL, BY_PATH, CHANGED
+from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_PATH, CHANGED, without_a_path
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import RELATION_TABLE, failure, literal
 from gdbembed_duckdb.framing import failing
@@ -223,7 +223,11 @@ class RelationQueries(QueryBuilder):
             for j in range(1, LONGEST + 1)
         )
         counts = {"reached": "g.counts[1]", "found": "g.counts[2]", "rel": "g.rel"}
-        by_model = sentence(BY_MODEL, node="CASE WHEN g.label % 2 = 0 THEN g.dst ELSE g.src END", **counts)
+        by_model = sentence(
+            without_a_path(self.manifest.is_forecast),
+            node="CASE WHEN g.label % 2 = 0 THEN g.dst ELSE g.src END",
+            **counts,
+        )
         by_path = sentence(BY_PATH, src="g.src", steps=path, **counts)
         reason = f"CASE WHEN len(g.steps) = 0 THEN {by_model} ELSE coalesce({by_path}, {literal(CHANGED)}) END"
         return f"SELECT {shown}, {reason} AS reason FROM ({steps}) g GROUP BY {kept}{order and ' ORDER BY '}{order}"

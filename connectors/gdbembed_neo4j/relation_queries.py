@@ -10,7 +10,7 @@ from gdbembed.models.core.formula import Expr
 from gdbembed.node_columns import BESIDE_SUGGESTED, RELATION_HUBS
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import concatenation
-from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_MODEL, BY_PATH, CHANGED
+from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_PATH, CHANGED, without_a_path
 from gdbembed_neo4j import state
 from gdbembed_neo4j.cypher import DIMS, WIDTH
 from gdbembed_neo4j.framing import Body, failure
@@ -254,7 +254,7 @@ class RelationQueries(QueryBuilder):
         by_path = sentence(BY_PATH, src=key("first"), steps=steps, **counts)
         return [
             f"WITH *, [s IN guess.reason_steps WHERE s >= 0] AS steps, [first] + COLLECT {{ {find} }} + [last] AS path",
-            f"WITH *, CASE WHEN steps = [] THEN {sentence(BY_MODEL, node=key('b'), **counts)}",
+            f"WITH *, CASE WHEN steps = [] THEN {sentence(without_a_path(self.manifest.is_forecast), node=key('b'), **counts)}",
             f"  WHEN size(path) = size(steps) + 1 THEN {by_path} END AS sentence",
             f"WITH *, coalesce(sentence, {string(CHANGED)}) AS reason",
         ]

@@ -141,7 +141,14 @@ class Timeline:
         return all(self.period(graph, back).is_measurable for back in (0, 1))
 
     def last_horizon(self, graph: Graph) -> Period:
-        return Period.of(graph, self.cuts[0] - self.horizon, self.cuts[0], self._times, self.predicted)
+        """Too short a horizon is refused."""
+        period = Period.of(graph, self.cuts[0] - self.horizon, self.cuts[0], self._times, self.predicted)
+        if (found := period.new.shape[1]) < split.FEWEST_HELD_OUT:
+            raise InputError(
+                f"Confidences are checked on the last horizon, which has {found} new edges between known nodes and needs "
+                f"{split.FEWEST_HELD_OUT}. Give a longer --horizon."
+            )
+        return period
 
     def _times(self, rows: np.ndarray) -> np.ndarray:
         if not self.undated:

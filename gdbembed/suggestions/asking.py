@@ -51,10 +51,10 @@ class PlainAsking:
 class RelationAsking:
     def __init__(self, stored: dict[str, Any], scorer: RelationScorer) -> None:
         self.suggester = RelationSuggester.from_json(stored)
-        self.evidence = Evidence(Knowledge(scorer.relations), self.suggester.book, scorer)
+        self.evidence = Evidence(Knowledge(scorer.relations, self.suggester.outlook), self.suggester.book, scorer)
 
     def suggest(self, node: int, labels: Sequence[int], count: int) -> Answer:
-        evidence = self.evidence
+        evidence, graph = self.evidence, self.evidence.knowledge.relations.graph
         lists = [self.suggester.best(evidence, evidence.of_one(node, label, count), count) for label in labels]
         every = Best(*map(np.concatenate, zip(*lists)))
         places = np.argsort(-every.confidence, kind="stable")[:count]
@@ -63,5 +63,5 @@ class RelationAsking:
         for label, own in grouped(label_of):
             some = best.take(own)
             reasons = reasons_for(evidence, label, some.node, some.other, some.rule)
-            texts[own] = sentences(evidence.knowledge.relations.graph, label, node, some.other, reasons)
+            texts[own] = sentences(graph, label, node, some.other, reasons, bool(self.suggester.outlook))
         return Answer(best.other, label_of, {"confidence": best.confidence, "reason": texts.tolist()})

@@ -58,11 +58,11 @@ def record(guesses: Guesses, weights: np.ndarray, split: Split, hidden: Pairs, s
 
 
 def record_of_period(guesses: Guesses, weights: np.ndarray, past: Graph, happened: Pairs, seed: int) -> Record:
-    """Every guess is one of the others here, so that the odds between the two are the share that came true."""
+    """Its hidden edges are the guesses that came true."""
     counts = guesses.targets >= 0
     weight = np.broadcast_to(weights[:, None], counts.shape)[counts]
     came_true = are_among(guesses.sources, guesses.targets, happened)[counts]
-    whole = Record(_traits(guesses, past)[counts], came_true * weight, weight)
+    whole = Record(_traits(guesses, past)[counts], came_true * weight, ~came_true * weight)
     return _thinned(whole, weight, happened.shape[1], seed)
 
 
@@ -150,22 +150,24 @@ class Confidence:
         return Confidence([Curve(**curve) for curve in stored["curves"]], stored["ceiling"])
 
 
-def fit(records: Sequence[Record]) -> Confidence:
+def fit(records: Sequence[Record], of_period: bool = False) -> Confidence:
+    """The other suggestions of a period are known to be false. Those of a mask may be missing edges."""
     if not sum(np.count_nonzero(one.hidden) for one in records):
         return Confidence()
     traits, hidden, other = (np.concatenate(parts) for parts in zip(*records))
     worth = np.average(hidden, weights=hidden)  # in these units a count's variance is the count
     hidden, other = hidden / worth, other / worth
-    index = _fit_curve(traits.astype(np.float64), hidden, other, SCORE_KNOTS, INDEX_PENALTY)
+    index = _fit_curve(traits.astype(np.float64), hidden, other, SCORE_KNOTS, INDEX_PENALTY, not of_period)
     indices = index(traits)
-    link = _fit_curve(indices[:, None], hidden, other, INDEX_KNOTS, CURVE_PENALTY)
+    link = _fit_curve(indices[:, None], hidden, other, INDEX_KNOTS, CURVE_PENALTY, not of_period)
     order = np.argsort(-indices)
-    ceiling = min(supported_odds(hidden[order], other[order]), SUREST)
+    odds = supported_odds(hidden[order], other[order])
+    ceiling = min(odds / (1 + odds) if of_period else odds, SUREST)
     return Confidence([index, link], ceiling) if ceiling else Confidence()
 
 
 def _fit_curve(
-    columns: np.ndarray, hidden: np.ndarray, other: np.ndarray, quantiles: Sequence[float], l2: float
+    columns: np.ndarray, hidden: np.ndarray, other: np.ndarray, quantiles: Sequence[float], l2: float, unlabelled: bool
 ) -> Curve:
     knots = np.quantile(columns[hidden > 0, 0], quantiles).tolist()
     features = _features(columns, knots)
@@ -178,7 +180,7 @@ def _fit_curve(
         init=[1] * slopes + [0] * others + [-2],
         bounds=[SLOPES] * slopes + [(None, None)] * (others + 1),
         l2=np.array([l2] * (slopes + others) + [0]),
-        unlabelled=True,
+        unlabelled=unlabelled,
     ).coefficients
     coefficients[-1] -= centre @ coefficients
     return Curve(knots, coefficients.tolist(), np.quantile(columns[hidden > 0, 1:], USUAL, axis=0).T.tolist())

@@ -14,10 +14,11 @@ from gdbembed.graph.linear import Factors, Matrix, truncated_svd
 from gdbembed.graph.pairs import are_absent
 from gdbembed.graph.path_search import PathSearch
 from gdbembed.graph.statistics import cyclicity
+from gdbembed.graph.strength import strengths
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
-from gdbembed.suggestions.history import NOTHING, History, Outlook
+from gdbembed.suggestions.history import HALF_LIVES, NOTHING, History, Outlook
 from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
 
 BLOCK = 128  # sources at a time, whose features fit in the cache
@@ -74,7 +75,8 @@ class Evidence:
         self.paths = PathSearch.of(graph) if self.cycle_prior and has_two_views else None
         degrees = np.array([graph.out_degree, graph.in_degree])
         self.of_nodes = np.vstack([np.log1p(degrees), (mutual + 0.5) / (degrees + 1)], dtype=np.float32)
-        trend, again = (self.history.trend, self.history.again) if self.history else (NOTHING, NOTHING)
+        trend = self.history.trend(end=1) if self.history and outlook else NOTHING
+        again = strengths(graph, float(HALF_LIVES[-1]) * outlook.unit) if outlook and outlook.repeats else NOTHING
         self.search = candidates.Search(
             sides=sides,
             neighbours=item_knn.neighbours(sides, threads),

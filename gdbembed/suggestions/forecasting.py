@@ -45,7 +45,7 @@ class Forecaster:
         if self.timeline.horizon != self.timeline.unit:
             period = self.timeline.last_horizon(graph)
             record = self._forecast(self._evidence(period.past), tested, period)[1]
-        suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit([record]), self.outlook)
+        suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit([record], of_period=True), self.outlook)
         return Backtest(suggester, Suggestions.of(guesses, confidence.Confidence(), test.past))
 
     def _answers(self, period: Period) -> Pairs:

@@ -3,12 +3,13 @@
 Walks and linear models see only which pairs are edges. Beside these features, weighing their edges gained nothing.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from gdbembed.graph.edge_table import EdgeTable
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.strength import last_time, strengths
+from gdbembed.graph.strength import last_time
 from gdbembed.runtime.jit import compiled
 
 # In periods. The ranker learns from earlier periods how much each of them matters.
@@ -32,44 +33,61 @@ class Outlook(NamedTuple):
     unit: float  # of ages: the length of a period
     repeats: bool
 
+    @staticmethod
+    def stored_in(suggester: dict[str, Any]) -> "Outlook | None":
+        return Outlook(*suggester["outlook"]) if suggester.get("outlook") else None
+
 
 class History:
-    def __init__(self, graph: Graph, outlook: Outlook | None) -> None:
-        """Ages are counted from the last edge. With no outlook, every edge is that recent."""
-        assert graph.table
-        unit, self.repeats = outlook or (None, False)
-        rows, has_weights = graph.table.rows, "weight" in graph.table.attributes
-        time = rows["time"] if unit else np.broadcast_to(np.float64(0), len(rows))
-        weight = rows["weight"] if has_weights else np.broadcast_to(np.float32(1), len(rows))
-        now = last_time(graph) if unit else 0.0
-        self._columns = rows["src"], rows["dst"], time, weight, rows["count"], now, float(unit or 1)
-        self._starts, sums = _of_nodes(*self._columns, graph.num_nodes)
-        self.trend = sums[:, 1, GAINED + 1] + sums[:, 1, GAINED + 2] / 4 if unit else NOTHING  # recent popularity
-        self.again = strengths(graph, float(HALF_LIVES[-1]) * unit) if unit and self.repeats else NOTHING
-        sums[..., WEIGHT] /= np.stack([graph.out_degree, graph.in_degree], axis=1) + 1
+    def __init__(self, table: EdgeTable, nodes: int, outlook: Outlook | None, now: float) -> None:
+        """Ages are counted from `now`. With no outlook, every edge is that recent."""
+        rows = table.rows
+        self.repeats = bool(outlook and outlook.repeats)
+        time = rows["time"] if outlook else np.broadcast_to(np.float64(now), len(rows))
+        weight = rows["weight"] if "weight" in table.attributes else np.broadcast_to(np.float32(1), len(rows))
+        self._columns = (
+            rows["src"],
+            rows["dst"],
+            time,
+            weight,
+            rows["count"],
+            now,
+            float(outlook.unit if outlook else 1),
+        )
+        self._starts, sums = _of_nodes(*self._columns, nodes)
         sums[..., AGAINST] = np.log1p(sums[..., AGAINST])
-        sums[..., :WEIGHT] = np.log(sums[..., :WEIGHT] + FAINT)
-        self.of_nodes = sums.reshape(len(sums), -1)
+        sums[..., :WEIGHT] += FAINT
+        np.log(sums[..., :WEIGHT], out=sums[..., :WEIGHT])
+        self.of_nodes = sums  # at [node, end, feature]
 
     @staticmethod
     def of(graph: Graph, outlook: Outlook | None) -> "History | None":
-        return History(graph, outlook) if graph.table and (outlook or "weight" in graph.table.attributes) else None
+        if not (graph.table and graph.has_strengths):
+            return None
+        return History(graph.table, graph.num_nodes, outlook, last_time(graph) if outlook else 0.0)
+
+    def trend(self, end: int, nodes: slice = slice(None)) -> np.ndarray:
+        """Recent popularity: the pairs that each has gained at that end, at two middling rates."""
+        gained = (np.exp(self.of_nodes[nodes, end, GAINED + 1 : GAINED + 3]) - FAINT).clip(min=0)
+        return gained @ np.array([1, 1 / 4], np.float32)
+
+    def of_pairs(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
+        """At [feature, pair]."""
+        return _of_pairs(*self._columns[1:], self._starts, *np.array([src, dst], np.int64))
 
     def features(self, src: np.ndarray, dst: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At [feature, pair]; and whether each pair's own weights are against it."""
-        own, reverse = (
-            _of_pairs(*self._columns[1:], self._starts, *np.array(ends, np.int64)) for ends in ((src, dst), (dst, src))
-        )
-        features = [
-            self.of_nodes[src].T,
-            self.of_nodes[dst].T,
-            *np.arcsinh(10 * np.array([reverse, own][: 1 + self.repeats])),
-        ]
-        return np.vstack(features), own[IS_AGAINST] > 0
+        own, reverse = self.of_pairs(src, dst), self.of_pairs(dst, src)
+        of_ends = (self.of_nodes[end].reshape(len(end), 2 * OF_AN_END).T for end in (src, dst))
+        return np.vstack([*of_ends, *map(compressed, [reverse, own][: 1 + self.repeats])]), own[IS_AGAINST] > 0
 
-    def activity(self, sources: np.ndarray) -> np.ndarray:
-        """For each, what tells how many edges it will gain."""
-        return self.of_nodes[sources][:, [*range(GAINED, GAINED + RATES), LATEST]]
+    def activity(self, nodes: np.ndarray, end: int = 0) -> np.ndarray:
+        """For each, what tells how many edges it will gain at that end."""
+        return self.of_nodes[nodes, end][:, [*range(GAINED, GAINED + RATES), LATEST]]
+
+
+def compressed(of_pairs: np.ndarray) -> np.ndarray:
+    return np.arcsinh(10 * of_pairs)
 
 
 @compiled
@@ -81,6 +99,7 @@ def _of_nodes(
     starts = np.zeros(nodes + 1, np.int64)
     sums = np.zeros((nodes, 2, OF_AN_END), np.float32)
     sums[:, :, LATEST] = NEVER
+    pairs = np.ones((nodes, 2), np.float32)
     often = np.zeros(RATES, np.float32)
     oldest, newest, total, rows = -1.0, NEVER, 0.0, 0
     for row in range(len(src)):
@@ -100,8 +119,11 @@ def _of_nodes(
                     own[ACTIVE + rate] += np.log2(1 + often[rate])
                 own[LATEST], own[FIRST] = min(own[LATEST], newest), max(own[FIRST], min(oldest, NEVER))
                 own[WEIGHT] += total / rows
+            pairs[src[row], 0] += 1
+            pairs[dst[row], 1] += 1
             often[:] = 0
             oldest, newest, total, rows = -1.0, NEVER, 0.0, 0
+    sums[:, :, WEIGHT] /= pairs
     return np.cumsum(starts), sums
 
 

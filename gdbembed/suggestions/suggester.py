@@ -69,5 +69,5 @@ class Suggester:
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "Suggester":
-        outlook = Outlook(*stored["outlook"]) if stored.get("outlook") else None
+        outlook = Outlook.stored_in(stored)
         return Suggester(Ranker.from_json(stored["layers"]), Confidence.from_json(stored["confidence"]), outlook)

@@ -5,10 +5,10 @@ from dataclasses import replace
 import numpy as np
 
 from gdbembed.engines.layout import State
-from gdbembed.evaluation.validator import Validator
 from gdbembed.graph import csr
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.strength import strengths
+from gdbembed.graph.triples import all_triples, from_triples
 from gdbembed.record import Emphasis
 from gdbembed.runtime import spill
 from gdbembed.sampling.split import Split
@@ -21,19 +21,27 @@ HALF_LIVES = 4, 1, 0.25  # in periods
 POWERS = 0.5, 1.0  # of a weight
 
 
-def choose(loop: TrainLoop, state: TrainState, split: Split, unit: float) -> Emphasis | None:
-    """By the validation error of a model that was trained on the split: first the half-life, and then the power."""
-    validator = Validator(split, loop.job.settings.seed)
-
-    def error(emphasis: Emphasis | None) -> float:
-        return validator(emphasised(loop, state, split.training, emphasis).scorer(split.graph))["error"]
-
-    errors = {option: error(option) for option in (None, Emphasis(), *(Emphasis(unit * life) for life in HALF_LIVES))}
+def choose(loop: TrainLoop, state: TrainState, split: Split, unit: float | None) -> tuple[Emphasis | None, TrainState]:
+    """By the validation error of a model that was trained on the split: first the half-life, if there is a `unit` of
+    time, and then the power. The state is the one with that emphasis.
+    """
     assert split.training.table
-    if "weight" in split.training.table.attributes:
-        best = min(errors, key=errors.__getitem__) or Emphasis()
-        errors |= {option: error(option) for option in (replace(best, power=power) for power in POWERS)}
-    return min(errors, key=errors.__getitem__)
+    validator = loop.validator(split)
+    best: tuple[float, Emphasis | None, TrainState] = validator(state.scorer(split.graph))["error"], None, state
+
+    def consider(emphasis: Emphasis) -> bool:
+        nonlocal best
+        tried = emphasised(loop, state, split.training, emphasis)
+        if is_better := (error := validator(tried.scorer(split.graph))["error"]) < best[0]:
+            best = error, emphasis, tried
+        return is_better
+
+    for half_life in (None, *(unit * life for life in HALF_LIVES)) if unit else (None,):
+        consider(Emphasis(half_life))
+    for power in POWERS if "weight" in split.training.table.attributes else ():
+        if not consider(replace(best[1] or Emphasis(), power=power)):
+            break
+    return best[1:]
 
 
 def emphasised(loop: TrainLoop, state: TrainState, graph: Graph, emphasis: Emphasis | None) -> TrainState:
@@ -58,6 +66,9 @@ def _sample(graph: Graph, emphasis: Emphasis, seed: int) -> Graph:
     np.log1p(strength, out=strength)
     scale = SAMPLED / strength.mean(dtype=np.float64)
     random = np.random.default_rng([seed, 24])
+    if graph.is_relational:
+        triples = all_triples(graph)[:, random.random(len(strength)) < scale * strength]
+        return from_triples(graph.nodes, triples, graph.relations)
     kept = (
         csr.pack(src, dst)[random.random(len(src)) < scale * strength[span]]
         for (src, dst), span in zip(graph.blocks(), spill.spans(len(strength)))

@@ -31,10 +31,13 @@ class TrainLoop:
     checkpoints: Checkpoints | None = None
     init: Callable[[], State] | None = None  # in place of the model's own; each run gets a state of its own from it
 
+    def validator(self, split: Split) -> Validator | RelationValidator:
+        return RelationValidator(split) if self.model.relations else Validator(split, self.job.settings.seed)
+
     def fit(self, split: Split) -> TrainState:
         """Train until the validation error stops falling. If it was clearly lower early on, train again, briefly."""
         epochs = self.job.settings.epochs
-        validator = RelationValidator(split) if self.model.relations else Validator(split, self.job.settings.seed)
+        validator = self.validator(split)
         state = self.run("Training", split.training, epochs, validator)
         best = min(state.curve, key=lambda point: point["error"])
         if epochs or state.curve[-1]["error"] < best["error"] + OVERFIT:

@@ -71,28 +71,30 @@ def train_relational(job: Job, model: Model) -> Embedding:
             edges = relations.triples[:, np.isin(relations.triples[RELATION], job.predicted)]
             energies = sample(scorer, spaced(edges, TRAINING_EDGES), absent, job.predicted)
             result = EvalResult({}, calibrate_relations([energies], len(graph.relations)))
-    taught = (trial.ranker, trial.confidence) if trial else (Ranker(), Confidence())
+    taught = RelationSuggester(ranker=trial.ranker, confidence=trial.confidence) if trial else RelationSuggester()
     record = TrainingRecord(
         hyperparameters=hyper,
         init="smooth",
         epochs=state.epochs_done,
         curve=trial.curve if trial and trial.curve else state.curve,
     )
-    embedding = with_suggestions(job, scorer, record, result, *taught)
+    embedding = with_suggestions(job, scorer, record, result, taught)
     checkpoints.clear()
     return embedding
 
 
 def with_suggestions(
-    job: Job, scorer: RelationScorer, record: TrainingRecord, result: EvalResult, ranker: Ranker, confidence: Confidence
+    job: Job, scorer: RelationScorer, record: TrainingRecord, result: EvalResult, taught: RelationSuggester
 ) -> Embedding:
     """The embedding of a finished model, with rules and lists for the whole graph."""
     columns = {}
     if job.settings.suggestions:
         with suggesting(job, "Suggesting"):
-            knowledge = Knowledge(scorer.relations)
-            suggester = RelationSuggester(rules_of(job, knowledge), ranker, confidence)
-            columns = Lister(knowledge, suggester, scorer).columns(_labels(job), job.settings.suggestions, job.threads)
+            knowledge = Knowledge(scorer.relations, taught.outlook)
+            suggester = replace(taught, book=rules_of(job, knowledge))
+            columns = Lister(knowledge, suggester, scorer).columns(
+                labels_of(job), job.settings.suggestions, job.threads
+            )
         record = replace(record, ranker=suggester.to_json())
         del knowledge
     result = replace(result, offsets=scorer.offsets)
@@ -103,12 +105,12 @@ def scorer_of(state: TrainState, relations: Relations) -> RelationScorer:
     return RelationScorer(state.engine, state.hyperparameters.flipped, relations)
 
 
-def _labels(job: Job) -> list[int]:
+def labels_of(job: Job) -> list[int]:
     return [2 * relation + against for relation in job.predicted for against in (0, 1)]
 
 
 def rules_of(job: Job, knowledge: Knowledge) -> RuleBook:
-    return RuleBook.mined(knowledge.steps, _labels(job), job.settings.seed, job.threads)
+    return RuleBook.mined(knowledge.steps, labels_of(job), job.settings.seed, job.threads)
 
 
 def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
@@ -139,7 +141,7 @@ def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
             taught_folds.append(
                 teaching.Fold(Evidence(knowledge, rules_of(job, knowledge), scorer), evaluator, validation)
             )
-        taught = teaching.teach(taught_folds, _labels(job), seed)
+        taught = teaching.teach(taught_folds, labels_of(job), seed)
         figures = _of_lists(taught_folds, taught)
     result = EvalResult(metrics | {"suggestions": figures.pop("suggestions")}, calibration, figures)
     return Trial(result, taught.ranker, taught.confidence, epochs, curve)

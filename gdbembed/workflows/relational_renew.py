@@ -42,7 +42,7 @@ def warm_with_relations(job: Job, last: Embedding, change: RelationChange) -> tu
         losses.append(_auc_lost(warm, scorer, spaced(warm.relations.triples, COMPARED)))
         scorer, _ = with_base_rates(scorer, warm.relations, job.settings.seed)
     result = EvalResult(metrics, warm.calibration(), last.record.baselines)
-    return with_suggestions(job, scorer, last.record, result, suggester.ranker, suggester.confidence), losses
+    return with_suggestions(job, scorer, last.record, result, suggester), losses
 
 
 def _figures(job: Job, scorer: RelationScorer, split: Split, suggester: RelationSuggester) -> dict[str, Any]:

@@ -24,12 +24,11 @@ from gdbembed.workflows.gate import COMPARED, Gate, Loss
 from gdbembed.workflows.measure import EvalResult, carried_forward, figures, measure
 from gdbembed.workflows.pipeline import train_model
 from gdbembed.workflows.postprocess import build_embedding
-from gdbembed.workflows.relational import train_relational
 from gdbembed.workflows.relational_renew import warm_with_relations
 from gdbembed.workflows.select import Selection
 from gdbembed.workflows.suggest import columns_of, finish, suggest, teach, wants_suggestions
 from gdbembed.workflows.track_record import arrivals
-from gdbembed.workflows.train import by_settings
+from gdbembed.workflows.train import by_settings, with_relations
 
 FAR = 0.35  # the share of edges changed since the last cold start that calls for another
 
@@ -136,7 +135,7 @@ def train_like(job: Job, model: Model, record: TrainingRecord) -> Embedding:
     if bool(model.relations) != job.graph.is_relational:
         return by_settings(job)
     if model.relations:
-        return train_relational(job, model.with_relations(len(job.graph.relations)))
+        return with_relations(job, model.with_relations(len(job.graph.relations)))
     if record.init == "dnml":
         only = Selection.of(job, Search([model.name], [model.dim]))
         return only.best.with_record(selection=None)  # nothing was chosen

@@ -1,6 +1,6 @@
 """One model from scratch, on edges that have times: choose on one period, test on the next, and refit on all."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from gdbembed.embedding import Embedding
@@ -23,44 +23,58 @@ from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.suggest import columns_of, suggest, suggesting
 
 
+@dataclass(frozen=True)
+class Schedule:
+    """How to train, as the validation period settled it."""
+
+    loop: TrainLoop
+    record: TrainingRecord
+
+    @staticmethod
+    def validated(job: Job, timeline: Timeline, model: Model, validation: Period) -> tuple["Schedule", TrainState]:
+        """With the model of the validation period's past."""
+        hyper = hyperparameters.choose(model, validation.past, job.settings)
+        loop = TrainLoop(job, model, hyper, Checkpoints(job, model, hyper))
+        with job.seconds("measure"):
+            split = validation.as_validation()
+            state = loop.fit(split)
+            chosen, best = emphasis.choose(loop, state, split, timeline.unit)
+        record = TrainingRecord(
+            hyperparameters=hyper, init="smooth", epochs=state.epochs_done, curve=state.curve, emphasis=chosen
+        )
+        return Schedule(loop, record), best
+
+    def train(self, stage: str, graph: Graph) -> TrainState:
+        state = self.loop.run(stage, graph, self.record.epochs)
+        return emphasis.emphasised(self.loop, state, graph, self.record.emphasis)
+
+    def clear(self) -> None:
+        """Remove the checkpoints."""
+        assert self.loop.checkpoints
+        self.loop.checkpoints.clear()
+
+
 def train_in_time(job: Job, timeline: Timeline, graph: Graph, model: Model) -> Embedding:
     """`graph` is the job's, as the model sees it."""
     settings = job.settings
-    validation = timeline.period(graph, 1)
-    hyper = hyperparameters.choose(model, validation.past, settings)
-    checkpoints = Checkpoints(job, model, hyper)
-    loop = TrainLoop(job, model, hyper, checkpoints)
-    with job.seconds("measure"):
-        split = validation.as_validation()
-        state = loop.fit(split)
-        epochs, curve, chosen = state.epochs_done, state.curve, emphasis.choose(loop, state, split, timeline.unit)
-    del validation, split, state
-
-    def trained(stage: str, graph: Graph) -> TrainState:
-        return emphasis.emphasised(loop, loop.run(stage, graph, epochs), graph, chosen)
-
+    schedule = Schedule.validated(job, timeline, model, timeline.period(graph, 1))[0]
     test, backtest = timeline.period(graph, 0), None
     if settings.suggestions:
         with suggesting(job, "Learning to suggest"):
             backtest = Forecaster(timeline, settings, job.threads).teach(graph, test)
     with job.seconds("measure"):
-        result = _tested(job, timeline, test, trained("Backtesting", test.past), backtest.tested if backtest else None)
+        result = _tested(
+            job, timeline, test, schedule.train("Backtesting", test.past), backtest.tested if backtest else None
+        )
     del test  # what follows needs its memory
 
     suggestions = suggest(job, backtest.suggester, graph) if backtest else None
     with job.seconds("train"):
-        state = trained("Refitting", graph)
-    record = TrainingRecord(
-        hyperparameters=hyper,
-        init="smooth",
-        epochs=epochs,
-        curve=curve,
-        emphasis=chosen,
-        ranker=backtest.suggester.to_json() if backtest else None,
-    )
+        state = schedule.train("Refitting", graph)
+    record = replace(schedule.record, ranker=backtest.suggester.to_json() if backtest else None)
     result = replace(result, offsets=with_base_rates(state.scorer(graph), graph).offsets)
     embedding = build_embedding(job, model, state.engine.host_state(), record, result, columns_of(job, suggestions))
-    checkpoints.clear()
+    schedule.clear()
     return embedding
 
 

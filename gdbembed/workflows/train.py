@@ -4,6 +4,7 @@ from typing import Any
 
 from gdbembed.embedding import Embedding
 from gdbembed.graph.graph import Graph
+from gdbembed.models.core.base import Model
 from gdbembed.runtime.errors import not_found
 from gdbembed.runtime.progress import Progress, silent
 from gdbembed.runtime.ranks import Ranks
@@ -13,6 +14,7 @@ from gdbembed.settings import Settings
 from gdbembed.training.job import Job
 from gdbembed.workflows.pipeline import train_model
 from gdbembed.workflows.relational import train_relational
+from gdbembed.workflows.relational_temporal import train_relations_in_time
 from gdbembed.workflows.select import Selection
 
 
@@ -40,7 +42,11 @@ def run(job: Job) -> Embedding:
 
 def by_settings(job: Job) -> Embedding:
     if job.graph.is_relational:
-        return train_relational(job, relational_model(job.settings, len(job.graph.relations)))
+        return with_relations(job, relational_model(job.settings, len(job.graph.relations)))
     if model := named_model(job.settings):
         return train_model(job, model)
     return Selection.of(job, Search()).best
+
+
+def with_relations(job: Job, model: Model) -> Embedding:
+    return train_relations_in_time(job, job.timeline, model) if job.timeline else train_relational(job, model)

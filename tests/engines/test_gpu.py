@@ -17,6 +17,7 @@ from gdbembed.engines.engine import Epoch
 from gdbembed.engines.layout import PENALTY, Layout
 from gdbembed.graph.graph import Graph
 from gdbembed.sampling.negatives import Negatives
+from tests.support.events import visits
 from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.support.learning import UNTRAINED, precision
 from tests.support.reference import NODES, PAIRS, assert_close, autograd, random_state
@@ -167,3 +168,12 @@ def test_the_card_learns_relations_as_well_as_the_cpu(name):
         gdbembed.train(graph, name, params=64, suggestions=0, device=device).metrics for device in ("cpu", "cuda")
     )
     assert card["mrr"] > 0.85 * cpu["mrr"]
+
+
+@needs_card
+@pytest.mark.parametrize("columns", [("src", "dst", "time"), ("src", "dst", "rel", "time")])
+def test_the_card_forecasts_as_well_as_the_cpu(columns):
+    graph = gdbembed.Graph.from_edges(**{name: visits()[name] for name in columns})
+    cpu, card = (gdbembed.train(graph, "vector", dim=16, device=device).metrics for device in ("cpu", "cuda"))
+    assert card["auc"] > cpu["auc"] - 0.02
+    assert card["suggestions"]["hits_at_10"] > 0.9 * cpu["suggestions"]["hits_at_10"]

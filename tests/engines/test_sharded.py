@@ -13,6 +13,7 @@ import gdbembed
 from gdbembed import generators
 from gdbembed.engines.partition import Partition, schedule
 from tests.support.databases import flags
+from tests.support.events import shopping, until
 from tests.support.graphs import (
     communities,
     community_edges,
@@ -70,6 +71,8 @@ def results(ranks):
     found["relations"] = gdbembed.train(
         graph_of_triples(patterns()), "vector", dim=16, **lean | {"epochs": 20}
     ).metrics["mrr"]
+    forecast = gdbembed.train(until(40, *shopping()), "vector", dim=8, **lean)
+    found["forecast"] = forecast.metrics["auc"], forecast.record.emphasis is not None
     found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), **lean).probability([1], [2])[0])
     for family, small in (("boxes", communities(200)), ("points", generators.latent(120, -1, 5.5, 5))):
         found[family] = [c.row() for c in gdbembed.select(small, device="cpu", ranks=ranks).candidates]
@@ -86,6 +89,7 @@ def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_do
         assert spread[case] - untrained > 0.6 * (alone[case] - untrained) > 0.02, case
     assert spread["typed"] == pytest.approx(alone["typed"], rel=0.5) and 0 < spread["one edge"] <= 1
     assert spread["relations"] > 0.8 * alone["relations"] > 0.2
+    assert spread["forecast"] == pytest.approx(alone["forecast"], abs=0.03) and spread["forecast"][1]
     assert (spread["boxes"], spread["points"]) == (alone["boxes"], alone["points"])
 
 

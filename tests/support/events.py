@@ -31,3 +31,15 @@ def suggested(embedding):
     keys = embedding.graph.keys.to_pylist()
     lists = zip(keys, embedding.columns["suggested"].to_pylist(), embedding.columns["confidence"].to_pylist())
     return {(src, keys[dst]): chance for src, *entries in lists for dst, chance in zip(*entries)}
+
+
+def visits():
+    """The same shop with relations. Two days before most purchases the item is viewed, and each item has an undated kind."""
+    user, item, day = shopping()
+    viewed, items = np.arange(len(day)) % 4 > 0, np.unique(item)
+    parts = [
+        (user, item, np.full(len(day), "BOUGHT"), day),
+        (user[viewed], item[viewed], np.full(viewed.sum(), "VIEWED"), day[viewed] - 2),
+        (items, 1000 + items % TASTES, np.full(len(items), "IS_A"), np.full(len(items), np.nan)),
+    ]
+    return dict(zip(("src", "dst", "rel", "time"), map(np.concatenate, zip(*parts))))

@@ -11,8 +11,10 @@ from gdbembed.graph.steps import Queries, Steps, span
 from gdbembed.graph.triples import Relations, grouped
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import compiled
-from gdbembed.suggestions.evidence import RESOLUTION, Candidates
+from gdbembed.suggestions.evidence import AGAINST_PRIOR, RESOLUTION, Candidates
+from gdbembed.suggestions.history import Outlook
 from gdbembed.suggestions.relational import rules, slots
+from gdbembed.suggestions.relational.history import AGAIN, TRENDING, RelationHistory
 from gdbembed.suggestions.relational.rules import RuleBook
 from gdbembed.suggestions.scratch import largest
 
@@ -31,15 +33,19 @@ class Found(NamedTuple):
     rule: np.ndarray  # each candidate's surest, or −1
     rule_confidence: np.ndarray  # and that rule's
     slot: np.ndarray  # the features of `Slots`, at [feature, node]
+    activity: np.ndarray  # the same of `History`; empty unless the candidates are for what comes next
 
 
 class Knowledge:
     """What a graph says without a model."""
 
-    def __init__(self, relations: Relations) -> None:
+    def __init__(self, relations: Relations, outlook: Outlook | None = None) -> None:
+        """With an `outlook`, it is about what comes next."""
+        self.outlook = outlook
         self.relations = relations
         self.steps = Steps.of(relations.triples, relations.graph.num_nodes)
         self.slots = slots.Slots(self.steps, 2 * len(relations.sizes))
+        self.history = RelationHistory(relations.graph, self.steps, outlook) if relations.graph.has_strengths else None
         self.log_degree = np.log1p(np.diff(self.steps.indptr), dtype=np.float32)
         sizes = np.repeat(relations.sizes, 2)
         fan_out = np.log((sizes + 1) / (np.bincount(self.slots.counts.indices, minlength=len(sizes)) + 1))
@@ -84,6 +90,10 @@ class Evidence:
             self._local.place = np.full(len(self._everyone), -1, np.int32)
         nodes = nodes.astype(np.int64)
         targets, energy = _lowest_absent(knowledge.steps, label, nodes, pool, rows, from_model)
+        if knowledge.outlook:
+            more = self._timely(label, nodes, targets)
+            targets, energy = np.hstack([more, targets]), np.hstack([np.full(more.shape, ABSENT, np.float32), energy])
+            from_model += more.shape[1]
         possible = rules.Possible(label, scorer.graph.nodes.type_ids, np.ascontiguousarray(scorer.graph.joined))
         by_rules, rule = rules.apply(
             knowledge.steps, own.bodies, own.confidence, nodes, targets, from_model, possible, self._local.place
@@ -118,8 +128,28 @@ class Evidence:
         ]
         merit = 8 + 2 * np.log(0.2 * np.exp(log_share) + by_rules[rules.BEST] + 0.1 * by_rules[rules.BY_RULE])
         stacked = np.array(np.broadcast_arrays(*features), np.float32)
-        candidates = Candidates(targets, np.zeros(1, bool), np.zeros(1, np.float32), merit, stacked)
-        return Found(label, nodes, candidates, rule, by_rules[rules.BEST], of_nodes)
+        prior, activity = np.zeros(1, np.float32), of_nodes[:0]
+        if history := knowledge.history:
+            of_history, is_against = history.features(np.repeat(nodes, targets.shape[1]), label, others)
+            stacked = np.vstack([stacked, of_history.reshape(len(of_history), *targets.shape)])
+            prior = AGAINST_PRIOR * is_against.reshape(targets.shape)
+            activity = history.activity(nodes, label).T if knowledge.outlook else activity
+        candidates = Candidates(targets, np.zeros(1, bool), prior, merit, stacked)
+        return Found(label, nodes, candidates, rule, by_rules[rules.BEST], of_nodes, activity)
+
+    def _timely(self, label: int, nodes: np.ndarray, listed: np.ndarray) -> np.ndarray:
+        """Candidates beside those that are listed, padded with −1: what is popular of late, and what may repeat."""
+        history, graph = self.knowledge.history, self.along(label).graph
+        assert history
+        pool = history.trending(label, 2 * TRENDING)
+        order, types = np.argsort(pool), graph.nodes.type_ids
+        is_possible = graph.joined[types[nodes, None], types[pool]] & (nodes[:, None] != pool)
+        places = np.where(is_possible, np.arange(len(pool), dtype=np.float32), np.float32(np.nan))
+        rows = np.ascontiguousarray(places[:, order])
+        trending = _lowest_absent(self.knowledge.steps, label, nodes, pool[order].astype(np.int64), rows, TRENDING)[0]
+        trending = trending[:, :TRENDING]
+        trending[(trending[:, :, None] == listed[:, None]).any(axis=2)] = -1
+        return np.hstack([trending, history.strongest(nodes, label, AGAIN)])
 
 
 @compiled

@@ -14,7 +14,14 @@ from gdbembed.suggestions.relational.paths import LONGEST, middles
 ALONG, AGAINST = "-[{rel}]->({node})", "<-[{rel}]-({node})"  # a step of a path
 BY_PATH = "({src}){steps}. Of {reached} sampled pairs with such a path, {found} have the relation {rel}."
 BY_MODEL = "No path rule leads there. The model places the two together, and {node} has {found} of the {rel} edges."
+BY_TIME = (
+    "No path rule leads there. It rests on the model and on recent edges, and {node} has {found} of the {rel} edges."
+)
 CHANGED = "The path behind it has changed since training."  # which only a database can tell
+
+
+def without_a_path(is_forecast: bool) -> str:
+    return BY_TIME if is_forecast else BY_MODEL
 
 
 class Reasons(NamedTuple):
@@ -43,14 +50,16 @@ def _backward(rows: np.ndarray) -> np.ndarray:
     return np.take_along_axis(rows, places, axis=1)
 
 
-def sentences(graph: Graph, label: int, node: int, others: np.ndarray, reasons: Reasons) -> list[str]:
+def sentences(
+    graph: Graph, label: int, node: int, others: np.ndarray, reasons: Reasons, is_forecast: bool
+) -> list[str]:
     name = graph.relations[label // 2]
     found = []
     for other, steps, via, counts in zip(others.tolist(), *(part.tolist() for part in reasons)):
         src, dst = (other, node) if label % 2 else (node, other)
         first, *rest = (graph.keys[at].as_py() for at in (src, *via, dst) if at >= 0)
         if steps[0] < 0:
-            found.append(BY_MODEL.format(node=graph.keys[other].as_py(), found=counts[1], rel=name))
+            found.append(without_a_path(is_forecast).format(node=graph.keys[other].as_py(), found=counts[1], rel=name))
             continue
         path = [
             (ALONG, AGAINST)[step % 2].format(rel=graph.relations[step // 2], node=key)

@@ -54,6 +54,8 @@ class Lister:
     def plan(self, label: int) -> Plan:
         most = LISTS_AN_EDGE * int(self.evidence.knowledge.relations.sizes[label // 2]) + MORE_LISTS
         nodes = _highest(self._lacks(label), most, np.log(PLAUSIBLE))
+        if (outlook := self.evidence.knowledge.outlook) and outlook.repeats:  # which a node that lacks none may do too
+            nodes = np.union1d(nodes, np.flatnonzero(self.evidence.along(label).graph.out_degree))
         return Plan(label, nodes, _highest(self._lacks(label ^ 1), POOL, -np.inf))
 
     def best(self, plan: Plan, nodes: np.ndarray, count: int) -> Best:

@@ -7,8 +7,9 @@ import numpy as np
 
 from gdbembed.evaluation.metrics import TOP
 from gdbembed.graph.steps import Queries
-from gdbembed.models.core.probability import MISSING_PER_EDGE
+from gdbembed.models.core.probability import MISSING_PER_EDGE, SUREST
 from gdbembed.suggestions.confidence import Confidence
+from gdbembed.suggestions.history import Outlook
 from gdbembed.suggestions.ranker import Ranker
 from gdbembed.suggestions.relational import slots
 from gdbembed.suggestions.relational.evidence import Evidence, Found
@@ -38,13 +39,14 @@ class Best(NamedTuple):
 
 
 def ranked(found: Found, ranker: Ranker, count: int = TOP) -> Lists:
-    """A guess's traits are its score, the best in its list, and what the node lacks."""
+    """A guess's traits are its score, the best in its list, what the node lacks, and how active it is."""
     targets = found.candidates.targets
     scores = ranker.scores(found.candidates)
     best, surest = (np.argsort(-merit, axis=1, kind="stable")[:, :count] for merit in (scores, found.rule_confidence))
     rows = np.arange(len(targets))[:, None]
     scores = scores[rows, best].clip(-30, 30)
-    traits = np.broadcast_arrays(scores, scores[:, :1], *found.slot[[slots.LACK, slots.COUNT, slots.LEAST], :, None])
+    of_nodes = np.vstack([found.slot[[slots.LACK, slots.COUNT, slots.LEAST]], found.activity])
+    traits = np.broadcast_arrays(scores, scores[:, :1], *of_nodes[..., None])
     by_rules = np.where(found.rule[rows, surest] >= 0, targets[rows, surest], -1)
     return Lists(targets[rows, best], np.stack(traits, axis=-1), found.rule[rows, best], by_rules)
 
@@ -60,6 +62,8 @@ class RelationSuggester:
     book: RuleBook = field(default_factory=RuleBook)
     ranker: Ranker = field(default_factory=Ranker)
     confidence: Confidence = field(default_factory=Confidence)
+    outlook: Outlook | None = None  # if it predicts what comes next, and not what is missing
+    lifts: dict[str, list[float]] = field(default_factory=dict)  # multiply the odds of a relation, along and against
 
     def best(self, evidence: Evidence, found: Found, count: int) -> Best:
         """Up to `count` for each node."""
@@ -67,14 +71,18 @@ class RelationSuggester:
         rows, places = listed = np.nonzero(lists.nodes >= 0)
         if self.confidence.curves:
             chance = self.confidence.of_traits(lists.traits[listed])
+            if lifts := self.lifts.get(evidence.knowledge.relations.graph.relations[found.label // 2]):
+                chance = np.minimum(chance / (chance + (1 - chance) / lifts[found.label % 2]), SUREST)
         else:  # with no hidden edge to go by, it is the chance that any absent pair has
             chance = np.full(len(rows), MISSING_PER_EDGE * min(evidence.along(found.label).graph.density, 1))
         return Best(found.nodes[rows], lists.nodes[listed], places + 1, chance, lists.rule[listed])
 
     def to_json(self) -> dict[str, Any]:
-        return {"rules": self.book.to_json(), "layers": self.ranker.to_json(), "confidence": self.confidence.to_json()}
+        taught = {"layers": self.ranker.to_json(), "confidence": self.confidence.to_json()}
+        return {"rules": self.book.to_json(), **taught, "outlook": self.outlook, "lifts": self.lifts}
 
     @staticmethod
     def from_json(stored: dict[str, Any]) -> "RelationSuggester":
         ranker, confidence = Ranker.from_json(stored["layers"]), Confidence.from_json(stored["confidence"])
-        return RelationSuggester(RuleBook.from_json(stored["rules"]), ranker, confidence)
+        book, lifts = RuleBook.from_json(stored["rules"]), stored.get("lifts", {})
+        return RelationSuggester(book, ranker, confidence, Outlook.stored_in(stored), lifts)

@@ -20,6 +20,8 @@ from gdbembed.suggestions.relational.suggester import Lists, lists_for
 TAUGHT_PAIRS = 500_000_000  # about how many energies a fold's lessons may take
 SLOTS_DRAWN = 300_000  # at random, of which those that seem to lack more are likelier to be asked about
 FEWEST_SLOTS = 300
+USUAL_EDGES = 20  # that count as found and as expected for every label, so that a rare one keeps the shared curves
+MOST_TRENDING = 2000  # that the baseline of recent popularity chooses from
 
 
 class Fold(NamedTuple):
@@ -38,13 +40,13 @@ class Taught(NamedTuple):
 def teach(folds: Sequence[Fold], labels: Sequence[int], seed: int) -> Taught:
     """A single fold teaches by its validation edges. Several teach each other, half by half."""
     if len(folds) == 1:
-        rankers = [ranker.fit(_lessons(folds[0].evidence, folds[0].validation), seed)]
+        rankers = [ranker.fit(lessons(folds[0].evidence, folds[0].validation), seed)]
     else:
-        lessons = [_lessons(fold.evidence, np.hstack([fold.validation, fold.evaluator.edges])) for fold in folds]
-        rankers = [ranker.fit([one for some in lessons[1 - half :: 2] for one in some], seed) for half in range(2)]
+        each = [lessons(fold.evidence, np.hstack([fold.validation, fold.evaluator.edges])) for fold in folds]
+        rankers = [ranker.fit([one for some in each[1 - half :: 2] for one in some], seed) for half in range(2)]
     own = [rankers[at % 2] for at in range(len(folds))]
     lists = [lists_for(fold.evidence, ranking, fold.evaluator.queries) for fold, ranking in zip(folds, own)]
-    records = [_record(*parts, labels, seed) for parts in zip(folds, own, lists)]
+    records = [record(*parts, labels, seed)[0] for parts in zip(folds, own, lists)]
     return Taught(Ranker.mean(rankers), confidence.fit(records), own, lists)
 
 
@@ -59,7 +61,7 @@ def _are_answers(queries: Queries, lists: np.ndarray, hidden: Triples) -> np.nda
     return np.isin(csr.pack(which[len(answers) :, None], lists), csr.pack(which[: len(answers)], answers))
 
 
-def _lessons(evidence: Evidence, hidden: Triples) -> list[Examples]:
+def lessons(evidence: Evidence, hidden: Triples) -> list[Examples]:
     """Only queries with a hidden answer among their candidates give examples."""
     if not hidden.size:
         return []
@@ -75,8 +77,13 @@ def _lessons(evidence: Evidence, hidden: Triples) -> list[Examples]:
     return [Examples(rows[used], is_edge[used])]
 
 
-def _record(fold: Fold, ranking: Ranker, tested: Lists, labels: Sequence[int], seed: int) -> confidence.Record:
-    """How the lists did: those of the test edges' queries, and those of a sample of all others."""
+def record(
+    fold: Fold, ranking: Ranker, tested: Lists, labels: Sequence[int], seed: int, happened: float | None = None
+) -> tuple[confidence.Record, np.ndarray]:
+    """How the lists did: those of the test edges' queries, and those of a sample of all others; and each row's label.
+
+    For a period, the test edges are a sample of so many that `happened`.
+    """
     evaluator, knowledge = fold.evaluator, fold.evidence.knowledge
     queries, firsts = np.unique(evaluator.queries, axis=1, return_index=True)
     others, weights = _sampled_queries(knowledge, labels, max(len(firsts) // 2, FEWEST_SLOTS), seed)
@@ -89,9 +96,19 @@ def _record(fold: Fold, ranking: Ranker, tested: Lists, labels: Sequence[int], s
     is_absent = ~_are_answers(asked, lists.nodes, evaluator.hidden)
     weight = np.append(np.ones(len(firsts)), weights[is_new])[:, None]
     edges = evaluator.whole.sizes[np.asarray(labels)[::2] // 2].sum()
-    worth = MISSING_PER_EDGE * edges / evaluator.edges.shape[1]
+    worth = (happened or MISSING_PER_EDGE * edges) / evaluator.edges.shape[1]
     listed = lists.nodes >= 0
-    return confidence.Record(lists.traits[listed], worth * is_hidden[listed], (weight * is_absent)[listed])
+    whole = confidence.Record(lists.traits[listed], worth * is_hidden[listed], (weight * is_absent)[listed])
+    return whole, asked[1, np.nonzero(listed)[0]]
+
+
+def lifts(fitted: confidence.Confidence, record: confidence.Record, labels: np.ndarray, count: int) -> np.ndarray:
+    """For each of `count` labels, by how much its suggestions of a period came true more often than the curves say."""
+    if not fitted.curves:
+        return np.ones(count)
+    expected = np.bincount(labels, fitted.of_traits(record.traits) * (record.hidden + record.other), count)
+    prior = USUAL_EDGES * record.hidden.max()
+    return (np.bincount(labels, record.hidden, count) + prior) / (expected + prior)
 
 
 def _sampled_queries(knowledge: Knowledge, labels: Sequence[int], count: int, seed: int) -> tuple[Queries, np.ndarray]:
@@ -106,13 +123,15 @@ def _sampled_queries(knowledge: Knowledge, labels: Sequence[int], count: int, se
     return queries[:, kept], every / len(chance) / chance[kept]
 
 
-def most_popular(knowledge: Knowledge, queries: Queries) -> np.ndarray:
+def most_popular(knowledge: Knowledge, queries: Queries, of_late: bool = False) -> np.ndarray:
     """A baseline: for each query, the nodes that most edges of its label lead to, but for those that it has."""
     lists = np.full((queries.shape[1], TOP), -1)
     counts = knowledge.slots.counts.tocsc()
     for label, places in grouped(queries[1]):
         own = slice(*counts.indptr[label ^ 1 : (label ^ 1) + 2])
         popular = counts.indices[own][np.argsort(-counts.data[own], kind="stable")]
+        if of_late and knowledge.history:
+            popular = knowledge.history.trending(label, MOST_TRENDING)
         for place in places:
             taken = np.append(knowledge.steps.ends_of(queries[0, place], label), queries[0, place])
             listed = popular[: len(taken) + TOP]
