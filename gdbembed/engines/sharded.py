@@ -41,9 +41,11 @@ class Shard:
         self.buckets: dict[int, tuple[Engine, int]] = {}  # by turn: an engine on the same state, and its edges
         self.home: Engine | None = None  # on rank 0, the whole table
 
-    def attach(self, rows: Rows, seed: int, discounts: np.ndarray) -> None:
+    def attach(self, rows: Rows, seed: int, discounts: np.ndarray, whole: Rows | None) -> None:
+        """`whole` has all the edges, if only some are trained on."""
         for turn, pair in enumerate(self.turns[:, self.rank]):
             training_edges, known = self.partition.bucket(rows, pair, turn)
+            known = self.partition.bucket(whole, pair, turn)[1] if whole else known
             if count := len(training_edges.rows.indices):
                 own = int(scramble(seed, turn << 20 | self.rank)) % 2**31
                 engine = copy.copy(self.engine)
@@ -164,12 +166,12 @@ class ShardedEngine(CpuEngine):
         return self.ranks.call(_on_shard, method, *arguments)
 
     def attach(self, graph: Graph, seed: int, discounts: np.ndarray, known: Graph | None = None) -> None:
-        assert known is None or known is graph
-        partition = Partition.deal(graph, 2 * self.ranks.count, seed)
+        whole = None if known is graph else known
+        partition = Partition.deal(whole or graph, 2 * self.ranks.count, seed)
         self.edges = len(graph.rows.indices)
         self.ranks.call(_begin, self.layout.model, partition, self.device, self.threads)
         self.ranks.held.home = Engine(self.layout, self.state)
-        self._all(Shard.attach, graph.rows, seed, discounts)
+        self._all(Shard.attach, graph.rows, seed, discounts, whole and whole.rows)
         self._all(Shard.set_shared, self.state.shared, self.state.shared_accumulator)
         self._all(Shard.scatter)
 

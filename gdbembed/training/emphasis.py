@@ -33,6 +33,7 @@ def choose(loop: TrainLoop, state: TrainState, split: Split, unit: float | None)
         nonlocal best
         tried = emphasised(loop, state, split.training, emphasis)
         if is_better := (error := validator(tried.scorer(split.graph))["error"]) < best[0]:
+            tried.engine.host_state()  # gathers it from any ranks, before those serve the next
             best = error, emphasis, tried
         return is_better
 
