@@ -49,13 +49,14 @@ def train_relations_in_time(job: Job, timeline: Timeline, model: Model) -> Embed
         with suggesting(job, "Learning to suggest"):
             tested = ranker.fit(lessons, settings.seed)
             fold = _fold(job, state, test, outlook)
-            figures = _of_lists(job, fold, tested)
+            suggester = _calibrated(job, fold, tested, test)
+            figures = _of_lists(job, fold, suggester)
             lessons += teaching.lessons(fold.evidence, _answers(job, test))
-            ranking = Ranker.mean([tested, ranker.fit(lessons, settings.seed + 1)])
             if timeline.horizon != timeline.unit:
                 test = timeline.last_horizon(job.graph)
                 fold = _fold(job, schedule.train("Calibrating", test.past), test, outlook)
-            suggester = replace(_calibrated(job, fold, tested, test), ranker=ranking)
+                suggester = _calibrated(job, fold, tested, test)
+            suggester = replace(suggester, ranker=Ranker.mean([tested, ranker.fit(lessons, settings.seed + 1)]))
         result = replace(
             result, metrics=result.metrics | {"suggestions": figures.pop("suggestions")}, baselines=figures
         )
@@ -98,15 +99,15 @@ def _of_the_model(job: Job, state: TrainState, test: Period) -> EvalResult:
     return EvalResult(metrics | {"folds": 1, "chance_hits_at_10": evaluator.chance()}, calibration)
 
 
-def _of_lists(job: Job, fold: teaching.Fold, ranking: Ranker) -> dict[str, dict[str, Any]]:
+def _of_lists(job: Job, fold: teaching.Fold, suggester: RelationSuggester) -> dict[str, dict[str, Any]]:
     """The figures of the suggestions as they would be stored, and of each baseline."""
     evidence, evaluator = fold.evidence, fold.evaluator
     knowledge, queries = evidence.knowledge, evaluator.queries
     methods = {
-        "suggestions": Lister(knowledge, RelationSuggester(evidence.book, ranking), evidence.scorer).lists_for(queries),
+        "suggestions": Lister(knowledge, suggester, evidence.scorer).lists_for(queries),
         "in_degree": teaching.most_popular(knowledge, queries),
         "recent_popularity": teaching.most_popular(knowledge, queries, of_late=True),
-        "rules": lists_for(evidence, ranking, queries).by_rules,
+        "rules": lists_for(evidence, suggester.ranker, queries).by_rules,
     }
     if job.settings.repeats:
         assert knowledge.history
@@ -121,5 +122,5 @@ def _calibrated(job: Job, fold: teaching.Fold, ranking: Ranker, period: Period) 
     record, labels = teaching.record(fold, ranking, lists, labels_of(job), job.settings.seed, happened)
     fitted = confidence.fit([record], of_period=True)
     lifts = teaching.lifts(fitted, record, labels, 2 * len(job.graph.relations)).reshape(-1, 2).round(3)
-    outlook = fold.evidence.knowledge.outlook
-    return RelationSuggester(confidence=fitted, outlook=outlook, lifts=dict(zip(job.graph.relations, lifts.tolist())))
+    by_name = dict(zip(job.graph.relations, lifts.tolist()))
+    return RelationSuggester(fold.evidence.book, ranking, fitted, fold.evidence.knowledge.outlook, by_name)

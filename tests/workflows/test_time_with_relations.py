@@ -72,10 +72,10 @@ def test_repeats_a_horizon_weights_and_a_late_relation_work_together():
 def test_shuffling_the_last_period_changes_nothing_that_is_measured_on_it(monkeypatch):
     of_lists, seen = relational_temporal._of_lists, []
 
-    def watched(job, fold, ranking):
+    def watched(job, fold, suggester):
         found = fold.evidence.of_one(3, 0, 10).candidates
-        seen.append((fold.evidence.scorer.engine.host_state().table.tolist(), ranking.scores(found).tolist()))
-        return of_lists(job, fold, ranking)
+        seen.append((fold.evidence.scorer.engine.host_state().table.tolist(), suggester.ranker.scores(found).tolist()))
+        return of_lists(job, fold, suggester)
 
     monkeypatch.setattr(relational_temporal, "_of_lists", watched)
     honest = gdbembed.train(graph_until(30, directed=False), predict="BOUGHT", **SMALL).metrics
