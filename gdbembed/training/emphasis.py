@@ -45,6 +45,15 @@ def choose(loop: TrainLoop, state: TrainState, split: Split, unit: float | None)
     return best[1:]
 
 
+def on_fold(
+    loop: TrainLoop, state: TrainState, fold: Split, chosen: Emphasis | None
+) -> tuple[Emphasis | None, TrainState]:
+    """For edges that are held out at random. A fold with validation edges chooses, and the others take its choice."""
+    if fold.validation.size and fold.training.has_strengths:
+        return choose(loop, state, fold, unit=None)
+    return chosen, emphasised(loop, state, fold.training, chosen)
+
+
 def emphasised(loop: TrainLoop, state: TrainState, graph: Graph, emphasis: Emphasis | None) -> TrainState:
     """`state` was trained on the graph, and stays as it is."""
     if not emphasis:

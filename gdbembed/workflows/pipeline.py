@@ -9,13 +9,13 @@ from gdbembed.engines.layout import State
 from gdbembed.evaluation.base_rates import with_base_rates
 from gdbembed.graph.graph import Graph
 from gdbembed.models.core.base import Model
-from gdbembed.record import Curve, Init, TrainingRecord
+from gdbembed.record import Curve, Emphasis, Init, TrainingRecord
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.progress import Update, log, silent
 from gdbembed.sampling.split import Split
 from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.suggestions.teaching import Taught, covers_all_sources
-from gdbembed.training import hyperparameters
+from gdbembed.training import emphasis, hyperparameters
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
@@ -43,6 +43,7 @@ class Trial(NamedTuple):
     strata: list[Strata]
     epochs: int
     curve: Curve
+    emphasis: Emphasis | None
 
 
 def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Embedding:
@@ -82,6 +83,8 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
         state = loop.run(
             "Refitting" if trial else "Training", _with_surest(graph, learned), trial.epochs if trial else epochs
         )
+        epochs, constructed, curve = state.epochs_done, state.constructed, state.curve
+        state = emphasis.emphasised(loop, state, graph, trial.emphasis) if trial else state
     if trial:
         with job.seconds("measure"):
             scorer = with_base_rates(state.scorer(graph), graph)
@@ -91,12 +94,13 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     else:
         result = evaluate_on_training_edges(job, state.scorer(graph))
 
-    init: Init = "dnml" if fitted else "constructed" if state.constructed else "smooth"
+    init: Init = "dnml" if fitted else "constructed" if constructed else "smooth"
     record = TrainingRecord(
         hyperparameters=hyper,
         init=init,
-        epochs=state.epochs_done,
-        curve=trial.curve if trial and trial.curve else state.curve,
+        epochs=epochs,
+        curve=trial.curve if trial and trial.curve else curve,
+        emphasis=trial.emphasis if trial else None,
         ranker=suggester.to_json() if suggester else None,
     )
     parameters = state.engine.host_state()
@@ -133,12 +137,16 @@ def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs:
     )
     measured: list[Measured] = []
     curve: Curve = []
+    chosen = None
     for fold, suggestions, state in zip(folds, lists, fold_models(loop, enriched, epochs, len(folds))):
         if fold.validation.size:
             epochs, curve = state.epochs_done, state.curve
+        chosen, state = emphasis.on_fold(loop, state, fold, chosen)
         measured.append(measure(loop.job, state.scorer(fold.graph), fold, suggestions))
     like_the_refit = measured[:1] if loop.init and curve else measured
-    return Trial(conclude(loop.job, measured, folds[0]), [fold.strata for fold in like_the_refit], epochs, curve)
+    return Trial(
+        conclude(loop.job, measured, folds[0]), [fold.strata for fold in like_the_refit], epochs, curve, chosen
+    )
 
 
 def _with_surest(graph: Graph, suggestions: Suggestions | None) -> Graph:

@@ -12,7 +12,7 @@ from gdbembed.evaluation.relation_calibration import calibrate_relations, sample
 from gdbembed.evaluation.relations import RelationEvaluator, by_relation
 from gdbembed.graph.triples import RELATION, Relations
 from gdbembed.models.core.base import Model
-from gdbembed.record import Curve, TrainingRecord
+from gdbembed.record import Curve, Emphasis, TrainingRecord
 from gdbembed.runtime.progress import log
 from gdbembed.sampling.split import Split
 from gdbembed.sampling.triple_split import TripleSplitter
@@ -23,7 +23,7 @@ from gdbembed.suggestions.relational.evidence import Evidence, Knowledge
 from gdbembed.suggestions.relational.rules import RuleBook
 from gdbembed.suggestions.relational.stored import Lister
 from gdbembed.suggestions.relational.suggester import RelationSuggester
-from gdbembed.training import hyperparameters
+from gdbembed.training import emphasis, hyperparameters
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
@@ -43,6 +43,7 @@ class Trial(NamedTuple):
     confidence: Confidence
     epochs: int
     curve: Curve
+    emphasis: Emphasis | None
 
 
 def train_relational(job: Job, model: Model) -> Embedding:
@@ -61,6 +62,14 @@ def train_relational(job: Job, model: Model) -> Embedding:
     del folds  # what follows needs their memory
     with job.seconds("train"):
         state = loop.run("Refitting" if trial else "Training", graph, trial.epochs if trial else epochs)
+        record = TrainingRecord(
+            hyperparameters=hyper,
+            init="smooth",
+            epochs=state.epochs_done,
+            curve=trial.curve if trial and trial.curve else state.curve,
+            emphasis=trial.emphasis if trial else None,
+        )
+        state = emphasis.emphasised(loop, state, graph, record.emphasis)
 
     relations = Relations(graph)
     with job.seconds("measure"):
@@ -72,12 +81,6 @@ def train_relational(job: Job, model: Model) -> Embedding:
             energies = sample(scorer, spaced(edges, TRAINING_EDGES), absent, job.predicted)
             result = EvalResult({}, calibrate_relations([energies], len(graph.relations)))
     taught = RelationSuggester(ranker=trial.ranker, confidence=trial.confidence) if trial else RelationSuggester()
-    record = TrainingRecord(
-        hyperparameters=hyper,
-        init="smooth",
-        epochs=state.epochs_done,
-        curve=trial.curve if trial and trial.curve else state.curve,
-    )
     embedding = with_suggestions(job, scorer, record, result, taught)
     checkpoints.clear()
     return embedding
@@ -117,9 +120,11 @@ def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
     job, seed = loop.job, loop.job.settings.seed
     evaluators, scores, samples, lessons = [], [], [], []
     curve: Curve = []
+    chosen = None
     with job.seconds("measure"):
         for fold, state in zip(folds, fold_models(loop, folds, epochs, len(folds))):
             epochs, curve = state.epochs_done, state.curve if fold.validation.size else curve
+            chosen, state = emphasis.on_fold(loop, state, fold, chosen)
             evaluator = RelationEvaluator(fold, seed)
             scorer, absent = with_base_rates(scorer_of(state, evaluator.whole), evaluator.training, seed)
             evaluators.append(evaluator)
@@ -132,7 +137,7 @@ def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
             "chance_hits_at_10": float(np.mean([evaluator.chance() for evaluator in evaluators])),
         }
     if not job.settings.suggestions:
-        return Trial(EvalResult(metrics, calibration), Ranker(), Confidence(), epochs, curve)
+        return Trial(EvalResult(metrics, calibration), Ranker(), Confidence(), epochs, curve, chosen)
 
     with suggesting(job, "Learning to suggest"):
         taught_folds = []
@@ -144,7 +149,7 @@ def _measure(loop: TrainLoop, folds: list[Split], epochs: int) -> Trial:
         taught = teaching.teach(taught_folds, labels_of(job), seed)
         figures = _of_lists(taught_folds, taught)
     result = EvalResult(metrics | {"suggestions": figures.pop("suggestions")}, calibration, figures)
-    return Trial(result, taught.ranker, taught.confidence, epochs, curve)
+    return Trial(result, taught.ranker, taught.confidence, epochs, curve, chosen)
 
 
 def _of_lists(folds: list[teaching.Fold], taught: teaching.Taught) -> dict[str, dict[str, Any]]:

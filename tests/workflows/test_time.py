@@ -126,3 +126,17 @@ def test_with_too_few_times_edges_are_held_out_at_random_and_repeats_are_refused
         gdbembed.train(graph, repeats=True, **SMALL)
     with pytest.raises(InputError, match="need edges with times"):
         gdbembed.train(Graph.from_edges(src, dst), horizon="1d", **SMALL)
+
+
+@pytest.mark.parametrize("relations", [1, 2])
+def test_heavy_edges_count_for_more_without_times_where_validation_says_so(relations):
+    """Light edges are noise here, and the model hardly tells them from the heavy ones unless it is told."""
+    src, dst, _ = ROWS
+    is_noise = np.arange(len(src)) % 3 == 0
+    dst = np.where(is_noise, np.random.default_rng(0).permutation(dst), dst)
+    rel = src % 2 if relations > 1 else None
+    graph = Graph.from_edges(src, dst, rel=rel, weight=np.where(is_noise, 0.01, 5))
+    longer = SMALL | {"epochs": 12, "suggestions": 0}
+    weighted, plain = (gdbembed.train(one, **longer) for one in (graph, Graph.from_edges(src, dst, rel=rel)))
+    assert weighted.metrics["auc"] > plain.metrics["auc"] - 0.01
+    assert relations > 1 or weighted.record.emphasis.power > 0
