@@ -24,6 +24,7 @@ from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
 BLOCK = 128  # sources at a time, whose features fit in the cache
 POPULAR = 30  # candidates by in-degree, which fill the list of a source that walks say little about
 RANKED = 64  # candidates that the ranker sees; twice as many find 1% more edges
+POPULAR_NEXT, RANKED_NEXT = 100, 96  # the same two for a forecast, where they find 1% more
 RESOLUTION = 100  # scores are on a log scale down to its inverse
 LINK_BACK_MERIT = 6  # where every edge has its reverse; that is about a perfect score in half of the other columns
 # Where a lower share of the edges is reciprocal, or on a cycle, masks hide too few to teach how unlikely one more is.
@@ -51,7 +52,7 @@ class Evidence:
         self.history = History.of(graph, outlook)
         self.threads = threads
         self.count = max(count, TOP)  # so many are measured and calibrated, even if fewer are stored
-        self.ranked = min(max(RANKED, 2 * count), graph.num_nodes)
+        self.ranked = min(max(RANKED_NEXT if outlook else RANKED, 2 * count), graph.num_nodes)
         self._local = threading.local()
 
         sides, matrix = _sides_of(graph)
@@ -82,7 +83,9 @@ class Evidence:
             neighbours=item_knn.neighbours(sides, threads),
             ease=eases[0],
             ease_around=eases[-1],
-            popular=_most_linked_to(graph, trend if len(trend) else graph.in_degree, POPULAR + self.count),
+            popular=_most_linked_to(
+                graph, trend if len(trend) else graph.in_degree, (POPULAR_NEXT if outlook else POPULAR) + self.count
+            ),
             trend=trend,
             again=again,
             type_of=graph.nodes.type_ids,

@@ -15,7 +15,7 @@ from gdbembed.suggestions.ranker import Examples, Ranker
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.suggestions.teaching import examples, sampled_sources
 
-WANTED_EDGES = 30_000  # earlier periods are added until they have so many answers
+WANTED_EDGES = 60_000  # earlier periods are added until they have so many answers
 
 
 class Backtest(NamedTuple):
