@@ -12,6 +12,7 @@ from benchmarks.common import Saved, measured, show
 
 MILLION = 10**6
 LEAN = ["--no-suggestions", "--no-reach"]
+VALUES = ["--time", "step", "--weight", "units"]
 MODEL = ["--model", "vbc-box", "--params", "32"]
 
 
@@ -24,11 +25,10 @@ def power_law_file(folder, edges):
             for end in (0, 1)
         )
         with duckdb.connect(path) as connection:
-            connection.execute(
-                "CREATE TABLE edges AS SELECT ({})::BIGINT AS src, ({})::BIGINT AS dst FROM range({})".format(
-                    *ends, edges
-                )
+            columns = "({})::BIGINT AS src, ({})::BIGINT AS dst, range AS step, 1 + hash(range) % 5 AS units".format(
+                *ends
             )
+            connection.execute(f"CREATE TABLE edges AS SELECT {columns} FROM range({edges})")
     return path
 
 
@@ -65,6 +65,7 @@ PARTS = {
             ["--undirected", "--dim", "32"],
         )
     ],
+    "time": [(5 * MILLION, MODEL + extra + values) for extra in (LEAN, []) for values in ([], VALUES)],
     "caps": [(100 * MILLION, MODEL + LEAN, 3), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 4.8)],
 }
 

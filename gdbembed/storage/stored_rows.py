@@ -5,6 +5,7 @@ import pyarrow as pa
 
 from gdbembed.graph.edge_table import EdgeTable
 from gdbembed.graph.graph import Graph
+from gdbembed.runtime import spill
 from gdbembed.runtime.lists import pack, unpack
 
 PARTS = "dst", "rel", "time", "weight", "count"  # in the order of the table's columns
@@ -16,7 +17,7 @@ def row_columns(graph: Graph) -> dict[str, pa.Array]:
     rows = graph.table.rows
     starts = np.append(0, np.cumsum(np.bincount(rows["src"], minlength=graph.num_nodes)))
     present = [part for part in PARTS if part in (rows.dtype.names or ())]
-    return {f"row_{part}": pack(starts, np.ascontiguousarray(rows[part])) for part in present}
+    return {f"row_{part}": pack(starts, spill.copy(rows[part], graph.mapped)) for part in present}
 
 
 def table_of(nodes: pa.Table, relations: tuple[str, ...]) -> EdgeTable:

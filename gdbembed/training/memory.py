@@ -25,6 +25,7 @@ NON_EDGES = 130 * 2**20  # at most, for those that calibration samples
 TRIPLE, STEPS = 200, 60  # bytes for each edge of a relational graph: in its tables and splits, and for following paths
 LESSONS = 400 * 2**20  # at most, for the ranker of such a graph
 LISTS = 1100  # bytes for each of its edges: up to ten suggestions with their reasons, while they are sorted
+ROW, HISTORY = 64, 120  # bytes for a row with a time or a weight, with its copies; and for a node's sums of those
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
@@ -35,11 +36,13 @@ class Size(NamedTuple):
     edges: int
     directed: bool = True
     key_bytes: float = 8  # for each node
+    rows: int = 0  # that have a time or a weight
 
     @staticmethod
     def of(graph: Graph) -> "Size":
         nodes = int(np.count_nonzero(graph.has_edges))
-        return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1))
+        rows = len(graph.table.rows) if graph.table and graph.has_strengths else 0
+        return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1), rows)
 
 
 def compared(size: Size) -> Size:
@@ -84,12 +87,15 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
     elif settings.suggestions:
         linear_models = SCIKIT_LEARN + min(1500 * (nodes + seen), LINEAR_MODELS)
         stages["suggest"] = graphs + linear_models + 24 * seen + (60 + 24 * max(settings.suggestions, 10)) * nodes
+    if size.rows and "suggest" in stages:  # with relations, each end of an edge may have sums of its own
+        stages["suggest"] += HISTORY * (nodes + 2 * given * bool(model.relations))
     if settings.reach:
         stages["reach"] = table + 38 * given + 150 * nodes
     if settings.model == "auto" and model.symmetric:
         stages["select"] = graphs + fits_at_once(size, cores()) * _fit_bytes(size)
     program = PROGRAM + (TORCH if ranks > 1 or "select" in stages else 0)
-    return int(program + size.key_bytes * nodes + max(stages.values()))
+    rows = ROW * size.rows * kept * (seen / max(given, 1))
+    return int(program + size.key_bytes * nodes + rows + max(stages.values()))
 
 
 def must_spill(
@@ -114,7 +120,7 @@ def must_spill(
 
 def check_refresh(size: Size, model: Model, settings: Settings) -> None:
     """A refresh holds the last version beside the new one."""
-    last = (12 * Layout(model).row + 100) * size.nodes + 8 * size.edges * (1 if size.directed else 2)
+    last = (12 * Layout(model).row + 100) * size.nodes + 8 * size.edges * (1 if size.directed else 2) + ROW * size.rows
     if (needed := training_bytes(size, model, replace(settings, model=model.name)) + last) > (have := spill.room()):
         raise InputError(
             f"A refresh needs about {amount(needed)} of memory, and {amount(have)} is free. `gdbembed train` takes the "
