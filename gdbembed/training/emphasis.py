@@ -15,7 +15,8 @@ from gdbembed.sampling.split import Split
 from gdbembed.training.loop import TrainLoop
 from gdbembed.training.state import TrainState
 
-EPOCHS, RATE = 4, 0.5  # at this share of the learning rate, so that the other edges are not forgotten
+EPOCHS = 4  # at most, and for each of them the model must have had as many
+RATE = 0.5  # the share of the learning rate, so that the other edges are not forgotten
 SAMPLED = 0.5  # about the most of the edges that the sample has
 HALF_LIVES = 4, 1, 0.25  # in periods
 POWERS = 0.5, 1.0  # of a weight
@@ -37,8 +38,9 @@ def choose(loop: TrainLoop, state: TrainState, split: Split, unit: float | None)
             best = error, emphasis, tried
         return is_better
 
-    for half_life in (None, *(unit * life for life in HALF_LIVES)) if unit else (None,):
-        consider(Emphasis(half_life))
+    for half_life in (unit * life for life in HALF_LIVES) if unit else (None,):
+        if not consider(Emphasis(half_life)) and best[1]:
+            break
     for power in POWERS if "weight" in split.training.table.attributes else ():
         if not consider(replace(best[1] or Emphasis(), power=power)):
             break
@@ -60,8 +62,9 @@ def emphasised(loop: TrainLoop, state: TrainState, graph: Graph, emphasis: Empha
         return state
     hyperparameters = replace(loop.hyperparameters, learning_rate=RATE * loop.hyperparameters.learning_rate)
     trained = vars(state.engine.host_state()).values()
+    epochs = int(np.clip(state.epochs_done // EPOCHS, 1, EPOCHS))
     further = TrainLoop(loop.job, loop.model, hyperparameters, init=lambda: State(*map(_aligned_copy, trained)))
-    return further.run("Weighing edges", graph, EPOCHS, training_edges=_sample(graph, emphasis, loop.job.settings.seed))
+    return further.run("Weighing edges", graph, epochs, training_edges=_sample(graph, emphasis, loop.job.settings.seed))
 
 
 def _aligned_copy(array: np.ndarray) -> np.ndarray:
