@@ -114,6 +114,11 @@ class EdgeTable:
         proper = (rows[rows["src"] != rows["dst"]] for rows in self._turned())
         return replace(self, rows=_sorted(self._copy(chain(self.blocks(), proper), times=2)))
 
+    def bare(self) -> "EdgeTable":
+        """A row for each distinct triple that is an edge."""
+        blocks = ({"src": src, "dst": dst, "rel": rel} for src, rel, dst in self.triples())
+        return EdgeTable.from_blocks(blocks, ["rel"], self.relations, len(self.rows), spill.is_mapped(self.rows))
+
     def spilled(self) -> "EdgeTable":
         return replace(self, rows=spill.copy(self.rows, mapped=True))
 

@@ -356,6 +356,14 @@ class Graph:
         allowed = None if self.allowed_types is None else self.allowed_types | self.allowed_types.T
         return self._with_edges(rows, self.table and self.table.both_ways(), directed=False, allowed_types=allowed)
 
+    def bare(self) -> "Graph":
+        """Without times and weights, which whatever derives other graphs from this one would have to sort."""
+        return (
+            replace(self, table=self.table.bare() if self.table and self.relations else None)
+            if self.has_strengths
+            else self
+        )
+
     def merged(self) -> "Graph":
         """As if it had been read with its relations merged."""
         return replace(self, table=None, source=self.source and replace(self.source, merge_relations=True))

@@ -51,7 +51,7 @@ class TrainState:
         self.model = model
         self.hyperparameters = hyperparameters
         self.layout = Layout(model)
-        self.graph = self._oriented(graph)
+        self.graph = self._oriented(graph.bare())
         self.epochs_done = 0
         self.curve: Curve = []
         self.constructed = False  # whether the init was; see CONSTRUCTED_RATE

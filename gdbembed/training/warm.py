@@ -81,6 +81,7 @@ class WarmStart:
         return {name: value[before] if name in fields else value for name, value in self.last.values.items()}
 
     def _cold(self, graph: Graph) -> State:
+        graph = graph.bare()
         layout, oriented = Layout(self.model), graph.reversed() if self.last.flipped else graph
         return layout.init(InitContext(oriented, layout.width, seed=self.last.settings.seed))
 
@@ -102,7 +103,7 @@ def _place_beside_neighbours(table: np.ndarray, graph: Graph, placed: np.ndarray
     """Give each other node the mean of its placed neighbours, in which hubs count less. Return which are placed then."""
     if placed.all():
         return placed
-    around = graph.undirected().adjacency(np.float32)
+    around = graph.bare().undirected().adjacency(np.float32)
     say = 1 / np.sqrt(np.diff(around.indptr).clip(min=1))
     for _ in range(MOST_HOPS):
         rows = np.flatnonzero(~placed)

@@ -35,7 +35,7 @@ def build_embedding(
     columns |= suggestions
     if job.settings.reach:
         with job.seconds("reach"):
-            columns |= _reachability(job.graph)
+            columns |= _reachability(job.graph.bare())
             if job.graph.directed:
                 columns["back"] = _back_edges(job, model, values, flipped)
     if job.ranks:
@@ -67,4 +67,4 @@ def _back_edges(job: Job, model: Model, values: dict[str, Any], flipped: bool) -
     order = model.generality(values)
     if order is not None and not flipped:
         order = -order
-    return pack_pairs(job.graph.num_nodes, back_edges(job.graph, order, job.threads))
+    return pack_pairs(job.graph.num_nodes, back_edges(job.graph.bare(), order, job.threads))

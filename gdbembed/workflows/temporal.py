@@ -33,7 +33,7 @@ class Schedule:
     @staticmethod
     def validated(job: Job, timeline: Timeline, model: Model, validation: Period) -> tuple["Schedule", TrainState]:
         """With the model of the validation period's past."""
-        hyper = hyperparameters.choose(model, validation.past, job.settings)
+        hyper = hyperparameters.choose(model, validation.past.bare(), job.settings)
         loop = TrainLoop(job, model, hyper, Checkpoints(job, model, hyper))
         with job.seconds("measure"):
             split = validation.as_validation()

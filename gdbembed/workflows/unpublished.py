@@ -68,9 +68,8 @@ class Unpublished:
         from gdbembed.storage.codec import to_version
 
         version = to_version(embedding)
-        table = version.nodes.drop_columns(OF_THE_GRAPH).replace_schema_metadata(
-            {"manifest": version.manifest.to_json()}
-        )
+        own = [name for name in version.nodes.column_names if name not in OF_THE_GRAPH and not name.startswith("row_")]
+        table = version.nodes.select(own).replace_schema_metadata({"manifest": version.manifest.to_json()})
         with suppress(OSError):
             self.path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
             with replacing(self.path) as file:
