@@ -59,7 +59,8 @@ def train(
 
     began = time.perf_counter()
     seconds = Stopwatch()
-    chosen = _with_stored(settings or {}, None if reset else db.manifest(name))
+    is_timeless = bool(source and (source.get("no_time") or source.get("time") is False))
+    chosen = _with_stored(settings or {}, None if reset else db.manifest(name), is_timeless)
     largest_model(chosen, directed=True)  # these three refuse wrong options before the read
     Policy().with_changes(**policy or {})
     devices.resolve(device)
@@ -115,11 +116,11 @@ def read_for_writing(
     return graph
 
 
-def _with_stored(given: dict[str, Any], manifest: Manifest[Any] | None) -> Settings:
+def _with_stored(given: dict[str, Any], manifest: Manifest[Any] | None, is_timeless: bool) -> Settings:
     given = {key: value for key, value in given.items() if value is not None}
     stored = asdict(manifest.settings) if manifest else {}
     stored |= stored.pop("options", {})
-    outdated: set[str] = set()
+    outdated = {"horizon", "repeats"} if is_timeless else set()
     if given.keys() & {"dim", "params"}:
         outdated |= {"dim", "params", "d_bin"}
     if manifest and given.get("model", stored["model"]) != stored["model"]:

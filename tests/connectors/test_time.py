@@ -48,6 +48,12 @@ def test_a_nightly_refresh_keeps_a_record_of_what_came_true(store, db, cli, tmp_
     )
 
 
+def test_no_time_forgets_the_stored_horizon(duckdb_store, cli):
+    with gdbembed.connect(duckdb_store.address) as db:
+        embed(db, load(duckdb_store, -1, 20), horizon="2d", repeats=True, suggestions=0, **SMALL)
+    assert "period" not in cli("train", duckdb_store.address, "--no-time")["metrics"]
+
+
 def test_another_weight_or_time_alone_is_a_change(store, db):
     embed(db, load(store, -1, 20) | {"weight": "units"}, **SMALL)
     for name, value in (("units", 9.0), ("bought", datetime(2020, 1, 9))):
