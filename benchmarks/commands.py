@@ -20,6 +20,8 @@ from gdbembed.storage.queries import QUERIES
 from tests.support.graphs import community_edges
 from tests.support.neo4j_server import Neo4jServer
 
+SLOW = 3  # seconds for one relation, beyond which a query is not timed for all of them
+
 
 @contextmanager
 def in_duckdb(folder):
@@ -46,7 +48,7 @@ def in_neo4j(folder):
 
 
 def query_seconds(address, client, cases):
-    """The median over some arguments, each after a run that warms up."""
+    """The median over some arguments, each after a run that warms up. A query of over a second gets only the first."""
     with gdbembed.connect(address) as db:
         texts = db.queries()
     usual = {"k": 10, "max_length": 4, "min_probability": 0.1, "incoming": False}
@@ -54,12 +56,14 @@ def query_seconds(address, client, cases):
     def median(text, **changed):
         names = set(re.findall(r"\$(\w+)", text))
         given = [{name: (case | usual | changed)[name] for name in names} for case in cases]
-        return float(np.median([median_seconds(partial(run, text, some), 1) for some in given[: 8 if names else 1]]))
+        first = median_seconds(partial(run, text, given[0]), 1)
+        others = given[1:] if names and first < 1 else []
+        return float(np.median([first, *(median_seconds(partial(run, text, some), 1) for some in others)]))
 
     with client() as run:
         for query, text in texts.items():
-            yield f"query {query}", median(text)
-            if "$rel" in text and not QUERIES[query].single:
+            yield f"query {query}", (took := median(text))
+            if "$rel" in text and not QUERIES[query].single and took < SLOW:
                 yield f"query {query}, any relation", median(text, rel=None)
 
 

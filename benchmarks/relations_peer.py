@@ -51,7 +51,7 @@ RECIPES = {"ComplEx": (one_against_all, 64, 0.2, 0), "RotatE": (sampled, 64, 0.0
 
 
 def pykeen(data, part, budget, recipe, *settings):
-    """Its MRR after an epoch of each minute, with the seconds of training so far. Each relation's inverse is one of its own."""
+    """Its MRR after an epoch of each third of the budget, with the seconds of training so far. Each relation's inverse is one of its own."""
     graph, *asked = task(data, GRAPH, part, MOST)
     triples = all_triples(graph).astype(np.int64)
     along, against = triples[[SOURCE, RELATION, TARGET]], triples[[TARGET, RELATION, SOURCE]]
@@ -73,7 +73,7 @@ def pykeen(data, part, budget, recipe, *settings):
         epochs += 1
         took = timed(partial(loop.train, factory, epochs, **options))[0]
         seconds += took
-        if seconds >= budget or seconds % 60 < took:
+        if seconds >= budget or seconds % (budget / 3) < took:
             mrr = float(by_energies(rows_of, graph, *asked).mean())
             points.append({"mrr": mrr, "seconds": seconds, "epochs": epochs})
     return points
