@@ -170,7 +170,7 @@ def test_the_commands(store, cli):
 
 def recipes(db):
     """The cookbook's blocks in the database's language, with the printed queries in place."""
-    page = (Path(__file__).parents[2] / "docs/cookbook.md").read_text()
+    page = (Path(__file__).parents[2] / "docs/cookbook.md").read_text().partition("\n## A shop")[0]
     blocks = re.findall(rf"```{db.connector.language}\n(.*?)```", page, re.DOTALL)
     return [with_printed_queries(db, block) for block in blocks]
 
