@@ -51,7 +51,7 @@ RECIPES = {"ComplEx": (one_against_all, 64, 0.2, 0), "RotatE": (sampled, 64, 0.0
 
 
 def pykeen(data, part, budget, recipe, *settings):
-    """Its MRR after an epoch of each third of the budget, with the seconds of training so far. Each relation's inverse is one of its own."""
+    """Its MRR after each third of the budget, with the seconds of training. Each relation's inverse is one of its own."""
     graph, *asked = task(data, GRAPH, part, MOST)
     triples = all_triples(graph).astype(np.int64)
     along, against = triples[[SOURCE, RELATION, TARGET]], triples[[TARGET, RELATION, SOURCE]]

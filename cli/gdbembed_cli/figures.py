@@ -26,12 +26,12 @@ def quality(document: Document) -> Document:
     if "auc" in metrics:
         carried = f" (carried forward from {document['measured']})" if metrics.get("carried_forward") else ""
         found["on the last period" if "period" in metrics else "on hidden edges"] = _brief(metrics) + carried
+    if "auc" in metrics.get("new_edges", {}):
+        found["on new edges"] = _brief(metrics["new_edges"])
     found |= period_facts(metrics)
     if arrived := document.get("arrivals"):
         hits = figure(arrived, "hits_at_10")
         found["the version before"] = f"Hits@10 {hits} on the {arrived['edges']:,} edges that arrived since"
-    if "auc" in metrics.get("new_edges", {}):
-        found["on new edges"] = _brief(metrics["new_edges"])
     if metrics.get("stored_both_ways") and "period" not in metrics:
         found["direction"] = "each edge is stored both ways, so both were hidden together; --undirected says so"
     return found
