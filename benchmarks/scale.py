@@ -65,7 +65,7 @@ PARTS = {
             ["--undirected", "--dim", "32"],
         )
     ],
-    "time": [(5 * MILLION, MODEL + extra + values) for extra in (LEAN, []) for values in ([], VALUES)],
+    "time": [(3 * MILLION, MODEL + LEAN + values) for values in ([], VALUES)],
     "caps": [(100 * MILLION, MODEL + LEAN, 3), (100 * MILLION, MODEL, 6), (100 * MILLION, MODEL + LEAN, 4.8)],
 }
 
