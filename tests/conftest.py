@@ -1,3 +1,4 @@
+import gc
 import json
 import os
 from contextlib import ExitStack
@@ -17,6 +18,7 @@ SHORT_LIVED = (
 )  # the optimising compiler costs a test server more than it saves
 KEEP_PLANS = {"dbms.cypher.min_replan_interval": "1h"}  # planning is most of its work, and every test has other counts
 
+gc.set_threshold(100_000)  # SymPy and Numba make millions of small objects, beside the many that torch holds
 settings.register_profile("seeded", derandomize=True, max_examples=40, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -70,6 +72,13 @@ def duckdb_store(tmp_path):
     from tests.support.stores import DuckDBStore
 
     return DuckDBStore(tmp_path / "graph.duckdb")
+
+
+@pytest.fixture
+def kept_open(duckdb_store):
+    """For tests that ask often and start no process. Opening a file takes longer than most queries, unless it is open."""
+    with duckdb_store.kept_open():
+        yield
 
 
 @pytest.fixture(params=["duckdb", "neo4j"])

@@ -12,6 +12,7 @@ from gdbembed.workflows import jobs
 from tests.support.databases import random_edges, through
 
 SEEDS, STEPS, KEYS = int(os.environ.get("GDBEMBED_TEST_HISTORIES", 2)), 30, range(18)
+pytestmark = pytest.mark.usefixtures("kept_open")
 
 
 def proper(graph):

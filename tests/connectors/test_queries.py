@@ -28,7 +28,7 @@ from tests.support.databases import (
 )
 from tests.support.graphs import community_edges, shopping_edges
 
-pytestmark = pytest.mark.cypher
+pytestmark = [pytest.mark.cypher, pytest.mark.usefixtures("kept_open")]
 
 
 @pytest.mark.parametrize("by_query", [False, True])

@@ -18,6 +18,7 @@ EDGES = community_edges(400)
 KILLS = int(os.environ.get("GDBEMBED_TEST_KILLS", 3))
 
 
+@pytest.mark.usefixtures("kept_open")
 def test_an_unchanged_graph_is_known_by_its_content(store, db, cli):
     embed(db, store.load(EDGES))
     store.add_edges([EDGES[0], (5, 5)])
@@ -31,6 +32,7 @@ def test_an_unchanged_graph_is_known_by_its_content(store, db, cli):
 
 
 @pytest.mark.parametrize("model", ["vbc-box", "hyperbolic"])
+@pytest.mark.usefixtures("kept_open")
 def test_a_small_change_starts_warm_and_carries_the_figure_forward(store, db, model):
     before, measured = embed(db, store.load(EDGES), model=model), db.published()["measured"]
     store.remove_node(300)
@@ -45,6 +47,7 @@ def test_a_small_change_starts_warm_and_carries_the_figure_forward(store, db, mo
     assert 300 not in store.vectors() and 300 not in {row["dst"] for row in client(store, db, "suggestions")}
 
 
+@pytest.mark.usefixtures("kept_open")
 def test_enough_new_edges_give_a_figure_from_those_alone_under_a_name_of_its_own(store, db, cli):
     fresh = EDGES[::6]
     before = embed(db, store.load(sorted(set(EDGES) - set(fresh))))
@@ -63,6 +66,7 @@ def test_enough_new_edges_give_a_figure_from_those_alone_under_a_name_of_its_own
     )
 
 
+@pytest.mark.usefixtures("kept_open")
 def test_the_gate_keeps_the_old_version_unless_forced_and_status_shows_each_rejection(store, db, cli):
     embed(db, store.load(EDGES), model="gumbel-box")
     noise = [tuple(edge) for edge in np.random.default_rng(0).integers(400, size=(len(EDGES), 2)).tolist()]
@@ -78,6 +82,7 @@ def test_the_gate_keeps_the_old_version_unless_forced_and_status_shows_each_reje
     assert status["policy"]["max_noise"] == 1 and "The graph has 600 edges" in cli("status", store.address, text=True)
 
 
+@pytest.mark.usefixtures("kept_open")
 def test_the_graph_of_a_version_that_was_rolled_back_is_not_published_again(store, db, cli):
     embed(db, store.load(EDGES))
     store.add_edges([(7, 200)])
@@ -87,6 +92,7 @@ def test_the_graph_of_a_version_that_was_rolled_back_is_not_published_again(stor
     assert gdbembed.refresh(db).items() >= {"outcome": "published", "version": 3}.items()
 
 
+@pytest.mark.usefixtures("kept_open")
 def test_as_many_versions_are_kept_as_the_user_says_and_drop_removes_them_all(store, db, cli):
     options = store.load(EDGES)
     before = store.everything()
@@ -103,6 +109,7 @@ def test_as_many_versions_are_kept_as_the_user_says_and_drop_removes_them_all(st
 
 
 @pytest.mark.cypher
+@pytest.mark.usefixtures("kept_open")
 def test_rollback_restores_answers_and_queries_twice(store, db, cli):
     options = store.load(EDGES)
     embed(db, options, model="vector")
@@ -117,6 +124,7 @@ def test_rollback_restores_answers_and_queries_twice(store, db, cli):
     assert cli("refresh", store.address, "--force")["version"] == 4
 
 
+@pytest.mark.usefixtures("kept_open")
 def test_nodes_that_come_and_go_during_training_are_seen_by_the_next_run(store, db):
     embed(db, store.load(EDGES))
 

@@ -16,6 +16,7 @@ UNWRITTEN = [("person 0", "DIRECTED", "film 12"), ("person 3", "BORN_IN", "town 
 ODD = 'it\'s `a` {b} \\ "c"'
 FILMS = [triple for triple in films(30) if triple not in UNWRITTEN]
 FILMS += [("person 1", ODD, "person 2"), ("person 2", ODD, "person 2"), ("person 2", ODD, "person 4")]
+pytestmark = pytest.mark.usefixtures("kept_open")
 
 
 def embed(db, options, model="vector", **settings):

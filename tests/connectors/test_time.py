@@ -12,6 +12,7 @@ from tests.support.events import pairs_between, shopping, suggested, visits
 
 SRC, DST, DAY = ROWS = shopping()
 SMALL = {"model": "vector", "dim": 8, "epochs": 4, "reach": False}
+pytestmark = pytest.mark.usefixtures("kept_open")
 
 
 def load(store, after, last, dst=DST):

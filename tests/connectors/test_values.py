@@ -20,6 +20,7 @@ KINDS = {
     "number": list(map(int, SECONDS)),
     "text": list(map(str, DAYS)),
 }
+pytestmark = pytest.mark.usefixtures("kept_open")
 
 
 def test_every_kind_of_time_gives_the_same_graph(store, db, caplog):

@@ -14,6 +14,7 @@ from tests.support.graphs import communities, community_edges
 
 EVERY = np.random.default_rng(0).permutation(community_edges(500, 14, reach=25))
 FIRST = EVERY[: len(EVERY) * 10 // 11]
+pytestmark = pytest.mark.usefixtures("kept_open")
 
 
 @pytest.fixture
