@@ -1,6 +1,6 @@
 """Dividing a graph whose edges have times into periods, each with the graph as it was when the period began."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -149,6 +149,12 @@ class Timeline:
                 f"{split.FEWEST_HELD_OUT}. Give a longer --horizon."
             )
         return period
+
+    def earlier_horizons(self, graph: Graph, most: int) -> Iterator[Period]:
+        """Those before the last, latest first, as far as they lie within the last period."""
+        for back in range(1, min(int(self.unit / self.horizon), 1 + most)):
+            until = self.cuts[0] - back * self.horizon
+            yield Period.of(graph, until - self.horizon, until, self._times, self.predicted)
 
     def _times(self, rows: np.ndarray) -> np.ndarray:
         if not self.undated:

@@ -1,6 +1,7 @@
 """Teaching the ranker what came next in earlier periods, and calibrating it on the last horizon."""
 
 from dataclasses import dataclass
+from itertools import chain
 from typing import NamedTuple
 
 from gdbembed.graph.graph import Graph
@@ -16,6 +17,7 @@ from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.suggestions.teaching import examples, sampled_sources
 
 WANTED_EDGES = 60_000  # earlier periods are added until they have so many answers
+MORE_HORIZONS = 3  # that confidences are fitted on beside the last, since one burst can fill a short horizon
 
 
 class Backtest(NamedTuple):
@@ -42,10 +44,11 @@ class Forecaster:
             [examples(evidence, self._answers(test), self.settings.seed), *lessons[:2]], self.settings.seed + 1
         )
         del evidence, lessons
+        records = [record]
         if self.timeline.horizon != self.timeline.unit:
-            period = self.timeline.last_horizon(graph)
-            record = self._forecast(self._evidence(period.past), tested, period)[1]
-        suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit([record], of_period=True), self.outlook)
+            periods = chain([self.timeline.last_horizon(graph)], self.timeline.earlier_horizons(graph, MORE_HORIZONS))
+            records = [self._forecast(self._evidence(period.past), tested, period)[1] for period in periods]
+        suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit(records, of_period=True), self.outlook)
         return Backtest(suggester, Suggestions.of(guesses, confidence.Confidence(), test.past))
 
     def _answers(self, period: Period) -> Pairs:
