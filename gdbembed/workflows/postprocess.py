@@ -35,9 +35,10 @@ def build_embedding(
     columns |= suggestions
     if job.settings.reach:
         with job.seconds("reach"):
-            columns |= _reachability(job.graph.bare())
+            graph = job.graph.bare()
+            columns |= _reachability(graph)
             if job.graph.directed:
-                columns["back"] = _back_edges(job, model, values, flipped)
+                columns["back"] = _back_edges(job, graph, model, values, flipped)
     if job.ranks:
         job.ranks.roll_call()
     return Embedding(
@@ -62,9 +63,9 @@ def _reachability(graph: Graph) -> dict[str, pa.Array]:
     return {}
 
 
-def _back_edges(job: Job, model: Model, values: dict[str, Any], flipped: bool) -> pa.Array:
+def _back_edges(job: Job, graph: Graph, model: Model, values: dict[str, Any], flipped: bool) -> pa.Array:
     """The model's order of the nodes, if it has one, is a hint at which way edges should run."""
     order = model.generality(values)
     if order is not None and not flipped:
         order = -order
-    return pack_pairs(job.graph.num_nodes, back_edges(job.graph.bare(), order, job.threads))
+    return pack_pairs(graph.num_nodes, back_edges(graph, order, job.threads))
