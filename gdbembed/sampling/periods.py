@@ -54,6 +54,10 @@ class Period:
     def new(self) -> Edges:
         return self.happened[:, ~are_edges(self.past, self.happened)]
 
+    def answers(self, repeats: bool) -> Edges:
+        """The edges that suggestions are meant to find."""
+        return self.happened if repeats else self.new
+
     @property
     def unknown_share(self) -> float:
         """Of the new edges, those with an end that had no edge before, which nothing can predict."""

@@ -5,7 +5,6 @@ from itertools import chain
 from typing import NamedTuple
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.pairs import Pairs
 from gdbembed.sampling.periods import Period, Timeline
 from gdbembed.settings import Settings
 from gdbembed.suggestions import confidence, ranker
@@ -41,7 +40,8 @@ class Forecaster:
         evidence = self._evidence(test.past)
         guesses, record = self._forecast(evidence, tested, test)
         latest = ranker.fit(
-            [examples(evidence, self._answers(test), self.settings.seed), *lessons[:2]], self.settings.seed + 1
+            [examples(evidence, test.answers(self.settings.repeats), self.settings.seed), *lessons[:2]],
+            self.settings.seed + 1,
         )
         del evidence, lessons
         records = [record]
@@ -51,9 +51,6 @@ class Forecaster:
         suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit(records, of_period=True), self.outlook)
         return Backtest(suggester, Suggestions.of(guesses, confidence.Confidence(), test.past))
 
-    def _answers(self, period: Period) -> Pairs:
-        return period.happened if self.settings.repeats else period.new
-
     def _evidence(self, graph: Graph) -> Evidence:
         return Evidence(graph, self.settings.seed, self.threads, self.settings.suggestions, self.outlook)
 
@@ -62,7 +59,7 @@ class Forecaster:
         lessons, edges = [], 0
         for back in range(1, self.timeline.periods):
             period = self.timeline.period(graph, back)
-            if (answers := self._answers(period)).size:
+            if (answers := period.answers(self.settings.repeats)).size:
                 lessons.append(examples(self._evidence(period.past), answers, self.settings.seed))
                 edges += answers.shape[1]
             if edges >= WANTED_EDGES:
@@ -70,7 +67,7 @@ class Forecaster:
         return lessons
 
     def _forecast(self, evidence: Evidence, ranking: Ranker, period: Period) -> tuple[Guesses, confidence.Record]:
-        answers = self._answers(period)
+        answers = period.answers(self.settings.repeats)
         sources, weights = sampled_sources(period.past, answers[0], period.past.has_edges, self.settings.seed)
         guesses = guess(evidence, ranking, sources)
         return guesses, confidence.record_of_period(guesses, weights, period.past, answers, self.settings.seed)

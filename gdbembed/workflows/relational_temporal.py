@@ -10,7 +10,7 @@ from gdbembed.evaluation.metrics import TOP
 from gdbembed.evaluation.relation_calibration import calibrate_relations, sample, with_base_rates
 from gdbembed.evaluation.relations import RelationEvaluator, by_relation
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.triples import Relations, Triples
+from gdbembed.graph.triples import Relations
 from gdbembed.models.core.base import Model
 from gdbembed.sampling.periods import Period, Timeline
 from gdbembed.suggestions import confidence, ranker
@@ -36,7 +36,9 @@ def train_relations_in_time(job: Job, timeline: Timeline, model: Model) -> Embed
     lessons = []
     if settings.suggestions:
         with suggesting(job, "Learning to suggest"):
-            lessons = teaching.lessons(_evidence(job, state, validation.past, outlook), _answers(job, validation))
+            lessons = teaching.lessons(
+                _evidence(job, state, validation.past, outlook), validation.answers(job.settings.repeats)
+            )
     del validation, state
 
     test = timeline.period(job.graph, 0)
@@ -51,7 +53,7 @@ def train_relations_in_time(job: Job, timeline: Timeline, model: Model) -> Embed
             fold = _fold(job, state, test, outlook)
             suggester = _calibrated(job, fold, tested, test)
             figures = _of_lists(job, fold, suggester)
-            lessons += teaching.lessons(fold.evidence, _answers(job, test))
+            lessons += teaching.lessons(fold.evidence, test.answers(job.settings.repeats))
             if timeline.horizon != timeline.unit:
                 test = timeline.last_horizon(job.graph)
                 fold = _fold(job, schedule.train("Calibrating", test.past), test, outlook)
@@ -73,10 +75,6 @@ def train_relations_in_time(job: Job, timeline: Timeline, model: Model) -> Embed
     return embedding
 
 
-def _answers(job: Job, period: Period) -> Triples:
-    return period.happened if job.settings.repeats else period.new
-
-
 def _evidence(job: Job, state: TrainState, graph: Graph, outlook: Outlook) -> Evidence:
     knowledge = Knowledge(Relations(graph), outlook)
     scorer, _ = with_base_rates(scorer_of(state, knowledge.relations), knowledge.relations, job.settings.seed)
@@ -85,9 +83,9 @@ def _evidence(job: Job, state: TrainState, graph: Graph, outlook: Outlook) -> Ev
 
 def _fold(job: Job, state: TrainState, period: Period, outlook: Outlook) -> teaching.Fold:
     """Its test edges are those that the suggestions are meant to find."""
-    split = replace(period.as_test(), test=period.sample_of(_answers(job, period)))
+    split = replace(period.as_test(), test=period.sample_of(period.answers(job.settings.repeats)))
     evaluator = RelationEvaluator(split, job.settings.seed)
-    evaluator.hidden = _answers(job, period)  # all of them, where the test has a sample
+    evaluator.hidden = period.answers(job.settings.repeats)  # all of them, where the test has a sample
     return teaching.Fold(_evidence(job, state, period.past, outlook), evaluator, split.validation)
 
 
@@ -117,7 +115,7 @@ def _of_lists(job: Job, fold: teaching.Fold, suggester: RelationSuggester) -> di
 
 
 def _calibrated(job: Job, fold: teaching.Fold, ranking: Ranker, period: Period) -> RelationSuggester:
-    happened = _answers(job, period).shape[1] / (1 if job.graph.directed else 2)
+    happened = period.answers(job.settings.repeats).shape[1] / (1 if job.graph.directed else 2)
     lists = lists_for(fold.evidence, ranking, fold.evaluator.queries)
     record, labels = teaching.record(fold, ranking, lists, labels_of(job), job.settings.seed, happened)
     fitted = confidence.fit([record], of_period=True)

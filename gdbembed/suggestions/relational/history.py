@@ -21,7 +21,7 @@ TRENDING, AGAIN = 20, 30  # further candidates: those that have gained most of l
 class RelationHistory:
     def __init__(self, graph: Graph, steps: Steps, outlook: Outlook | None) -> None:
         assert graph.table
-        self.outlook, self.steps = outlook, steps
+        self.steps = steps
         rows, now = graph.table.rows, last_time(graph) if outlook else 0.0
         self.overall = History(graph.table, graph.num_nodes, outlook, now)
         ends = [csr.pack(2 * rows["rel"] + side, rows[end]) for side, end in enumerate(("src", "dst"))]
