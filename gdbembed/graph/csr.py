@@ -1,6 +1,6 @@
 """Compressed sparse rows from blocks of edges. Every pass is sequential, so the arrays may lie in files."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
@@ -42,8 +42,19 @@ def from_any(nodes: int, blocks: Iterable[np.ndarray], most: int, mapped: bool) 
     edges = spill.concatenate(blocks, most, np.int64, mapped)
     edges.sort()
 
-    def distinct(span: slice) -> np.ndarray:
-        before = edges[span.start - 1] if span.start else -1
-        return edges[span][np.diff(edges[span], prepend=before) > 0]
+    return from_sorted(nodes, distinct(edges[span] for span in spill.spans(len(edges))), len(edges), mapped)
 
-    return from_sorted(nodes, map(distinct, spill.spans(len(edges))), len(edges), mapped)
+
+def distinct(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Blocks of ascending packed edges, without their repeats."""
+    last = -1
+    for block in filter(len, blocks):
+        yield block[np.diff(block, prepend=last) > 0]
+        last = block[-1]
+
+
+def sources_in(indptr: np.ndarray, span: slice) -> np.ndarray:
+    """The source of each entry in a span."""
+    first, end = np.searchsorted(indptr, [span.start, span.stop - 1], side="right")
+    counts = np.diff(indptr[first - 1 : end + 1].clip(span.start, span.stop))
+    return np.repeat(np.arange(first - 1, end, dtype=np.int32), counts)

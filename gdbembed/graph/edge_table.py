@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from gdbembed.graph import csr
 from gdbembed.runtime import spill
 from gdbembed.runtime.errors import InputError
 
@@ -38,39 +39,46 @@ class EdgeTable:
     Repeats at other times stay apart, so that a split by time lets nothing of the future through.
     """
 
-    rows: np.ndarray  # a structured array, which has only the attributes that were given
+    starts: np.ndarray  # where each source's rows begin
+    columns: Block  # `dst`, the attributes that were given, and `count` unless every row was given once
     relations: tuple[str, ...] = ()  # the names that `rel` counts through
     has_dates: bool = False  # the times are seconds since 1970, and were not given as numbers
     odd_values: dict[str, int] = field(default_factory=dict)  # how many rows had each kind; see `graph.values`
 
     @staticmethod
-    def layout(names: Sequence[str]) -> np.dtype:
-        """Of rows with these attributes."""
-        return np.dtype(
-            [("src", np.int32), ("dst", np.int32), *((n, ATTRIBUTES[n]) for n in names), ("count", np.int32)]
-        )
-
-    @staticmethod
     def from_blocks(
-        blocks: Iterable[Block], names: Sequence[str], relations: tuple[str, ...], most: int, mapped: bool
+        nodes: int, blocks: Iterable[Block], names: Sequence[str], relations: tuple[str, ...], most: int, mapped: bool
     ) -> "EdgeTable":
         """From at most `most` edges in any order, with the attributes in `names`."""
-        layout = EdgeTable.layout(names)
+        layout = _layout(names)
+        in_order = _sorted(spill.concatenate((_as_rows(block, layout) for block in blocks), most, layout, mapped))
+        return EdgeTable(*_as_columns(nodes, in_order, layout, most, mapped), relations)
 
-        def as_rows(block: Block) -> np.ndarray:
-            rows = np.ones(len(block["src"]), layout)
-            for name, column in block.items():
-                rows[name] = column
-            return rows
+    @property
+    def nodes(self) -> int:
+        return len(self.starts) - 1
 
-        return EdgeTable(_sorted(spill.concatenate(map(as_rows, blocks), most, layout, mapped)), relations)
+    @property
+    def size(self) -> int:
+        return len(self.columns["dst"])
+
+    @property
+    def mapped(self) -> bool:
+        return spill.is_mapped(self.columns["dst"])
 
     @property
     def attributes(self) -> list[str]:
-        return [name for name in ATTRIBUTES if name in (self.rows.dtype.names or ())]
+        return [name for name in ATTRIBUTES if name in self.columns]
+
+    def column(self, name: str) -> np.ndarray:
+        """A `count` or a `weight` that it lacks is 1 in every row."""
+        return self.columns.get(name, np.broadcast_to(_layout(list(ATTRIBUTES))[name].type(1), self.size))
 
     def blocks(self) -> Iterator[np.ndarray]:
-        return (self.rows[span] for span in spill.spans(len(self.rows)))
+        """The rows as structured arrays, with `src` and `count`."""
+        for span in spill.spans(self.size):
+            block = {name: column[span] for name, column in self.columns.items()}
+            yield _as_rows(block | {"src": csr.sources_in(self.starts, span)}, _layout(self.attributes))
 
     def edge_blocks(self) -> Iterator[np.ndarray]:
         """The rows that are edges. One with a weight of zero or less is not."""
@@ -86,47 +94,56 @@ class EdgeTable:
             last = triples[:, -1:]
             yield src, rel, dst
 
-    def sparse_rows(self, nodes: int) -> Rows:
-        mapped = spill.is_mapped(self.rows)
-        indices, relations = (spill.zeros(len(self.rows), kind, mapped) for kind in (np.int32, np.int16))
-        indptr, size = np.zeros(nodes + 1, np.int64), 0
+    def sparse_rows(self) -> Rows:
+        indices, relations = (spill.zeros(self.size, kind, self.mapped) for kind in (np.int32, np.int16))
+        indptr, size = np.zeros_like(self.starts), 0
         for src, rel, dst in self.triples():
             indices[size : size + len(dst)], relations[size : size + len(dst)] = dst, rel
             np.add.at(indptr, src + 1, 1)
             size += len(dst)
         return Rows(np.cumsum(indptr), indices[:size], relations[:size])
 
+    def pairs(self) -> csr.Rows:
+        """The distinct ones that an edge joins, without loops. If each row is one, they take no more memory."""
+        packed = (csr.pack(rows["src"], rows["dst"])[rows["src"] != rows["dst"]] for rows in self.edge_blocks())
+        indptr, indices = csr.from_sorted(self.nodes, csr.distinct(packed), self.size, self.mapped)
+        return (self.starts, self.columns["dst"]) if len(indices) == self.size else (indptr, indices)
+
     def where(self, wanted: Callable[[np.ndarray], np.ndarray]) -> "EdgeTable":
         """The rows for which `wanted`, given a block of them, is true."""
-        return replace(self, rows=self._copy(rows[wanted(rows)] for rows in self.blocks()))
+        return self._with_rows(self.nodes, (rows[wanted(rows)] for rows in self.blocks()))
 
-    def renumbered(self, numbers: np.ndarray) -> "EdgeTable":
+    def renumbered(self, nodes: int, numbers: np.ndarray) -> "EdgeTable":
         """With node i as `numbers[i]`, and without the rows of a node whose number is −1."""
         moved = (_with_ends(rows, numbers[rows["src"]], numbers[rows["dst"]]) for rows in self.blocks())
         kept = (rows[(rows["src"] >= 0) & (rows["dst"] >= 0)] for rows in moved)
         keeps_order = (np.diff(numbers[numbers >= 0]) > 0).all()
-        return replace(self, rows=self._copy(kept) if keeps_order else _sorted(self._copy(kept)))
+        return self._with_rows(nodes, kept if keeps_order else self._in_order(kept))
 
     def reversed(self) -> "EdgeTable":
-        return replace(self, rows=_sorted(self._copy(self._turned())))
+        return self._with_rows(self.nodes, self._in_order(self._turned()))
 
     def both_ways(self) -> "EdgeTable":
         proper = (rows[rows["src"] != rows["dst"]] for rows in self._turned())
-        return replace(self, rows=_sorted(self._copy(chain(self.blocks(), proper), times=2)))
+        return self._with_rows(self.nodes, self._in_order(chain(self.blocks(), proper), times=2), times=2)
 
     def bare(self) -> "EdgeTable":
         """A row for each distinct triple that is an edge."""
-        blocks = ({"src": src, "dst": dst, "rel": rel} for src, rel, dst in self.triples())
-        return EdgeTable.from_blocks(blocks, ["rel"], self.relations, len(self.rows), spill.is_mapped(self.rows))
+        indptr, indices, relations = self.sparse_rows()
+        return EdgeTable(indptr, {"dst": indices, "rel": relations}, self.relations)
 
     def spilled(self) -> "EdgeTable":
-        return replace(self, rows=spill.copy(self.rows, mapped=True))
+        return replace(self, columns={name: spill.copy(column, mapped=True) for name, column in self.columns.items()})
 
     def _turned(self) -> Iterator[np.ndarray]:
         return (_with_ends(rows, rows["dst"], rows["src"]) for rows in self.blocks())
 
-    def _copy(self, blocks: Iterable[np.ndarray], times: int = 1) -> np.ndarray:
-        return spill.concatenate(blocks, times * len(self.rows), self.rows.dtype, spill.is_mapped(self.rows))
+    def _in_order(self, blocks: Iterable[np.ndarray], times: int = 1) -> Iterator[np.ndarray]:
+        return _sorted(spill.concatenate(blocks, times * self.size, _layout(self.attributes), self.mapped))
+
+    def _with_rows(self, nodes: int, blocks: Iterable[np.ndarray], times: int = 1) -> "EdgeTable":
+        starts, columns = _as_columns(nodes, blocks, _layout(self.attributes), times * self.size, self.mapped)
+        return replace(self, starts=starts, columns=columns)
 
 
 def as_column(values: Any, name: str) -> pa.Array:
@@ -137,20 +154,48 @@ def as_column(values: Any, name: str) -> pa.Array:
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
+def _layout(attributes: Sequence[str]) -> np.dtype:
+    kinds = {"src": np.int32, "dst": np.int32, **{name: ATTRIBUTES[name] for name in attributes}, "count": np.int32}
+    return np.dtype(list(kinds.items()))
+
+
+def _as_rows(block: Block, layout: np.dtype) -> np.ndarray:
+    rows = np.empty(len(block["src"]), layout)
+    for name, column in ({"count": 1} | block).items():
+        rows[name] = column
+    return rows
+
+
+def _as_columns(
+    nodes: int, blocks: Iterable[np.ndarray], layout: np.dtype, most: int, mapped: bool
+) -> tuple[np.ndarray, Block]:
+    """From at most `most` rows in order: where each source's begin, and their other columns."""
+    columns = {name: spill.zeros(most, layout[name], mapped) for name in layout.names or () if name != "src"}
+    starts, size, is_repeated = np.zeros(nodes + 1, np.int64), 0, False
+    for rows in filter(len, blocks):
+        for name, column in columns.items():
+            column[size : size + len(rows)] = rows[name]
+        np.add.at(starts, rows["src"] + 1, 1)
+        size += len(rows)
+        is_repeated |= rows["count"].max() > 1
+    return np.cumsum(starts), {
+        name: column[:size] for name, column in columns.items() if is_repeated or name != "count"
+    }
+
+
 def _with_ends(rows: np.ndarray, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
     changed = rows.copy()
     changed["src"], changed["dst"] = src, dst
     return changed
 
 
-def _sorted(rows: np.ndarray) -> np.ndarray:
-    """In order, with equal rows merged. Only a block of whole sources is in memory at a time."""
+def _sorted(rows: np.ndarray) -> Iterator[np.ndarray]:
+    """In order, with equal rows merged, as blocks of whole sources."""
     if not len(rows):
-        return rows
+        return iter(())
     grouped, starts = _by_source(rows)
     cuts = np.unique([0, *starts[np.searchsorted(starts, [span.stop for span in spill.spans(len(rows))])]])
-    merged = (_merged(grouped[first:end]) for first, end in pairwise(cuts))
-    return spill.concatenate(merged, len(rows), rows.dtype, spill.is_mapped(rows))
+    return (_merged(grouped[first:end]) for first, end in pairwise(cuts))
 
 
 def _by_source(rows: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

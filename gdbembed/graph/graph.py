@@ -117,10 +117,10 @@ class Graph:
 
         if attributes:
             mapped = crowded(TABLE_COST * 2 * ways * most)
-            table = EdgeTable.from_blocks(stored(), attributes, relations, ways * most, mapped)
-            graph = Graph(nodes, *_pairs_of(table, len(nodes)), directed, table=table)
+            table = EdgeTable.from_blocks(len(nodes), stored(), attributes, relations, ways * most, mapped)
+            graph = Graph(nodes, *table.pairs(), directed, table=table)
             loops = sum(np.count_nonzero(rows["src"] == rows["dst"]) for rows in table.blocks())
-            distinct = (len(table.rows) - loops) // ways + loops
+            distinct = (table.size - loops) // ways + loops
         else:
             packed = (csr.pack(block["src"], block["dst"]) for block in stored())
             graph = Graph(nodes, *csr.from_any(len(nodes), packed, ways * most, crowded(2 * ways * most)), directed)
@@ -173,10 +173,7 @@ class Graph:
 
     def blocks(self) -> Iterator[tuple[np.ndarray, np.ndarray]]:
         """The sources and targets of the edges, in order, a bounded number at a time."""
-        for span in spill.spans(len(self.indices)):
-            first, end = np.searchsorted(self.indptr, [span.start, span.stop - 1], side="right")
-            counts = np.diff(self.indptr[first - 1 : end + 1].clip(span.start, span.stop))
-            yield np.repeat(np.arange(first - 1, end, dtype=np.int32), counts), self.indices[span]
+        return ((csr.sources_in(self.indptr, span), self.indices[span]) for span in spill.spans(len(self.indices)))
 
     @property
     def mapped(self) -> bool:
@@ -263,7 +260,7 @@ class Graph:
     def rows(self) -> Rows:
         """The edges that a model trains on: the pairs or, in a relational graph, the triples."""
         if self.table and self.is_relational:
-            return self.table.sparse_rows(self.num_nodes)
+            return self.table.sparse_rows()
         return Rows(self.indptr, self.indices)
 
     @cached_property
@@ -322,7 +319,7 @@ class Graph:
         """The graph of those rows of `table` for which `wanted`, given a block of them, is true."""
         assert self.table
         table = self.table.where(wanted)
-        return self._with_edges(_pairs_of(table, self.num_nodes), table)
+        return self._with_edges(table.pairs(), table)
 
     def without(self, src: np.ndarray, dst: np.ndarray) -> "Graph":
         """The graph less every edge between these pairs; less their reverses too, if it is undirected."""
@@ -396,13 +393,10 @@ class Graph:
 
     def _renumbered(self, nodes: Nodes, numbers: np.ndarray, build: Callable[..., csr.Rows]) -> "Graph":
         numbers = numbers.astype(np.int32)
-        packed = (csr.pack(numbers[src], numbers[dst]) for src, dst in self.blocks())  # negative if an end is −1
-        indptr, indices = build(len(nodes), (edges[edges >= 0] for edges in packed), len(self.indices), self.mapped)
+        if table := self.table and self.table.renumbered(len(nodes), numbers):
+            indptr, indices = table.pairs()
+        else:
+            packed = (csr.pack(numbers[src], numbers[dst]) for src, dst in self.blocks())  # negative if an end is −1
+            indptr, indices = build(len(nodes), (some[some >= 0] for some in packed), len(self.indices), self.mapped)
         loops = numbers[self.loops]
-        table = self.table and self.table.renumbered(numbers)
         return replace(self, nodes=nodes, indptr=indptr, indices=indices, loops=loops[loops >= 0], table=table)
-
-
-def _pairs_of(table: EdgeTable, nodes: int) -> csr.Rows:
-    packed = (csr.pack(rows["src"], rows["dst"])[rows["src"] != rows["dst"]] for rows in table.edge_blocks())
-    return csr.from_any(nodes, packed, len(table.rows), spill.is_mapped(table.rows))

@@ -111,7 +111,7 @@ class Timeline:
         """None if the graph has no times, or if its last two periods have too few new edges to measure anything."""
         if not (graph.table and graph.has_times):
             return None
-        stride = 1 + len(graph.table.rows) // SAMPLED_ROWS
+        stride = 1 + graph.table.size // SAMPLED_ROWS
         times, dated = [], set()
         for rows in graph.table.edge_blocks():
             rows = rows[rows["time"] > UNDATED]

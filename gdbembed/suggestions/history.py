@@ -39,22 +39,13 @@ class Outlook(NamedTuple):
 
 
 class History:
-    def __init__(self, table: EdgeTable, nodes: int, outlook: Outlook | None, now: float) -> None:
+    def __init__(self, table: EdgeTable, outlook: Outlook | None, now: float) -> None:
         """Ages are counted from `now`. With no outlook, every edge is that recent."""
-        rows = table.rows
         self.repeats = bool(outlook and outlook.repeats)
-        time = rows["time"] if outlook else np.broadcast_to(np.float64(now), len(rows))
-        weight = rows["weight"] if "weight" in table.attributes else np.broadcast_to(np.float32(1), len(rows))
-        self._columns = (
-            rows["src"],
-            rows["dst"],
-            time,
-            weight,
-            rows["count"],
-            now,
-            float(outlook.unit if outlook else 1),
-        )
-        self._starts, sums = _of_nodes(*self._columns, nodes)
+        time = table.column("time") if outlook else np.broadcast_to(np.float64(now), table.size)
+        columns = table.column("dst"), time, table.column("weight"), table.column("count")
+        self._rows = table.starts, *columns, now, float(outlook.unit if outlook else 1)
+        sums = _of_nodes(*self._rows)
         sums[..., AGAINST] = np.log1p(sums[..., AGAINST])
         sums[..., :WEIGHT] += FAINT
         np.log(sums[..., :WEIGHT], out=sums[..., :WEIGHT])
@@ -64,7 +55,7 @@ class History:
     def of(graph: Graph, outlook: Outlook | None) -> "History | None":
         if not (graph.table and graph.has_strengths):
             return None
-        return History(graph.table, graph.num_nodes, outlook, last_time(graph) if outlook else 0.0)
+        return History(graph.table, outlook, last_time(graph) if outlook else 0.0)
 
     def trend(self, end: int, nodes: slice = slice(None)) -> np.ndarray:
         """Recent popularity: the pairs that each has gained at that end, at two middling rates."""
@@ -73,7 +64,7 @@ class History:
 
     def of_pairs(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """At [feature, pair]."""
-        return _of_pairs(*self._columns[1:], self._starts, *np.array([src, dst], np.int64))
+        return _of_pairs(*self._rows, *np.array([src, dst], np.int64))
 
     def features(self, src: np.ndarray, dst: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """At [feature, pair]; and whether each pair's own weights are against it."""
@@ -92,45 +83,45 @@ def compressed(of_pairs: np.ndarray) -> np.ndarray:
 
 @compiled
 def _of_nodes(
-    src: np.ndarray, dst: np.ndarray, time: np.ndarray, weight: np.ndarray, count: np.ndarray, now: float, unit: float,
-    nodes: int,
-) -> tuple[np.ndarray, np.ndarray]:  # fmt: skip
-    """Where each source's rows begin; and the sums at [node, end, feature]. A pair's rows are together."""
-    starts = np.zeros(nodes + 1, np.int64)
+    starts: np.ndarray, dst: np.ndarray, time: np.ndarray, weight: np.ndarray, count: np.ndarray, now: float, unit: float,
+) -> np.ndarray:  # fmt: skip
+    """The sums at [node, end, feature]. A pair's rows are together."""
+    nodes, src = len(starts) - 1, 0
     sums = np.zeros((nodes, 2, OF_AN_END), np.float32)
     sums[:, :, LATEST] = NEVER
     pairs = np.ones((nodes, 2), np.float32)
     often = np.zeros(RATES, np.float32)
     oldest, newest, total, rows = -1.0, NEVER, 0.0, 0
-    for row in range(len(src)):
-        starts[src[row] + 1] += 1
+    for row in range(len(dst)):
+        while starts[src + 1] <= row:
+            src += 1
         if weight[row] > 0:
             age = (now - time[row]) / unit
             oldest, newest, total, rows = max(oldest, age), min(newest, age), total + np.log1p(weight[row]), rows + 1
             for rate in range(RATES):
                 often[rate] += count[row] * np.exp2(-age / HALF_LIVES[rate])
         elif weight[row] < 0:
-            sums[src[row], 0, AGAINST] += 1
+            sums[src, 0, AGAINST] += 1
             sums[dst[row], 1, AGAINST] += 1
-        if rows and (row + 1 == len(src) or src[row + 1] != src[row] or dst[row + 1] != dst[row]):
-            for own in (sums[src[row], 0], sums[dst[row], 1]):
+        if rows and (row + 1 == starts[src + 1] or dst[row + 1] != dst[row]):
+            for own in (sums[src, 0], sums[dst[row], 1]):
                 for rate in range(RATES):
                     own[GAINED + rate] += np.exp2(-oldest / HALF_LIVES[rate])
                     own[ACTIVE + rate] += np.log2(1 + often[rate])
                 own[LATEST], own[FIRST] = min(own[LATEST], newest), max(own[FIRST], min(oldest, NEVER))
                 own[WEIGHT] += total / rows
-            pairs[src[row], 0] += 1
+            pairs[src, 0] += 1
             pairs[dst[row], 1] += 1
             often[:] = 0
             oldest, newest, total, rows = -1.0, NEVER, 0.0, 0
     sums[:, :, WEIGHT] /= pairs
-    return np.cumsum(starts), sums
+    return sums
 
 
 @compiled
 def _of_pairs(
-    targets: np.ndarray, time: np.ndarray, weight: np.ndarray, count: np.ndarray, now: float, unit: float,
-    starts: np.ndarray, src: np.ndarray, dst: np.ndarray,
+    starts: np.ndarray, targets: np.ndarray, time: np.ndarray, weight: np.ndarray, count: np.ndarray, now: float,
+    unit: float, src: np.ndarray, dst: np.ndarray,
 ) -> np.ndarray:  # fmt: skip
     found = np.zeros((OF_A_PAIR, len(src)), np.float32)
     for pair in range(len(src)):

@@ -95,7 +95,7 @@ class Job:
 
         `frees_edges` says that nobody keeps the copy of the edges that is in memory.
         """
-        table = self.graph.table.rows.nbytes if self.graph.table else 0
+        table = sum(column.nbytes for column in self.graph.table.columns.values()) if self.graph.table else 0
         held = 0 if frees_edges or self.graph.mapped else self.graph.indices.nbytes + table
         must_spill = memory.must_spill(memory.Size.of(self.graph), model, self.settings, self.ranks, held=held)
         if self.graph.mapped or not must_spill:

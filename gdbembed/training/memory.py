@@ -41,7 +41,7 @@ class Size(NamedTuple):
     @staticmethod
     def of(graph: Graph) -> "Size":
         nodes = int(np.count_nonzero(graph.has_edges))
-        rows = len(graph.table.rows) if graph.table and graph.has_strengths else 0
+        rows = graph.table.size if graph.table and graph.has_strengths else 0
         return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1), rows)
 
 

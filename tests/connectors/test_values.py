@@ -94,4 +94,4 @@ def test_imported_times_and_weights_are_read_with_no_option(store, db, cli, tmp_
         assert db.read().fingerprint == expected
     assert "with --time" in cli(*load[:3], "--append", status=2)
     cli(*load, "--append")
-    assert db.read().table.rows["count"].tolist() == [2] * 40 and not db.read(no_time=True, no_weight=True).table
+    assert db.read().table.columns["count"].tolist() == [2] * 40 and not db.read(no_time=True, no_weight=True).table

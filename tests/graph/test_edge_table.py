@@ -47,7 +47,8 @@ def both_ways(edges):
 
 def assert_holds(graph, rows):
     keys = graph.keys.to_pylist()
-    assert [(keys[a], keys[b], graph.relations[rel], *rest) for a, b, rel, *rest in graph.table.rows.tolist()] == rows
+    held = (row for block in graph.table.blocks() for row in block.tolist())
+    assert [(keys[a], keys[b], graph.relations[rel], *rest) for a, b, rel, *rest in held] == rows
     pairs = [(keys[a], keys[b]) for a, b in zip(graph.sources, graph.indices)]
     assert pairs == sorted({(src, dst) for src, dst, _, _, weight, _ in rows if weight > 0 and src != dst})
     if graph.is_relational:
@@ -65,7 +66,7 @@ def test_attributes_survive_sorting_splitting_and_spilling(edges, in_files):
             patch.setattr(spill, "room", lambda: 0)
         graph, rows = graph_with(edges), merged(edges)
         assert graph.ignored["loops"] + graph.ignored["duplicates"] + len(rows) == len(edges)
-        assert spill.is_mapped(graph.reversed().table.rows) == bool(in_files and rows)
+        assert graph.reversed().table.mapped == bool(in_files and rows)
         assert_holds(graph, rows)
         assert_holds(graph.spilled(), rows)
         assert_holds(graph.reversed(), merged(turned(edges)))
@@ -119,7 +120,7 @@ def test_edge_sets_are_told_apart_by_both_types_and_the_relation():
     ],
 )
 def test_dates_timestamps_and_numbers_are_times(time):
-    assert Graph.from_edges([1], [2], time=time).table.rows["time"].tolist() == [172_800]
+    assert Graph.from_edges([1], [2], time=time).table.columns["time"].tolist() == [172_800]
 
 
 @pytest.mark.parametrize(
@@ -150,7 +151,13 @@ def test_more_than_1000_relations_are_refused():
 def test_odd_times_and_weights_are_counted_and_treated():
     time = [date(1970, 1, 2), date(1970, 1, 3), None, date(2999, 1, 1), date(1970, 1, 3)]
     table = Graph.from_edges([0] * 5, range(1, 6), time=time, weight=[None, float("nan"), 0, -2, 1e-60]).table
-    assert table.rows["time"].tolist() == [86_400, 172_800, -np.inf, -np.inf, 172_800] and table.has_dates
-    assert table.rows["weight"][:4].tolist() == [1, 1, 0, -2] and table.rows["weight"][4] > 0
+    assert table.columns["time"].tolist() == [86_400, 172_800, -np.inf, -np.inf, 172_800] and table.has_dates
+    assert table.columns["weight"][:4].tolist() == [1, 1, 0, -2] and table.columns["weight"][4] > 0
     counts = {"null_times": 1, "future_times": 1, "null_weights": 2, "zero_weights": 1, "negative_weights": 1}
     assert table.odd_values == counts
+
+
+def test_a_time_and_a_weight_take_twelve_bytes_an_edge():
+    graph = Graph.from_edges(range(100), range(1, 101), time=range(100), weight=range(1, 101))
+    own = [column for column in graph.table.columns.values() if column is not graph.indices]
+    assert sum(column.nbytes for column in own) == 12 * 100 and graph.table.starts is graph.indptr

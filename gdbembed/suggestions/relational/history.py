@@ -22,14 +22,14 @@ class RelationHistory:
     def __init__(self, graph: Graph, steps: Steps, outlook: Outlook | None) -> None:
         assert graph.table
         self.steps = steps
-        rows, now = graph.table.rows, last_time(graph) if outlook else 0.0
-        self.overall = History(graph.table, graph.num_nodes, outlook, now)
+        rows, now = np.concatenate(list(graph.table.blocks())), last_time(graph) if outlook else 0.0
+        self.overall = History(graph.table, outlook, now)
         ends = [csr.pack(2 * rows["rel"] + side, rows[end]) for side, end in enumerate(("src", "dst"))]
         self._slots, numbers = np.unique(ends, return_inverse=True)  # by label, and then by node
         values = [name for name in graph.table.attributes if name != "rel"]
         block = {name: rows[name] for name in (*values, "count")} | dict(zip(("src", "dst"), numbers))
-        table = EdgeTable.from_blocks([block], values, (), len(rows), mapped=False)
-        self.within = History(table, len(self._slots) + 1, outlook, now)  # the last stands for a slot with no row
+        slots = len(self._slots) + 1  # the last stands for any that has no row
+        self.within = History(EdgeTable.from_blocks(slots, [block], values, (), len(rows), mapped=False), outlook, now)
         self._strengths = _of_steps(graph, steps, outlook.unit) if outlook and outlook.repeats else None
 
     def trending(self, label: int, count: int) -> np.ndarray:
