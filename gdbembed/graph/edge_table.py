@@ -219,8 +219,14 @@ def _merged(rows: np.ndarray) -> np.ndarray:
     names = rows.dtype.names or ()
     identity = [name for name in IDENTITY if name in names]
     summed = [name for name in ("weight", "count") if name in names]
-    # Weights are sorted too, so that their sum rounds alike for any order of the rows.
-    rows = rows.take(np.lexsort([rows[name] for name in reversed(identity + summed)]))
+    pairs = csr.pack(rows["src"], rows["dst"])
+    order = np.argsort(pairs)
+    is_like_next = np.diff(pairs[order], append=-1) == 0
+    tied = np.flatnonzero(is_like_next | np.roll(is_like_next, 1))
+    # Only pairs with several rows need the slow sort. It takes in weights, so that their sum rounds alike for any order.
+    others = [rows[name][order[tied]] for name in identity[2:] + summed]
+    order[tied] = order[tied[np.lexsort([*reversed(others), pairs[order[tied]]])]]
+    rows = rows.take(order)
     parts = [rows[name] for name in identity] + ([np.sign(rows["weight"])] if "weight" in names else [])
     differs = np.any([part[1:] != part[:-1] for part in parts], axis=0)
     firsts = np.flatnonzero(np.append(True, differs))
