@@ -61,9 +61,10 @@ def emphasised(loop: TrainLoop, state: TrainState, graph: Graph, emphasis: Empha
     if not emphasis:
         return state
     hyperparameters = replace(loop.hyperparameters, learning_rate=RATE * loop.hyperparameters.learning_rate)
-    trained = vars(state.engine.host_state()).values()
+    copy = State(*map(_aligned_copy, vars(state.engine.host_state()).values()))
     epochs = int(np.clip(state.epochs_done // EPOCHS, 1, EPOCHS))
-    further = TrainLoop(loop.job, loop.model, hyperparameters, init=lambda: State(*map(_aligned_copy, trained)))
+    del state  # with its sampler, unless the caller has it
+    further = TrainLoop(loop.job, loop.model, hyperparameters, init=lambda: copy)
     return further.run("Weighing edges", graph, epochs, training_edges=_sample(graph, emphasis, loop.job.settings.seed))
 
 

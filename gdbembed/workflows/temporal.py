@@ -45,8 +45,8 @@ class Schedule:
         return Schedule(loop, record), best
 
     def train(self, stage: str, graph: Graph) -> TrainState:
-        state = self.loop.run(stage, graph, self.record.epochs)
-        return emphasis.emphasised(self.loop, state, graph, self.record.emphasis)
+        loop, record = self.loop, self.record
+        return emphasis.emphasised(loop, loop.run(stage, graph, record.epochs), graph, record.emphasis)
 
     def clear(self) -> None:
         """Remove the checkpoints."""
