@@ -144,21 +144,19 @@ class Timeline:
     def can_measure(self, graph: Graph) -> bool:
         return all(self.period(graph, back).is_measurable for back in (0, 1))
 
-    def last_horizon(self, graph: Graph) -> Period:
-        """Too short a horizon is refused."""
-        period = Period.of(graph, self.cuts[0] - self.horizon, self.cuts[0], self._times, self.predicted)
-        if (found := period.new.shape[1]) < split.FEWEST_HELD_OUT:
-            raise InputError(
-                f"Confidences are checked on the last horizon, which has {found} new edges between known nodes and needs "
-                f"{split.FEWEST_HELD_OUT}. Give a longer --horizon."
-            )
-        return period
-
-    def earlier_horizons(self, graph: Graph, most: int) -> Iterator[Period]:
-        """Those before the last, latest first, as far as they lie within the last period."""
-        for back in range(1, min(int(self.unit / self.horizon), 1 + most)):
+    def horizons(self, graph: Graph, most: int) -> Iterator[Period]:
+        """The last, and those before it within the last period. Too short a horizon is refused."""
+        for back in range(np.clip(int(self.unit / self.horizon), 1, most)):
             until = self.cuts[0] - back * self.horizon
-            yield Period.of(graph, until - self.horizon, until, self._times, self.predicted)
+            period = Period.of(graph, until - self.horizon, until, self._times, self.predicted)
+            found = period.new.shape[1]
+            if not back and found < split.FEWEST_HELD_OUT:
+                raise InputError(
+                    f"Confidences are checked on the last horizon, which has {found} new edges between known nodes and "
+                    f"needs {split.FEWEST_HELD_OUT}. Give a longer --horizon."
+                )
+            if period.held_out.size or not graph.is_relational:  # with relations, each question comes from an edge
+                yield period
 
     def _times(self, rows: np.ndarray) -> np.ndarray:
         if not self.undated:

@@ -1,7 +1,6 @@
 """Teaching the ranker what came next in earlier periods, and calibrating it on the last horizon."""
 
 from dataclasses import dataclass
-from itertools import chain
 from typing import NamedTuple
 
 from gdbembed.graph.graph import Graph
@@ -16,7 +15,7 @@ from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.suggestions.teaching import examples, sampled_sources
 
 WANTED_EDGES = 60_000  # earlier periods are added until they have so many answers
-MORE_HORIZONS = 3  # that confidences are fitted on beside the last, since one burst can fill a short horizon
+MOST_HORIZONS = 4  # that confidences are fitted on, since one burst can fill a short horizon
 
 
 class Backtest(NamedTuple):
@@ -46,7 +45,7 @@ class Forecaster:
         del evidence, lessons
         records = [record]
         if self.timeline.horizon != self.timeline.unit:
-            periods = chain([self.timeline.last_horizon(graph)], self.timeline.earlier_horizons(graph, MORE_HORIZONS))
+            periods = self.timeline.horizons(graph, MOST_HORIZONS)
             records = [self._forecast(self._evidence(period.past), tested, period)[1] for period in periods]
         suggester = Suggester(Ranker.mean([tested, latest]), confidence.fit(records, of_period=True), self.outlook)
         return Backtest(suggester, Suggestions.of(guesses, confidence.Confidence(), test.past))

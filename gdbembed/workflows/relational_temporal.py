@@ -1,11 +1,13 @@
 """One model with relations from scratch, on edges that have times. The ranker reads the model, so each period has one."""
 
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from gdbembed.embedding import Embedding
+from gdbembed.evaluation import time_baselines
 from gdbembed.evaluation.metrics import TOP
 from gdbembed.evaluation.relation_calibration import calibrate_relations, sample, with_base_rates
 from gdbembed.evaluation.relations import RelationEvaluator, by_relation
@@ -19,13 +21,17 @@ from gdbembed.suggestions.ranker import Ranker
 from gdbembed.suggestions.relational import teaching
 from gdbembed.suggestions.relational.evidence import Evidence, Knowledge
 from gdbembed.suggestions.relational.stored import Lister
-from gdbembed.suggestions.relational.suggester import RelationSuggester, lists_for
+from gdbembed.suggestions.relational.suggester import Lists, RelationSuggester, lists_for
 from gdbembed.training.job import Job
 from gdbembed.training.state import TrainState
 from gdbembed.workflows.measure import EvalResult
 from gdbembed.workflows.relational import labels_of, rules_of, scorer_of, with_suggestions
 from gdbembed.workflows.suggest import suggesting
 from gdbembed.workflows.temporal import Schedule, about_the_test
+
+MOST_HORIZONS = 3  # that confidences are fitted on, since one burst can fill a short horizon
+
+Record = tuple[confidence.Record, np.ndarray]  # with each row's label
 
 
 def train_relations_in_time(job: Job, timeline: Timeline, model: Model) -> Embedding:
@@ -51,13 +57,13 @@ def train_relations_in_time(job: Job, timeline: Timeline, model: Model) -> Embed
         with suggesting(job, "Learning to suggest"):
             tested = ranker.fit(lessons, settings.seed)
             fold = _fold(job, state, test, outlook)
-            suggester = _calibrated(job, fold, tested, test)
-            figures = _of_lists(job, fold, suggester)
+            lists = lists_for(fold.evidence, tested, fold.evaluator.queries)
+            suggester = RelationSuggester(fold.evidence.book, tested, outlook=outlook)
+            suggester = _calibrated(job, suggester, [_record(job, fold, tested, test, lists)])
+            figures = _of_lists(job, fold, suggester, lists)
             lessons += teaching.lessons(fold.evidence, test.answers(job.settings.repeats))
             if timeline.horizon != timeline.unit:
-                test = timeline.last_horizon(job.graph)
-                fold = _fold(job, schedule.train("Calibrating", test.past), test, outlook)
-                suggester = _calibrated(job, fold, tested, test)
+                suggester = _calibrated(job, suggester, list(_of_horizons(job, timeline, schedule, suggester)))
             suggester = replace(suggester, ranker=Ranker.mean([tested, ranker.fit(lessons, settings.seed + 1)]))
         result = replace(
             result, metrics=result.metrics | {"suggestions": figures.pop("suggestions")}, baselines=figures
@@ -97,15 +103,17 @@ def _of_the_model(job: Job, state: TrainState, test: Period) -> EvalResult:
     return EvalResult(metrics | {"folds": 1, "chance_hits_at_10": evaluator.chance()}, calibration)
 
 
-def _of_lists(job: Job, fold: teaching.Fold, suggester: RelationSuggester) -> dict[str, dict[str, Any]]:
+def _of_lists(job: Job, fold: teaching.Fold, suggester: RelationSuggester, lists: Lists) -> dict[str, dict[str, Any]]:
     """The figures of the suggestions as they would be stored, and of each baseline."""
     evidence, evaluator = fold.evidence, fold.evaluator
     knowledge, queries = evidence.knowledge, evaluator.queries
+    assert suggester.outlook
     methods = {
         "suggestions": Lister(knowledge, suggester, evidence.scorer).lists_for(queries),
         "in_degree": teaching.most_popular(knowledge, queries),
         "recent_popularity": teaching.most_popular(knowledge, queries, of_late=True),
-        "rules": lists_for(evidence, suggester.ranker, queries).by_rules,
+        "decayed_ease": time_baselines.ease_lists(knowledge.relations.graph, suggester.outlook.unit, queries),
+        "rules": lists.by_rules,
     }
     if job.settings.repeats:
         assert knowledge.history
@@ -114,11 +122,23 @@ def _of_lists(job: Job, fold: teaching.Fold, suggester: RelationSuggester) -> di
     return {name: by_relation([evaluator], [evaluator.of_lists(lists)]) for name, lists in methods.items()}
 
 
-def _calibrated(job: Job, fold: teaching.Fold, ranking: Ranker, period: Period) -> RelationSuggester:
+def _of_horizons(job: Job, timeline: Timeline, schedule: Schedule, suggester: RelationSuggester) -> Iterator[Record]:
+    """Each needs a model of its own past, so there are fewer of them than with one relation."""
+    assert suggester.outlook
+    for back, period in enumerate(timeline.horizons(job.graph, MOST_HORIZONS)):
+        fold = _fold(job, schedule.train(f"Calibrating, horizon {back + 1}", period.past), period, suggester.outlook)
+        lists = lists_for(fold.evidence, suggester.ranker, fold.evaluator.queries)
+        yield _record(job, fold, suggester.ranker, period, lists)
+
+
+def _record(job: Job, fold: teaching.Fold, ranking: Ranker, period: Period, lists: Lists) -> Record:
     happened = period.answers(job.settings.repeats).shape[1] / (1 if job.graph.directed else 2)
-    lists = lists_for(fold.evidence, ranking, fold.evaluator.queries)
-    record, labels = teaching.record(fold, ranking, lists, labels_of(job), job.settings.seed, happened)
-    fitted = confidence.fit([record], of_period=True)
-    lifts = teaching.lifts(fitted, record, labels, 2 * len(job.graph.relations)).reshape(-1, 2).round(3)
-    by_name = dict(zip(job.graph.relations, lifts.tolist()))
-    return RelationSuggester(fold.evidence.book, ranking, fitted, fold.evidence.knowledge.outlook, by_name)
+    return teaching.record(fold, ranking, lists, labels_of(job), job.settings.seed, happened)
+
+
+def _calibrated(job: Job, suggester: RelationSuggester, records: list[Record]) -> RelationSuggester:
+    each, labels = zip(*records)
+    fitted = confidence.fit(each, of_period=True)
+    pooled = confidence.Record(*map(np.concatenate, zip(*each)))
+    lifts = teaching.lifts(fitted, pooled, np.concatenate(labels), 2 * len(job.graph.relations)).reshape(-1, 2).round(3)
+    return replace(suggester, confidence=fitted, lifts=dict(zip(job.graph.relations, lifts.tolist())))

@@ -13,7 +13,7 @@ import gdbembed
 from gdbembed import generators
 from gdbembed.engines.partition import Partition, schedule
 from tests.support.databases import flags
-from tests.support.events import shopping, until
+from tests.support.events import shopping, until, visits
 from tests.support.graphs import (
     communities,
     community_edges,
@@ -73,6 +73,8 @@ def results(ranks):
     ).metrics["mrr"]
     forecast = gdbembed.train(until(40, *shopping()), "vector", dim=8, **lean)
     found["forecast"] = forecast.metrics["auc"], forecast.record.emphasis is not None
+    with_relations = gdbembed.Graph.from_edges(**{name: column[:6000] for name, column in visits().items()})
+    found["forecast with relations"] = gdbembed.train(with_relations, "vector", dim=8, **lean).metrics["auc"]
     found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), **lean).probability([1], [2])[0])
     for family, small in (("boxes", communities(200)), ("points", generators.latent(120, -1, 5.5, 5))):
         found[family] = [c.row() for c in gdbembed.select(small, device="cpu", ranks=ranks).candidates]
@@ -90,6 +92,7 @@ def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_do
     assert spread["typed"] == pytest.approx(alone["typed"], rel=0.5) and 0 < spread["one edge"] <= 1
     assert spread["relations"] > 0.8 * alone["relations"] > 0.2
     assert spread["forecast"] == pytest.approx(alone["forecast"], abs=0.03) and spread["forecast"][1]
+    assert spread["forecast with relations"] == pytest.approx(alone["forecast with relations"], abs=0.05)
     assert (spread["boxes"], spread["points"]) == (alone["boxes"], alone["points"])
 
 

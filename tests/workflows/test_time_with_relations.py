@@ -43,7 +43,13 @@ def test_times_help_and_confidences_are_those_of_the_future(forecast):
     assert 0.67 < sum(map(listed.get, surest)) / len(came.intersection(surest)) < 1.5
     found = {name: figures["hits_at_10"] for name, figures in forecast.record.baselines.items()}
     assert forecast.metrics["suggestions"]["hits_at_10"] > max(found.values())
-    assert found["recent_popularity"] > found["in_degree"]
+    assert min(found["recent_popularity"], found["decayed_ease"]) > found["in_degree"]
+
+
+def test_spilled_edges_give_the_same_result():
+    graph = graph_until(20)
+    held, spilled = (gdbembed.train(one, **SMALL | {"epochs": 2}) for one in (graph, graph.spilled()))
+    assert to_buy(spilled) == to_buy(held) and spilled.metrics == held.metrics and "period" in held.metrics
 
 
 def test_what_was_just_viewed_is_bought_next(forecast):
@@ -72,10 +78,10 @@ def test_repeats_a_horizon_weights_and_a_late_relation_work_together():
 def test_shuffling_the_last_period_changes_nothing_that_is_measured_on_it(monkeypatch):
     of_lists, seen = relational_temporal._of_lists, []
 
-    def watched(job, fold, suggester):
+    def watched(job, fold, suggester, lists):
         found = fold.evidence.of_one(3, 0, 10).candidates
         seen.append((fold.evidence.scorer.engine.host_state().table.tolist(), suggester.ranker.scores(found).tolist()))
-        return of_lists(job, fold, suggester)
+        return of_lists(job, fold, suggester, lists)
 
     monkeypatch.setattr(relational_temporal, "_of_lists", watched)
     honest = gdbembed.train(graph_until(30, directed=False), predict="BOUGHT", **SMALL).metrics
