@@ -61,7 +61,7 @@ def resolve(connection: DuckDBPyConnection, options: GraphOptions, is_stored: bo
         log.info("The imported column rel names each edge's relation")
         found["rel_column"] = "rel"
     found |= _relations(connection, found, options.get("rel", []), edges_sql, where, is_stored)
-    found |= value_columns(connection, found, table, edges_sql, is_stored)
+    found |= value_columns(connection, found, table, edges_sql, present, is_stored)
     if ("src_type" in found) != ("dst_type" in found):
         raise InputError("Give both --src-type and --dst-type, or neither.")
     if found["same_type"] and found.get("src_type") != found.get("dst_type"):

@@ -8,14 +8,18 @@ from gdbembed.graph.io.columns import name_ignored, sole_time
 from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.progress import log
-from gdbembed_duckdb.catalog import IMPORTED_COLUMNS, Entry, column_comments, columns, find_column, quote
+from gdbembed_duckdb.catalog import IMPORTED_COLUMNS, Entry, column_comments, find_column, quote
 
 
 def value_columns(
-    connection: DuckDBPyConnection, options: GraphOptions, table: Entry | None, edges_sql: str, is_stored: bool
+    connection: DuckDBPyConnection,
+    options: GraphOptions,
+    table: Entry | None,
+    edges_sql: str,
+    present: dict[str, str],
+    is_stored: bool,
 ) -> GraphOptions:
     """`time` and `weight`, from options that have their ends and `rel_column` settled. False asks for none."""
-    present = columns(connection, edges_sql)
     taken = [options.get(option) for option in ("src", "dst", "rel_column")]
     comments = column_comments(connection, table) if table else {}
     found: GraphOptions = {}

@@ -35,3 +35,9 @@ def pack_pairs(nodes: int, pairs: np.ndarray) -> pa.Array:
 def unpack_pairs(lists: pa.Array) -> np.ndarray:
     starts, targets = unpack(lists)
     return np.stack([np.repeat(np.arange(len(lists)), np.diff(starts)), targets])
+
+
+def places_in(lists: pa.Array, pairs: np.ndarray) -> np.ndarray:
+    """Each target's place in its source's list, from 1; infinite if it is not there."""
+    own = zip(lists.take(pairs[0]).to_pylist(), pairs[1].tolist())
+    return np.array([listed.index(dst) + 1 if dst in listed else np.inf for listed, dst in own], float)

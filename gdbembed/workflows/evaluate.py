@@ -16,6 +16,7 @@ from gdbembed.evaluation.relations import RelationEvaluator, by_relation
 from gdbembed.graph.pairs import Pairs, are_absent, no_pairs
 from gdbembed.graph.triples import Triples, are_edges, from_triples
 from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.lists import places_in
 from gdbembed.sampling.periods import Period
 from gdbembed.sampling.split import RandomSplitter, Split
 from gdbembed.suggestions.relational.stored import stored_lists
@@ -123,9 +124,7 @@ def _ranked(embedding: Embedding, pairs: Pairs, path: str | os.PathLike[str]) ->
         raise InputError(f"With the edges of {path}, every pair is an edge, so there is nothing to rank them against.")
     model = summary([evaluator.of_model(embedding.scorer)])
     if "suggested" in embedding.columns:
-        lists = embedding.columns["suggested"].take(evaluator.edges[0]).to_pylist()
-        ranks = [listed.index(dst) + 1 if dst in listed else np.inf for listed, dst in zip(lists, evaluator.edges[1])]
-        model["suggestions"] = summary([evaluator.of_lists(np.array(ranks, float))])
+        model["suggestions"] = summary([evaluator.of_lists(places_in(embedding.columns["suggested"], evaluator.edges))])
     return {"model": model, "baselines": baselines.figures([evaluator]), "trained_pairs": int(is_trained.sum())}
 
 

@@ -11,7 +11,7 @@ from gdbembed.graph.change import Change
 from gdbembed.graph.steps import both_ways
 from gdbembed.graph.strength import last_time, rows_by_edge
 from gdbembed.graph.triples import RELATION, are_edges, edges_of, turned
-from gdbembed.runtime.lists import unpack
+from gdbembed.runtime.lists import places_in, unpack
 from gdbembed.suggestions.relational.stored import stored_lists
 
 MOST_SCORED = 10_000  # edges, which leave a standard error under 0.005
@@ -61,8 +61,7 @@ def _are_listed(last: Embedding, edges: np.ndarray) -> np.ndarray:
     if last.graph.is_relational:
         queries, answers = both_ways(edges)
         return (stored_lists(last.columns, queries) == answers[:, None]).any(axis=1)
-    lists = last.columns["suggested"].take(edges[0]).to_pylist()
-    return np.array([dst in listed[:TOP] for listed, dst in zip(lists, edges[1].tolist())])
+    return places_in(last.columns["suggested"], edges) <= TOP
 
 
 def _of_the_surest(last: Embedding, edges: np.ndarray) -> dict[str, float]:
