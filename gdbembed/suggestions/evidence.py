@@ -19,7 +19,7 @@ from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import candidates, ease, item_knn
 from gdbembed.suggestions.history import HALF_LIVES, NOTHING, History, Outlook
-from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides
+from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides, sides_of
 
 BLOCK = 128  # sources at a time, whose features fit in the cache
 POPULAR = 30  # candidates by in-degree, which fill the list of a source that walks say little about
@@ -55,7 +55,8 @@ class Evidence:
         self.ranked = min(max(RANKED_NEXT if outlook else RANKED, 2 * count), graph.num_nodes)
         self._local = threading.local()
 
-        sides, matrix = _sides_of(graph)
+        sides = sides_of(graph)
+        matrix = _matrix_of(graph, sides)
         has_two_views = graph.directed and bool(np.any(graph.out_degree * graph.in_degree))
         views = [False, True] if has_two_views else [False]
         fits: list[Callable[[], Any]] = [partial(ease.fit, sides, either_way) for either_way in views]
@@ -136,13 +137,12 @@ class Evidence:
         return Candidates(targets, is_link_back, prior, found[candidates.ROUGH], np.vstack(features))
 
 
-def _sides_of(graph: Graph) -> tuple[Sides, Matrix]:
+def _matrix_of(graph: Graph, sides: Sides) -> Matrix:
     """Both share one copy of the edges."""
-    back = graph.reversed()
-    indptr, indices = np.stack([graph.indptr, back.indptr]), np.stack([graph.indices, back.indices])
-    forward, backward = (replace(graph, indptr=indptr[side], indices=indices[side], table=None) for side in (OUT, IN))
-    rarity = (1 + np.array([graph.out_degree, graph.in_degree, graph.out_degree + graph.in_degree], np.float32)) ** -0.5
-    return Sides(indptr, indices, rarity, 2 if graph.directed else 1), Matrix((forward,), (backward,))
+    forward, backward = (
+        replace(graph, indptr=sides.indptr[side], indices=sides.indices[side], table=None) for side in (OUT, IN)
+    )
+    return Matrix((forward,), (backward,))
 
 
 def _mutual_degree(graph: Graph) -> np.ndarray:

@@ -42,7 +42,7 @@ class Ranker:
 
     def scores(self, candidates: Candidates) -> np.ndarray:
         """Log-odds, up to a constant. Padding has −inf."""
-        scores = np.mean([_forward(network, candidates) for network in self.networks], axis=0)
+        scores = np.mean([_of_candidates(network, candidates) for network in self.networks], axis=0)
         return np.where(candidates.targets < 0, -np.inf, scores + candidates.prior)
 
     def to_json(self) -> list[Any]:
@@ -53,14 +53,18 @@ class Ranker:
         return Ranker([[np.array(layer, np.float32) for layer in network] for network in stored])
 
 
-def _forward(network: Network, candidates: Candidates) -> np.ndarray:
+def _of_candidates(network: Network, candidates: Candidates) -> np.ndarray:
     if not network:
         return candidates.merit / 2 - 4  # about the slope and the level that networks learn
-    values = candidates.features.reshape(len(candidates.features), -1)
+    return forward(network, candidates.features.reshape(len(candidates.features), -1)).reshape(candidates.targets.shape)
+
+
+def forward(network: Network, values: np.ndarray) -> np.ndarray:
+    """The log-odds of each column of features."""
     for depth, layer in enumerate(network):
         values = layer[:-1].T @ (np.maximum(values, 0, out=values) if depth else values)
         values += layer[-1, :, None]
-    return values.reshape(candidates.targets.shape)
+    return values[0]
 
 
 def fit(lessons: Sequence[Examples], seed: int) -> Ranker:

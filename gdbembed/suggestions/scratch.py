@@ -1,9 +1,11 @@
 """What the compiled search for one source's candidates works on: the edges, and a row of scores for each node it meets."""
 
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
+from gdbembed.graph.graph import Graph
 from gdbembed.runtime.jit import compiled
 
 OUT, IN, EITHER = 0, 1, 2  # along an edge, against it, or both
@@ -26,6 +28,13 @@ class Sides(NamedTuple):
     indices: np.ndarray  # (2, edges)
     rarity: np.ndarray  # (3, nodes): (1 + degree)^−½, by a node's edges at OUT, at IN, and at EITHER
     distinct: int  # of sides that differ: 1 in an undirected graph
+
+
+def sides_of(graph: Graph) -> Sides:
+    back = replace(graph, table=None).reversed()
+    indptr, indices = np.stack([graph.indptr, back.indptr]), np.stack([graph.indices, back.indices])
+    rarity = (1 + np.array([graph.out_degree, graph.in_degree, graph.out_degree + graph.in_degree], np.float32)) ** -0.5
+    return Sides(indptr, indices, rarity, 2 if graph.directed else 1)
 
 
 class Scratch(NamedTuple):
