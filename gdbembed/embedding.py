@@ -13,6 +13,7 @@ from gdbembed import node_columns
 from gdbembed.engines.layout import Layout
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes, key_array
+from gdbembed.graph.numbering import MAX_RELATIONS
 from gdbembed.models.core.base import Model
 from gdbembed.models.core.probability import probability
 from gdbembed.record import TrainingRecord
@@ -74,7 +75,7 @@ class Embedding:
         origin = self.graph.nodes.numbers_of(nodes)
         moved = self._values_at(origin, values)
         graph = self.graph.with_nodes(nodes).joining(self.graph.joined)
-        columns = node_columns.take(self.columns, origin)
+        columns = node_columns.take(self.columns, origin, MAX_RELATIONS if self.graph.is_relational else 1)
         return replace(
             self, graph=graph, values=moved, offsets=self._offsets_in(graph), columns=columns, all_nodes=None
         )
@@ -234,7 +235,9 @@ class Embedding:
     ) -> list[Row]:
         """A node's k likeliest missing edges, by all the evidence. With relations, each row has a `reason`."""
         number = self._number_of(node, node_type, k)
-        found = self._asking.suggest(number, (2 * self._predicted_or(rel) + incoming).tolist(), k)
+        found = (self._asking_incoming if incoming else self._asking).suggest(
+            number, (2 * self._predicted_or(rel) + incoming).tolist(), k
+        )
         return self._rows(found.nodes, found.labels, found.columns)
 
     @cached_property
@@ -246,6 +249,17 @@ class Embedding:
         if self.model.relations:
             return RelationAsking(self.record.ranker, self.relation_scorer)
         return PlainAsking(self.record.ranker, self.present, self.settings.seed, self.settings.suggestions)
+
+    @cached_property
+    def _asking_incoming(self) -> "Asking":
+        from gdbembed.suggestions.asking import PlainAsking
+
+        if self.model.relations or not self.directed:
+            return self._asking
+        if not self.record.incoming_ranker:
+            raise InputError("This embedding has no ranker of incoming suggestions. Train it again, with suggestions.")
+        graph = self.present.reversed(with_values=True)
+        return PlainAsking(self.record.incoming_ranker, graph, self.settings.seed, self.settings.suggestions)
 
     def _rows(self, numbers: np.ndarray, labels: np.ndarray, columns: Mapping[str, Any]) -> list[Row]:
         named = {"rel": pa.array(self.graph.relations).take(labels // 2)} if self.model.relations else {}
@@ -275,7 +289,8 @@ class Embedding:
         }
 
     def to_arrow(self) -> pa.Table:
-        """A row for each node: `node`, `type` if the graph has types, and the model's vectors."""
+        """A row for each node: `node`, `type` if the graph has types, the model's vectors, and the `vector` of `similar`."""
         shape = self.graph.num_nodes, self.model.width
         fillers = {name: pack_rows(np.full(shape, value), np.uint8) for name, value in self.model.fillers().items()}
-        return pa.table(self._identity(np.arange(self.graph.num_nodes)) | self.vector_columns() | fillers)
+        vector = {"vector": self.columns["vector"]} if "vector" in self.columns else {}
+        return pa.table(self._identity(np.arange(self.graph.num_nodes)) | self.vector_columns() | fillers | vector)

@@ -48,6 +48,7 @@ class TrainingRecord:
     metrics: dict[str, Any] = field(default_factory=dict)
     baselines: dict[str, dict[str, Any]] | None = None  # the same figures for each, if training measured them
     ranker: dict[str, Any] | None = None  # what ranks suggestions and gives their confidence
+    incoming_ranker: dict[str, Any] | None = None  # the same for incoming ones, in a directed graph with one relation
     seconds: dict[str, float] = field(default_factory=dict)  # by stage
     selection: dict[str, Any] | None = None  # the candidates, if a model was chosen
     change: dict[str, Any] | None = None  # what a refresh found

@@ -335,14 +335,14 @@ class Graph:
             csr.from_any(self.num_nodes, blocks, len(self.indices) + 2 * len(src), self.mapped), None
         )
 
-    def reversed(self) -> "Graph":
-        """With a table only if it has relations, since sorting one is slow and nothing reads the rest backwards."""
+    def reversed(self, with_values: bool = False) -> "Graph":
+        """Without relations, it keeps its times and weights only on request, since sorting those is slow."""
         if not self.directed:
             return self
         turned = (csr.pack(dst, src) for src, dst in self.blocks())
         rows = csr.from_any(self.num_nodes, turned, len(self.indices), self.mapped)
         allowed = None if self.allowed_types is None else self.allowed_types.T
-        table = self.table.reversed() if self.table and self.relations else None
+        table = self.table.reversed() if self.table and (self.relations or with_values) else None
         return self._with_edges(rows, table, allowed_types=allowed)
 
     def undirected(self) -> "Graph":

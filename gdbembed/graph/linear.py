@@ -85,12 +85,12 @@ class Factors:
         return _products(self.sources, self.targets, src, dst)
 
 
-def truncated_svd(matrix: Matrix, seed: int) -> Factors:
+def truncated_svd(matrix: Matrix, seed: int, rank: int | None = None) -> Factors:
     """Randomised (Halko, Martinsson and Tropp 2011), in time and memory that are linear in the graph."""
     transposed = matrix.T
     by_source, by_target = ((side.degree + SHRINKAGE) ** np.float32(-0.5) for side in (matrix, transposed))
     nodes = len(by_source)
-    rank = min(int(np.clip(SVD_NUMBERS // 2 // nodes, *SVD_RANKS)), max(nodes // 8, 2))
+    rank = min(rank or int(np.clip(SVD_NUMBERS // 2 // nodes, *SVD_RANKS)), max(nodes // 8, 2))
     basis = np.random.default_rng([seed, 7]).standard_normal((nodes, rank), np.float32)
     for _ in range(SVD_ROUNDS):
         basis *= by_target

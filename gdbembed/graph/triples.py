@@ -29,6 +29,12 @@ def edges_of(graph: Graph, places: np.ndarray) -> Triples:
     return np.stack([*pairs, relations[places]] if graph.is_relational else pairs)
 
 
+def target_codes(graph: Graph) -> np.ndarray:
+    """Each edge of `graph.rows` as one number. A source's are ascending, so that a database may cut their list anywhere."""
+    _, targets, relations = graph.rows
+    return targets.astype(np.int64) * MAX_RELATIONS + relations if graph.is_relational else targets
+
+
 def from_triples(nodes: Nodes, triples: Triples, relations: tuple[str, ...], directed: bool = True) -> Graph:
     block = dict(zip(("src", "dst", "rel"), triples))
     return Graph.from_blocks(nodes, [block], triples.shape[1], directed, ["rel"], relations)

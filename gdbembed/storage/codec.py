@@ -11,7 +11,7 @@ from gdbembed.embedding import Embedding
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.graph.numbering import MAX_RELATIONS
-from gdbembed.graph.triples import Relations, from_triples
+from gdbembed.graph.triples import Relations, from_triples, target_codes
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime.lists import pack, unpack, unpack_rows
 from gdbembed.storage.manifest import GraphSummary, Manifest, Relation, Version
@@ -22,10 +22,9 @@ OF_VALUES = "has_dates", "odd_values"  # the fields that an `EdgeTable` and a `G
 
 def graph_columns(graph: Graph) -> dict[str, pa.Array]:
     types = graph.nodes.type_names(np.arange(graph.num_nodes))
-    indptr, targets, relations = graph.rows
-    if graph.is_relational:  # in one ascending list, which a database may cut anywhere
-        targets = targets.astype(np.int64) * MAX_RELATIONS + relations
-    return {"node": graph.keys, "type": types, "targets": pack(indptr, targets)} | row_columns(graph)
+    return {"node": graph.keys, "type": types, "targets": pack(graph.rows.indptr, target_codes(graph))} | row_columns(
+        graph
+    )
 
 
 def node_table(embedding: Embedding) -> pa.Table:

@@ -9,7 +9,6 @@ import numpy as np
 from gdbembed.engines.relation_scorer import RelationScorer
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.triples import grouped
-from gdbembed.runtime.errors import InputError
 from gdbembed.suggestions import evidence
 from gdbembed.suggestions.guesses import guess
 from gdbembed.suggestions.relational.evidence import Evidence, Knowledge
@@ -40,8 +39,6 @@ class PlainAsking:
         )
 
     def suggest(self, node: int, labels: Sequence[int], count: int) -> Answer:
-        if labels[0] and self.graph.directed:
-            raise InputError("Incoming suggestions need a graph with several relations. Use `predecessors`.")
         guesses = guess(self.evidence(max(count, self.usual_count)), self.suggester.ranker, np.array([node]))
         places = np.flatnonzero(guesses.targets[0] >= 0)[:count]
         confidence = self.suggester.confidence(guesses, self.graph)[0, places]

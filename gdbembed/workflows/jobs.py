@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from gdbembed.graph.graph import Graph
 
 OUTDATED = "an earlier release wrote its stored queries"
+FOR_QUERIES = "constants", "curve", "ranker", "incoming_ranker"  # parts of a manifest that `status` leaves out
 LEFT_OUT = {
     "duplicates": "duplicate edges",
     "loops": "self-loops",
@@ -160,7 +161,7 @@ def outcome(what: str, name: str, manifest: Manifest[Any], began: float) -> dict
 def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]:
     """What is stored about an embedding, less the numbers that only queries need. `check` looks at the graph too."""
     manifest = db.current(name)
-    stored = {key: value for key, value in manifest.to_dict().items() if key not in ("constants", "curve", "ranker")}
+    stored = {key: value for key, value in manifest.to_dict().items() if key not in FOR_QUERIES}
     for relation in stored["relations"]:
         del relation["constants"]
     for version in (stored, *stored["versions"]):

@@ -11,12 +11,16 @@ from gdbembed.engines.layout import Layout, State
 from gdbembed.graph import reach
 from gdbembed.graph.feedback_arc_set import back_edges
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.traversal import components
 from gdbembed.models.core.base import Model
 from gdbembed.record import TrainingRecord
 from gdbembed.runtime.lists import pack_pairs
 from gdbembed.runtime.progress import log
 from gdbembed.training.job import Job
+from gdbembed.workflows.incoming import incoming
+from gdbembed.workflows.lookups import lookups
 from gdbembed.workflows.measure import EvalResult
+from gdbembed.workflows.suggest import suggesting, wants_suggestions
 
 
 def build_embedding(
@@ -33,10 +37,19 @@ def build_embedding(
     columns = {"accumulator": pa.array(state.accumulator)}
     columns |= {name: pack_pairs(job.graph.num_nodes, pairs) for name, pairs in result.held_out.items()}
     columns |= suggestions
+    metrics = result.metrics
+    if wants_suggestions(job):
+        seen = job.seen_by(model)
+        if seen.directed and not seen.is_relational:
+            found = incoming(job, record.incoming_ranker)
+            record, metrics = replace(record, incoming_ranker=found.ranker), metrics | found.metrics
+            columns |= found.columns
+        with suggesting(job, "Comparing nodes and edges"):
+            columns |= lookups(job, seen)
     if job.settings.reach:
         with job.seconds("reach"):
             graph = job.graph.bare()
-            columns |= _reachability(graph)
+            columns |= _reachability(graph) or {"component": pa.array(components(graph))}
             if job.graph.directed:
                 columns["back"] = _back_edges(job, graph, model, values, flipped)
     if job.ranks:
@@ -48,7 +61,7 @@ def build_embedding(
         calibration=result.calibration,
         offsets=result.offsets,
         settings=job.settings,
-        record=replace(record, metrics=result.metrics, baselines=result.baselines, seconds=dict(job.seconds)),
+        record=replace(record, metrics=metrics, baselines=result.baselines, seconds=dict(job.seconds)),
         columns=columns,
         all_nodes=job.all_nodes,
         device=job.device,
