@@ -46,6 +46,8 @@ def literal(value: Any) -> str:
     """A value as SQL. Binding parameters would import pandas, which takes longer than most queries."""
     if value is None:
         return "NULL"
+    if isinstance(value, list):  # of keys, which may be of several kinds
+        return f"[{', '.join(literal(None if item is None else str(item)) for item in value)}]::VARCHAR[]"
     if type(value) in (int, bool):
         return str(value)
     if isinstance(value, float):

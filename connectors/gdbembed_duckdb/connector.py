@@ -13,7 +13,7 @@ from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import GdbembedError, InputError, MissingError, listing
 from gdbembed.storage.connector import Connector, Earlier, ImportMode
 from gdbembed.storage.manifest import Manifest, Version
-from gdbembed.storage.queries import OPTIONS, QUERIES, TYPE_ARGUMENTS, Row
+from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS, Row, Variant
 from gdbembed.storage.wrapping import wrap
 from gdbembed_duckdb import keys, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
@@ -165,7 +165,7 @@ class DuckDB(Connector[DuckDBSource]):
     def _call(self, name: str, query: str, arguments: Mapping[str, str]) -> str:
         given = [arguments[argument] for argument in QUERIES[query].arguments]
         given += [
-            f"{option} := {arguments[option]}" for option in (*OPTIONS, *TYPE_ARGUMENTS.values()) if option in arguments
+            f"{option} := {value}" for option, value in arguments.items() if option not in QUERIES[query].arguments
         ]
         call = f"{name}_{query}" + (f"({', '.join(given)})" if given else "")
         return f"SELECT {call} AS {query}" if QUERIES[query].single else f"SELECT * FROM {call}"
@@ -176,14 +176,20 @@ class DuckDB(Connector[DuckDBSource]):
             return [dict(zip((column[0] for column in result.description), row)) for row in result.fetchall()]
 
     def ask(self, name: str, manifest: Manifest[DuckDBSource], query: str, arguments: Mapping[str, Any]) -> list[Row]:
-        return self._rows(self._call(name, query, {argument: literal(value) for argument, value in arguments.items()}))
+        values = {argument: literal(value) for argument, value in arguments.items()}
+        if not isinstance(among := arguments.get("among"), list):
+            return self._rows(self._call(name, query, values))
+        listed = f"WITH gdbembed_keys AS (SELECT unnest({literal(among)}) AS node)"
+        return self._rows(f"{listed} {self._call(name, query, values | {'among': literal('gdbembed_keys')})}")
 
-    def query_text(self, name: str, manifest: Manifest[DuckDBSource], query: str, subquery: bool) -> str:
+    def query_text(self, name: str, manifest: Manifest[DuckDBSource], query: str, variant: Variant) -> str:
         arguments = list(QUERIES[query].arguments)
         arguments += [TYPE_ARGUMENTS[end] for end in arguments if end in TYPE_ARGUMENTS and manifest.types]
-        arguments += QUERIES[query].options if manifest.is_relational else ()
-        call = self._call(name, query, {argument: f"${argument}" for argument in arguments})
-        return wrap(f"({call})" if subquery else f"{call};")
+        is_shown = {"rel": manifest.is_relational, "incoming": manifest.is_relational, "among": variant.among}
+        arguments += [option for option in QUERIES[query].options if is_shown[option]]
+        values = {argument: f"${argument}" for argument in arguments}
+        call = self._call(name, query, values | ({"incoming": "true"} if variant.incoming else {}))
+        return wrap(f"({call})" if variant.subquery else f"{call};")
 
     def types_of(self, name: str, manifest: Manifest[DuckDBSource], key: Any) -> list[str | None]:
         wanted = keys.from_argument(literal(key), manifest.source)

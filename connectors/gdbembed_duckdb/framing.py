@@ -28,7 +28,7 @@ class Frame:
         self.name = name
         self.source = manifest.source
         self.tables = tables
-        self.options = list(OPTIONS) if manifest.is_relational else ["rel"] if manifest.relations else []
+        self.options = [option for option in OPTIONS if manifest.relations or option != "rel"]
         self.check = f"{quote(check_name(name))}({literal(manifest.id)})"
 
     def statements(self, bodies: Mapping[str, str]) -> Iterator[str]:

@@ -8,13 +8,13 @@ if TYPE_CHECKING:
 # IMPORT DATABASE reads lines of up to 2 MB. These lists at this length, and all else that a row has, stay below that.
 LONGEST_LIST = 25_000
 # They are sorted, so their pieces need no order.
-UNBOUNDED = ("targets", "back", "hubs_out", "hubs_in", "relation_hubs_out", "relation_hubs_in")
+UNBOUNDED = ("targets", "oddness", "back", "hubs_out", "hubs_in", "relation_hubs_out", "relation_hubs_in")
 # These run beside each other, so their pieces are shorter, and have their place in a column `piece`.
 OF_ROWS, LONGEST_OF_ROWS = ("row_dst", "row_rel", "row_time", "row_weight", "row_count"), 4000
 
 
 def _longest(column: str) -> int:
-    return LONGEST_OF_ROWS if column in OF_ROWS else LONGEST_LIST
+    return LONGEST_OF_ROWS if column in (*OF_ROWS, "oddness") else LONGEST_LIST
 
 
 def whole_list(row: str, column: str, table: str) -> str:

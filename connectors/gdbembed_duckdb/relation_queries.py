@@ -12,7 +12,7 @@ from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_PATH, CHA
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import RELATION_TABLE, failure, literal
 from gdbembed_duckdb.framing import failing
-from gdbembed_duckdb.query_builder import QueryBuilder
+from gdbembed_duckdb.paths import PathQueries
 from gdbembed_duckdb.source import DuckDBSource
 from gdbembed_duckdb.sql import MARGIN, with_steps
 
@@ -38,7 +38,7 @@ def relation_rows(manifest: Manifest[DuckDBSource]) -> pa.Table:
     return pa.Table.from_pylist(rows)
 
 
-class RelationQueries(QueryBuilder):
+class RelationQueries(PathQueries):
     def __init__(self, name: str, manifest: Manifest[DuckDBSource], tables: Sequence[str]) -> None:
         super().__init__(name, manifest, tables)
         self.relations = f"{name}_{RELATION_TABLE}"
@@ -74,12 +74,15 @@ class RelationQueries(QueryBuilder):
         rows = f"{given} {self.find('a', 'src')} {self.find('b', 'dst')} JOIN {self.relations} r ON r.name = q.gdbembed_rel"
         return f"SELECT {result} FROM ({self.energies('a', 'b', {}, rows, with_offset)}) p JOIN {self.relations} r ON r.id = p.relation"
 
-    def with_chances(self, energies: str) -> str:
+    def with_chances(self, energies: str, listed: bool = True) -> str:
         """The rows that have an energy, with their `probability`."""
         return (
-            f"SELECT p.*, r.name AS name, {self.chance('p')} AS probability FROM ({energies}) p "
+            f"SELECT p.*, r.name AS name, {self.chance('p', listed)} AS probability FROM ({energies}) p "
             f"JOIN {self.relations} r ON r.id = p.relation WHERE p.energy IS NOT NULL"
         )
+
+    def with_chance(self, src: str, dst: str, keep: dict[str, str], rows: str, listed: bool = True) -> str:
+        return self.with_chances(self.energies(src, dst, keep, f"{rows} AND (r.loops OR {src}.id <> {dst}.id)"), listed)
 
     def first_steps(self, incoming: bool = False) -> dict[str, str]:
         """The node, the relations that are asked about, and which edges of those it has."""
@@ -112,14 +115,14 @@ class RelationQueries(QueryBuilder):
         sums = ", ".join([self.written_out(end, terms), *(f"a.{name}" for name in self.scalars)])
         return (
             f"SELECT d.relation, d.id, {self.text([formula.head])[0]} + d.added AS energy "
-            f"FROM (SELECT a.relation, b.id, {added} AS added, {sums} FROM ({anchor}) a, {self.table} b WHERE b.id >= 0) d "
+            f"FROM (SELECT a.relation, b.id, {added} AS added, {sums} FROM ({anchor}) a, {self.candidates()} b) d "
             "LEFT JOIN gdbembed_taken t ON t.relation = d.relation AND t.id = d.id LEFT JOIN gdbembed_gone g ON g.id = d.id "
             "WHERE t.id IS NULL AND g.id IS NULL"
         )
 
     def top(self, incoming: bool) -> str:
         """Relations are compared by probability, so that is what prunes."""
-        steps = self.first_steps(incoming) | {"gone": self.gone()}
+        steps = self.first_steps(incoming) | {"among": self.among(), "gone": self.gone()}
         scored = self.with_chances(self.scan(incoming))
 
         def exact(chosen: str) -> str:
@@ -186,15 +189,15 @@ class RelationQueries(QueryBuilder):
         edges, is_absent = self.still_absent("r.name", self.manifest.settings.repeats and not only_absent)
         return (
             f"SELECT {self.ends_of('a', 'b')}, r.name AS rel, g.rank::INTEGER AS rank, g.confidence::DOUBLE AS confidence, "
-            "g.id, g.place, g.label, g.steps, g.counts, [a.id] || g.via[:len(g.steps) - 1] || [b.id] AS path "
+            "g.id, g.other, g.place, g.label, g.steps, g.counts, [a.id] || g.via[:len(g.steps) - 1] || [b.id] AS path "
             f"FROM ({turned}) g JOIN {self.relations} r ON r.id = g.label // 2 "
             f"JOIN {self.table} a ON a.id = g.ends[1] JOIN {self.table} b ON b.id = g.ends[2] {edges} "
             "LEFT JOIN gdbembed_gone x ON x.id = a.id LEFT JOIN gdbembed_gone y ON y.id = b.id "
             f"WHERE {is_absent} AND x.id IS NULL AND y.id IS NULL AND {wanted}"
         )
 
-    def with_reasons(self, guesses: str, order: str = "") -> str:
-        """A path is given only while each of its steps is an edge."""
+    def with_reasons(self, guesses: str, order: str = "", more: str = "") -> str:
+        """A path is given only while each of its steps is an edge. `more` selects further columns."""
         if not self.has("suggested"):
             columns = {"rel": "VARCHAR", "rank": "INTEGER", "confidence": "DOUBLE", "reason": "VARCHAR"}
             return failing(self.left_out("suggestions"), self.end_columns() | columns)
@@ -205,7 +208,7 @@ class RelationQueries(QueryBuilder):
             )
 
         shown = ", ".join(f"g.{column}" for column in (*self.end_columns(), "rel", "rank", "confidence"))
-        kept = f"{shown}, g.id, g.place, g.label, g.steps, g.counts"
+        kept = f"{shown}, g.id, g.other, g.place, g.label, g.steps, g.counts"
         against = "g.steps[g.j] % 2"
         step = (
             f"CASE WHEN e.near IS NULL THEN NULL WHEN {against} = 0 THEN {sentence(ALONG, rel='r.name', node='b.node')} "
@@ -230,7 +233,9 @@ class RelationQueries(QueryBuilder):
         )
         by_path = sentence(BY_PATH, src="g.src", steps=path, **counts)
         reason = f"CASE WHEN len(g.steps) = 0 THEN {by_model} ELSE coalesce({by_path}, {literal(CHANGED)}) END"
-        return f"SELECT {shown}, {reason} AS reason FROM ({steps}) g GROUP BY {kept}{order and ' ORDER BY '}{order}"
+        return (
+            f"SELECT {shown}, {reason} AS reason{more} FROM ({steps}) g GROUP BY {kept}{order and ' ORDER BY '}{order}"
+        )
 
     def outgoing(self, only_absent: bool = False) -> str:
         return self.listed(f"(SELECT 1 WHERE {self.frame.check}) q, {self.table} s", "g.label % 2 = 0", only_absent)
@@ -238,15 +243,12 @@ class RelationQueries(QueryBuilder):
     def suggestions(self, only_absent: bool = False) -> str:
         return with_steps({"gone": self.gone()}) + self.with_reasons(self.outgoing(only_absent))
 
-    def suggestions_for(self) -> str:
-        wanted = (
-            "EXISTS (FROM gdbembed_anchor q WHERE coalesce(r.name = q.gdbembed_rel, true) "
-            "AND (g.label % 2 = 1) = coalesce(q.gdbembed_incoming::BOOLEAN, false))"
-        )
+    def stored_guesses(self) -> str:
+        wanted = "EXISTS (FROM gdbembed_anchor q WHERE coalesce(r.name = q.gdbembed_rel, true) AND g.label % 2 = q.gdbembed_side)"
+        wanted += " AND (among IS NULL OR EXISTS (FROM gdbembed_among c WHERE c.id = g.other))"
         best = f"{self.listed('gdbembed_anchor s', wanted)} ORDER BY g.place ASC LIMIT k"
-        return with_steps({"anchor": self.anchor("incoming"), "gone": self.gone()}) + self.with_reasons(
-            best, "g.place ASC"
-        )
+        rows = self.with_reasons(best, more=", g.other AS id, g.place, g.label // 2 AS relation")
+        return f"{with_steps({'gone': self.gone()})} SELECT g.id, g.confidence, g.place, g.rank, g.relation, g.reason FROM ({rows}) g"
 
     def best_suggestions(self) -> str:
         order = f"g.confidence DESC, {keys.compared('g.src', self.source)} ASC, g.place ASC, g.id ASC"

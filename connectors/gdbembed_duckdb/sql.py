@@ -4,9 +4,10 @@ DuckDB pastes a macro's arguments into its body, where a column of the same name
 first selects its arguments on their own, under names that begin with `gdbembed_`, and uses only those afterwards.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from gdbembed.models.core.formula import Expr
+from gdbembed.node_columns import VECTOR_SIZE
 from gdbembed.runtime.errors import listing
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
@@ -61,9 +62,6 @@ class Sql(StoredFormulas[DuckDBSource]):
             "predecessors": self.top(incoming=True),
         }
 
-    def statements(self) -> Iterator[str]:
-        return self.frame.statements(self.bodies())
-
     def identity(self, row: str) -> str:
         return f"{row}.node AS node" + (f", {row}.type AS type" if self.typed else "")
 
@@ -74,17 +72,21 @@ class Sql(StoredFormulas[DuckDBSource]):
         arrays += [
             f"{[value] * self.model.width}::UTINYINT[] AS {name}" for name, value in self.model.fillers().items()
         ]
+        if "vector" in self.manifest.columns:
+            arrays.append(f"s.vector::FLOAT[{VECTOR_SIZE}] AS vector")
         return f"SELECT {self.identity('s')}, {', '.join(arrays)} FROM {self.table} s WHERE s.id >= 0"
 
-    def arguments(self, *nodes: str, others: Sequence[str] = (), where: str = "true", of_today: bool = False) -> str:
+    def arguments(
+        self, *nodes: str, others: Sequence[str] = (), where: str = "true", of_today: bool = False, rel: bool = True
+    ) -> str:
         """With `of_today`, `rel` may name a relation that has come since training."""
         given = [
             f"{keys.from_argument(node, self.source)} AS gdbembed_{node}, {node}_type::VARCHAR AS gdbembed_{node}_type"
             for node in nodes
         ]
         given += [f"{other} AS gdbembed_{other}" for other in others]
-        if not self.manifest.relations:
-            return f"(SELECT {', '.join(given)} WHERE {where}) q"
+        if not (rel and self.manifest.relations):
+            return f"(SELECT {', '.join(given) or 1} WHERE {where}) q"
         given.append(f"{as_name('rel')} AS gdbembed_rel")
         names = self.manifest.relation_names
         known = f"q.gdbembed_rel IS NULL OR q.gdbembed_rel IN ({', '.join(map(literal, names))})"
@@ -115,9 +117,25 @@ class Sql(StoredFormulas[DuckDBSource]):
         )
         return f"JOIN {self.table} {row} ON {row}.node = {key}" + (f" AND {which}" if self.typed else "")
 
-    def anchor(self, *others: str) -> str:
+    def anchor(self) -> str:
         """The arguments and the stored row of `node`, after the check that every query begins with."""
-        return f"SELECT s.*, q.* FROM {self.arguments('node', others=others, where=self.frame.check)} {self.find('s', 'node')}"
+        return f"SELECT s.*, q.* FROM {self.arguments('node', where=self.frame.check)} {self.find('s', 'node')}"
+
+    def among(self) -> str:
+        """The ids of the nodes in the table that `among` names; none if it names none. Its column `type` is optional."""
+        rows = f"SELECT NULL::VARCHAR AS type WHERE false UNION ALL BY NAME FROM query_table(coalesce(among, '{self.table}'))"
+        same_type = f" AND coalesce({as_name('c.type')} = b.type, true)" if self.typed else ""
+        return (
+            f"SELECT DISTINCT b.id FROM ({rows}) c JOIN {self.table} b ON b.node = {keys.from_argument('c.node', self.source)}"
+            f"{same_type} WHERE among IS NOT NULL"
+        )
+
+    def candidates(self) -> str:
+        """The stored rows that `among` leaves, given a step of that name."""
+        return (
+            f"(SELECT b.* FROM {self.table} b LEFT JOIN gdbembed_among c ON c.id = b.id "
+            "WHERE b.id >= 0 AND (among IS NULL OR c.id IS NOT NULL))"
+        )
 
     def joined(self, src: str, dst: str) -> str:
         """Whether some edge joined these two types."""
@@ -199,11 +217,19 @@ class Sql(StoredFormulas[DuckDBSource]):
         same_type = f" AND {edge_end}_type = {row}.type" if self.typed else ""
         return f"{edge_end} = {row}.node{same_type}"
 
+    def present(self) -> str:
+        """The nodes of today's graph as (near, near_type), with repeats."""
+        return self.live(directed=False)
+
     def gone(self) -> str:
-        """The ids of the nodes that have left the graph: they have no edge today."""
-        return (
-            f"SELECT s.id FROM {self.table} s ANTI JOIN {self.live(directed=False)} e ON {self.is_node('e.near', 's')}"
-        )
+        """The ids of the nodes that have left the graph."""
+        return f"SELECT s.id FROM {self.table} s ANTI JOIN {self.present()} e ON {self.is_node('e.near', 's')}"
+
+    def with_chance(self, src: str, dst: str, keep: dict[str, str], rows: str, listed: bool = True) -> str:
+        """As `energies`, with the `relation` and the `probability` of each pair that can be an edge."""
+        rows = f"{rows} AND {self.joined(f'{src}.type', f'{dst}.type')}"
+        scored = self.energies(src, dst, keep, rows)
+        return f"SELECT p.*, 0 AS relation, {self.chance('p', listed)} AS probability FROM ({scored}) p"
 
     def top(self, incoming: bool) -> str:
         ends = ("b", "a") if incoming else ("a", "b")
@@ -218,7 +244,7 @@ class Sql(StoredFormulas[DuckDBSource]):
             f"SELECT d.id, {self.text([self.formula.head])[0]} + d.added AS energy "
             f"FROM (SELECT b.id, 0{self.offset(*types)} AS added, {sums} "
             f"FROM (SELECT s.id, s.type, {entries} FROM gdbembed_anchor s LEFT JOIN gdbembed_gone g ON g.id = s.id WHERE g.id IS NULL) a, "
-            f"{self.table} b WHERE b.id >= 0 AND {self.joined(*types)}) d "
+            f"{self.candidates()} b WHERE {self.joined(*types)}) d "
             "LEFT JOIN gdbembed_taken t ON t.id = d.id WHERE t.id IS NULL"
         )
         taken = "SELECT a.id FROM gdbembed_anchor a UNION ALL SELECT g.id FROM gdbembed_gone g"
@@ -229,6 +255,7 @@ class Sql(StoredFormulas[DuckDBSource]):
             )
         steps = {
             "anchor": self.anchor(),
+            "among": self.among(),
             "gone": self.gone(),
             "taken": taken,
         }

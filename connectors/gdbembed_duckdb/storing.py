@@ -61,7 +61,8 @@ def write(
     replaces: Manifest[DuckDBSource] | None,
     earlier: Earlier,
 ) -> None:
-    from gdbembed_duckdb.query_builder import QueryBuilder  # these import SymPy
+    from gdbembed_duckdb.lookups import Lookups  # these import SymPy
+    from gdbembed_duckdb.paths import PathQueries
     from gdbembed_duckdb.relation_queries import RelationQueries, relation_rows
 
     ours = check_names(connection, name)
@@ -86,7 +87,8 @@ def write(
         with registered(connection, relation_rows(manifest)) as rows:
             connection.execute(f"CREATE TABLE {name}_{RELATION_TABLE} AS FROM {rows}")
         connection.execute(f"ALTER TABLE {name}_{RELATION_TABLE} ALTER name SET DEFAULT {literal(MARK + name)}")
-    for statement in (RelationQueries if manifest.is_relational else QueryBuilder)(name, manifest, tables).statements():
+    sql = (RelationQueries if manifest.is_relational else PathQueries)(name, manifest, tables)
+    for statement in sql.frame.statements(sql.bodies() | Lookups(sql).bodies()):
         connection.execute(statement)
     for entry in owned(connection, name, macros=True):
         connection.execute(f"COMMENT ON {entry.kind} {entry.sql} IS {literal(MARK + name)}")

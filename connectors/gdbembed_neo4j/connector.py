@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
 from gdbembed.graph.source import GraphOptions
-from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.storage.connector import Connector, Earlier, ImportMode
 from gdbembed.storage.manifest import Manifest, Version, parse_manifest
-from gdbembed.storage.queries import TYPE_ARGUMENTS, Row
+from gdbembed.storage.queries import TYPE_ARGUMENTS, Row, Variant
 from gdbembed_neo4j import metadata, resolving
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import (
@@ -27,6 +27,7 @@ from gdbembed_neo4j.names import (
     prefix,
     quote,
 )
+from gdbembed_neo4j.patterns import Patterns
 from gdbembed_neo4j.server import Server
 from gdbembed_neo4j.source import Neo4jSource
 
@@ -133,18 +134,32 @@ class Neo4j(Connector[Neo4jSource]):
         self._publisher(name).write_suggested(manifest.source, rows)
         return len(rows)
 
-    def query_text(self, name: str, manifest: Manifest[Neo4jSource], query: str, subquery: bool) -> str:
-        return metadata.stored_queries(self.server, name)[query][subquery]
+    def _texts(self, name: str, query: str, variant: Variant) -> list[str]:
+        return metadata.stored_queries(self.server, name)[
+            query + " incoming" * variant.incoming + " among" * variant.among
+        ]
+
+    def query_text(self, name: str, manifest: Manifest[Neo4jSource], query: str, variant: Variant) -> str:
+        return self._texts(name, query, variant)[variant.subquery]
 
     def ask(self, name: str, manifest: Manifest[Neo4jSource], query: str, arguments: Mapping[str, Any]) -> list[Row]:
         source = manifest.source
         parameters = dict(arguments)
-        for end in TYPE_ARGUMENTS.keys() & arguments.keys():
+        for end in TYPE_ARGUMENTS.keys() & arguments.keys() - {"nodes"}:
             type = arguments[TYPE_ARGUMENTS[end]] if manifest.types else source.label[0]
             if type is not None:
                 parameters[end] = _as_key(source, type, arguments[end])
-        printed, _, *asked = metadata.stored_queries(self.server, name)[query]
+        if isinstance(arguments.get("among"), str):
+            parameters["among"] = self._keys_of_label(source, arguments["among"])
+        variant = Variant(among="among" in arguments, incoming=bool(arguments.get("incoming")))
+        printed, _, *asked = self._texts(name, query, variant)
         return self.server.read(asked[0] if asked else printed, **parameters)
+
+    def _keys_of_label(self, source: Neo4jSource, name: str) -> list[Any]:
+        if name not in (labels := self.server.value("CALL db.labels() YIELD label RETURN collect(label)")):
+            raise not_found("label", name, labels)
+        keys: list[Any] = self.server.value(f"MATCH (n{label(name)}) RETURN collect({Patterns(source).key('n')})")
+        return keys
 
     def _embedded(self, name: str, source: Neo4jSource, type: str) -> str:
         """A clause that binds `n` to the nodes of a type whose values are their own."""

@@ -6,7 +6,7 @@ from gdbembed.models.core.formula import Expr
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
 from gdbembed_neo4j import state
-from gdbembed_neo4j.framing import Body, Frame
+from gdbembed_neo4j.framing import NODE_COLUMNS, Body, Frame
 from gdbembed_neo4j.names import MARKER
 from gdbembed_neo4j.patterns import block, every, let
 from gdbembed_neo4j.source import Neo4jSource
@@ -52,18 +52,27 @@ class Cypher(StoredFormulas[Neo4jSource]):
         self.joined_at = state.CONSTANTS + len(self.scalars)
 
     def bodies(self) -> dict[str, Body]:
+        """By the name of the query, with any options after it."""
         return {
             "energy": self.pair("energy", "energy"),
             "probability": self.pair("probability", self.pair_chance()),
-            "successors": Body({"src": "node"}, *self.top(incoming=False)),
-            "predecessors": Body({"dst": "node"}, *self.top(incoming=True)),
+            **{
+                query + " among" * among: Body({end: "node"}, *self.top(end == "dst", among), lists=("among",) * among)
+                for query, end in (("successors", "src"), ("predecessors", "dst"))
+                for among in (False, True)
+            },
         }
 
-    def queries(self) -> dict[str, list[str]]:
-        return {query: self.frame.texts(body) for query, body in self.bodies().items()}
+    def texts(self, bodies: dict[str, Body]) -> dict[str, list[str]]:
+        return {name: self.frame.texts(self.opened(name.split()[0], body)) for name, body in bodies.items()}
+
+    def opened(self, query: str, body: Body) -> Body:
+        """With any clauses that must come first."""
+        return body
 
     def identity(self, node: str, column: str = "node", type_column: str = "type") -> dict[str, str]:
-        return {column: self.graph.key(node)} | ({type_column: self.graph.type(node)} if self.typed else {})
+        type = {type_column: self.graph.type(node)} if self.typed else {}
+        return {column: self.graph.key(node), **type, NODE_COLUMNS[column]: node}
 
     def type_number(self, node: str) -> str:
         return self.graph.by_type(node, [str(i) for i in range(len(self.labels))])
@@ -134,33 +143,46 @@ class Cypher(StoredFormulas[Neo4jSource]):
         clauses = [*score, f"WITH state, {value} AS value"]
         return Body({"src": "src", "dst": "dst"}, clauses, {column: self.frame.checked("value")})
 
-    def top(self, incoming: bool) -> tuple[list[str], dict[str, str]]:
+    def top(self, incoming: bool, among: bool) -> tuple[list[str], dict[str, str]]:
+        neighbours = self.graph.neighbours("a", "false" if self.manifest.directed else "true", incoming)
+        columns = self.identity("b") | {"probability": "probability"}
+        clauses, columns = self.frame.listed(self.best(incoming, among), columns)
+        return [*neighbours, *clauses], columns
+
+    def every_candidate(self, among: bool) -> str:
+        """A clause that binds `b`, to which a WHERE can be added."""
+        if among:
+            return "UNWIND COLLECT { UNWIND among AS n RETURN DISTINCT n } AS b WITH *"
+        return f"MATCH (b{self.graph.any_label()})" if self.graph.by_rel else "UNWIND ends AS b WITH *"
+
+    def best(self, incoming: bool, among: bool) -> list[str]:
+        """Clauses that bind `b`, `relation` and `probability` for the top k, after those of `neighbours`."""
         graph = self.graph
         ends = ("b", "a") if incoming else ("a", "b")
-        lines = graph.neighbours("a", "false" if self.manifest.directed else "true", incoming)
-        kept = "state, names, a, taken" + ("" if graph.by_rel else ", ends")
-        every_node = f"MATCH (b{graph.any_label()})" if graph.by_rel else "UNWIND ends AS b WITH *"
+        every_node = self.every_candidate(among)
         absent = "NOT b IN taken" if self.manifest.settings.target == "edges" else "true"
         wanted = every(self.joined(*ends), "b <> a", absent, self.frame.embedded("b"))
-        wanted = every(wanted, graph.has_edge("b")) if graph.by_rel else wanted
-        lines += [f"WITH {kept}, a IS NOT NULL AND {graph.has_edge('a')} AS alive"]
-        scan = ["WITH * WHERE alive", every_node]
+        wanted = every(wanted, graph.has_edge("b")) if graph.by_rel or among else wanted
+        lines, scan = [f"WITH * WHERE a IS NOT NULL AND {graph.has_edge('a')}"], [every_node]
         if self.formula.bounds:
-            sample = self.threshold(every_node, wanted, self.score(*ends, "state, names"))
+            sample = self.threshold(every_node, wanted, self.score(*ends, "state, names"), among)
             is_container = f"state[{state.FLIPPED}] = {int(incoming)}"
-            lines += [block("CALL (*)", ["WITH * WHERE alive", *sample]), f"WITH *, {self.lists('a', 'a')}"]
+            lines += [block("CALL (*)", sample), f"WITH *, {self.lists('a', 'a')}"]
             bounds = [self.bound(container, contained) for container, contained in ("ab", "ba")]
             scan += [
                 f"WITH *, {self.lists('b', 'b')}",
                 f"WHERE CASE WHEN {is_container} THEN {bounds[0]} ELSE {bounds[1]} END <= most",
             ]
         order = f"energy, {self.frame.property('b', MARKER)}"
-        scan += [f"WITH {kept}, b WHERE {wanted}", *self.score(*ends, "state, names, b")]
+        scan += [f"WITH b WHERE {wanted}", *self.score(*ends, "state, names, b")]
         scan += [f"WITH state, names, b, energy WHERE energy IS NOT NULL WITH * ORDER BY {order} LIMIT $k"]
-        clauses, columns = self.frame.listed(scan, self.identity("b") | {"probability": self.chance("energy")})
-        return [*lines, *clauses], columns
+        return [*lines, *scan, f"WITH b, 0 AS relation, {self.chance('energy')} AS probability"]
 
-    def threshold(self, every_node: str, wanted: str, score: Sequence[str]) -> list[str]:
+    def chance_of_edge(self) -> list[str]:
+        """Clauses that bind `chance` for the edge from `a` to `b`, and leave `code`."""
+        return [*self.score("a", "b", "state, names, a, b, code"), f"WITH code, {self.pair_chance()} AS chance"]
+
+    def threshold(self, every_node: str, wanted: str, score: Sequence[str], among: bool) -> list[str]:
         """Clauses that return `most`, an energy that no node of the top k passes, from some that are near `a`."""
         graph = self.graph
         near = f"MATCH (a){graph.edge(False, hops='*1..6') if graph.by_rel else '-[*1..6]-'}(b) WITH DISTINCT b"
@@ -168,7 +190,10 @@ class Cypher(StoredFormulas[Neo4jSource]):
             f"{near} WHERE {every(wanted, 'true' if graph.by_rel else graph.has_edge('b'))} RETURN b LIMIT {NEAR} + $k"
         )
         return [
-            block("CALL (*)", [close, "UNION", f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"]),
+            block(
+                "CALL (*)",
+                [*([] if among else [close, "UNION"]), f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"],
+            ),
             *score,
             "WITH energy ORDER BY energy LIMIT $k",
             f"RETURN CASE WHEN count(energy) = $k THEN {pruning_limit('max(energy)')} ELSE 1e300 END AS most",

@@ -21,6 +21,12 @@ def failure(message: str) -> str:
     return f"date({string(FAILURE + message)})"
 
 
+NODE_COLUMNS = {
+    "node": "found_node",
+    "src": "src_node",
+    "dst": "dst_node",
+    "path": "path_nodes",
+}  # beside keys, in subqueries
 STALE = failure("stale; print it again")
 REPLACED = failure("a new version replaced the one being read; run the query again")
 
@@ -33,15 +39,24 @@ class Needs(Enum):
     MODEL = auto()  # those, and the model's formula
 
 
+class Stored(NamedTuple):
+    """What a version must have been published with."""
+
+    place: int  # in the state
+    what: str
+    least: int = 1
+
+
 class Body(NamedTuple):
     nodes: dict[str, str]  # by the variable that a CALL block takes a node from, the parameter that names it otherwise
     clauses: list[str]  # these have `state`, `names`, and the nodes as `a` and `b`
     columns: Mapping[str, str]
     needs: Needs = Needs.MODEL
-    stored: tuple[int, str] | None = None  # the place in the state of a flag that must be set, and what it stands for
+    stored: Stored | None = None
     any_node: bool = False  # otherwise one without an embedding is null
     gathering: list[str] | None = None  # for a query that knows nodes from after training: clauses that come first
     by_key: Mapping[str, str] = {}  # other columns, where the nodes are named by keys
+    lists: tuple[str, ...] = ()  # variables with lists of nodes, which parameters of the same names give as keys
 
 
 class Frame:
@@ -62,8 +77,10 @@ class Frame:
 
     def whole(self, body: Body, typed: bool) -> str:
         """Cypher has no optional parameters, so a printed query asks for types only where some key is ambiguous."""
-        clauses = [*self.opening(body, by_key=True), *(body.gathering or []), *self.finding(body, typed), *body.clauses]
-        return "\n".join([*clauses, returning({**body.columns, **body.by_key})])
+        clauses = [*self.opening(body, by_key=True), *(body.gathering or []), *self.finding(body, typed)]
+        clauses += [clause for name in body.lists for clause in self.finding_all(name, typed)]
+        columns = {name: value for name, value in body.columns.items() if name not in NODE_COLUMNS.values()}
+        return "\n".join([*clauses, *body.clauses, returning({**columns, **body.by_key})])
 
     def subquery(self, body: Body) -> str:
         """Where the caller's node is `src` already, the rows leave that column out."""
@@ -71,7 +88,8 @@ class Frame:
         columns = {name: value for name, value in body.columns.items() if name not in body.nodes}
         clauses = [*self.opening(body, by_key=False), *([f"WITH *, {', '.join(given)}"] if given else [])]
         return block(
-            f"CALL ({', '.join(body.nodes)})", [*clauses, *(body.gathering or []), *body.clauses, returning(columns)]
+            f"CALL ({', '.join([*body.nodes, *body.lists])})",
+            [*clauses, *(body.gathering or []), *body.clauses, returning(columns)],
         )
 
     def opening(self, body: Body, by_key: bool) -> list[str]:
@@ -86,7 +104,8 @@ class Frame:
         cases = [f"  WHEN state IS NULL OR {differs} THEN toString({STALE})"]
         if body.stored:
             cases += [
-                f"  WHEN state[{body.stored[0]}] = 0 THEN toString({failure(f'this version was published without {body.stored[1]}')})"
+                f"  WHEN state[{body.stored.place}] < {body.stored.least} "
+                f"THEN toString({failure(f'this version was published without {body.stored.what}')})"
             ]
         stable, staging = prefix(self.name, False), prefix(self.name, True)
         return [
@@ -103,10 +122,10 @@ class Frame:
         parameters = list(body.nodes.values())
         pair = len(body.nodes) == 2
         key, type = ("key", "type") if pair else (f"${parameters[0]}", f"${parameters[0]}_type")
-        forms = (
-            f"[k IN [{key}, toString({key}), toIntegerOrNull({key})] WHERE k = {key} OR toString(k) = toString({key})]"
-        )
-        steps = [f"WITH *, {forms} AS keys", f"WITH *, {self.graph.with_key('keys', type if typed else None)} AS found"]
+        steps = [
+            f"WITH *, {forms(key)} AS keys",
+            f"WITH *, {self.graph.with_key('keys', type if typed else None)} AS found",
+        ]
         found = "found"
         if self.graph.open and body.needs is not Needs.MODEL:
             search = f"WHEN found = [] AND {self.graph.has_unlisted()} THEN {self.graph.unlisted('keys')}"
@@ -133,6 +152,22 @@ class Frame:
             return [*steps, f"WITH state, names, {'edges, ' if body.gathering else ''}{only} AS a"]
         return [*steps, f"WITH state, names, {only} AS n", f"WITH state, names, {self.admitted(body, 'n')} AS a"]
 
+    def finding_all(self, name: str, typed: bool) -> list[str]:
+        """Clauses that bind a list of nodes. A key in a basket must name only one that is the target of an edge."""
+        of_a_type = typed and name == "nodes"
+        clauses = [
+            f"WITH *, COLLECT {{ UNWIND ${name} AS key UNWIND {forms('key')} AS k RETURN k }} AS {name}_keys",
+            f"WITH *, {self.graph.with_key(f'{name}_keys', '$node_type' if of_a_type else None)} AS {name}",
+        ]
+        if of_a_type:
+            targets = (
+                f"UNWIND nodes AS n WITH n WHERE any(entry IN {self.property('n', 'degrees')} WHERE entry % 2 = 0)"
+            )
+            twice = f"EXISTS {{ {targets} WITH toString({self.graph.key('n')}) AS key, count(*) AS times WHERE times > 1 RETURN key }}"
+            several = failure("a key names several nodes; give node_type")
+            clauses.append(f"WITH * WHERE CASE WHEN {twice} THEN {several} IS NULL ELSE true END")
+        return clauses
+
     def admitted(self, body: Body, node: str) -> str:
         return node if body.any_node else f"CASE WHEN {self.embedded(node)} THEN {node} END"
 
@@ -155,6 +190,11 @@ class Frame:
         row = ", ".join(f"{name}: {value}" for name, value in columns.items())
         rows = block("CALL (*)", [*clauses, f"RETURN collect({{{row}}}) AS rows"])
         return [rows, f"UNWIND {self.checked('rows')} AS row"], {name: f"row.{name}" for name in columns}
+
+
+def forms(key: str) -> str:
+    """The list of the values that a key may be stored as."""
+    return f"[k IN [{key}, toString({key}), toIntegerOrNull({key})] WHERE k = {key} OR toString(k) = toString({key})]"
 
 
 def returning(columns: Mapping[str, str]) -> str:

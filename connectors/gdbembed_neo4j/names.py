@@ -7,7 +7,12 @@ from gdbembed_neo4j.source import Neo4jSource
 META, PART, LOCK = OUR_LABELS = "_Gdbembed", "_GdbembedPart", "_GdbembedLock"
 MARKER = "gdbembed"  # the suffix of a property that holds a node's number, and shows that we wrote the others
 OWN_KEY, OWN_TYPE = "gdbembed_key", "gdbembed_type"  # whose the values are, which a clone's key does not match
-ID_LISTS = {"suggestions": "gdbembed_suggestion_ids", "back_edges": "gdbembed_back_edge_ids"}  # beside lists of keys
+ID_LISTS = {  # beside lists of keys
+    "suggestions": "gdbembed_suggestion_ids",
+    "suggestions_in": "gdbembed_suggestion_in_ids",
+    "companions": "gdbembed_companion_ids",
+    "back_edges": "gdbembed_back_edge_ids",
+}
 RELATION_PROPERTIES = "relations", "relation_values"  # suffixes, on the metadata node
 SUGGESTED = "GDBEMBED_SUGGESTS_"  # begins the type of the relationships that are written on request
 IMPORT_LABEL, IMPORT_KEY, IMPORT_CONSTRAINT = "Node", "id", "gdbembed_import"

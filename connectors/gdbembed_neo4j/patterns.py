@@ -140,6 +140,14 @@ class Patterns:
             block("CALL ()", [self.edge_rows(), f"UNWIND {ways} AS edge", "RETURN collect(DISTINCT edge) AS edges"])
         ]
 
+    def gather_ends(self) -> list[str]:
+        """Clauses that add `ends`, which `has_edge` needs."""
+        if self.by_rel:
+            return []
+        return [
+            block("CALL ()", [self.edge_rows(), "UNWIND [near, far] AS one", "RETURN collect(DISTINCT one) AS ends"])
+        ]
+
     def both_ways(self, both: str, incoming: bool = False) -> list[str]:
         """Clauses that bind `one` to each end of each edge, and `other` to its target, or null if it is the target.
 

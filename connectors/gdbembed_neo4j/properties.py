@@ -14,8 +14,15 @@ from gdbembed.storage.printing import StoredFormulas
 from gdbembed_neo4j.names import ID_LISTS, MARKER, OWN_TYPE
 from gdbembed_neo4j.source import Neo4jSource
 
-PLAIN = ("component", "hubs_out", "hubs_in", *RELATION_HUBS, *BESIDE_SUGGESTED)
-NODE_LISTS = {"suggested": "suggestions", "back": "back_edges"}  # stored as numbers, and written as keys
+PLAIN: tuple[str, ...] = ("component", "hubs_out", "hubs_in", *RELATION_HUBS, *BESIDE_SUGGESTED, "confidence_in")
+PLAIN += ("vector", "degrees", "oddness", "companion_label", "companion_weight")
+# These are stored as numbers, and written as keys.
+NODE_LISTS = {
+    "suggested": "suggestions",
+    "suggested_in": "suggestions_in",
+    "companions": "companions",
+    "back": "back_edges",
+}
 
 
 def reserved_suffixes() -> set[str]:

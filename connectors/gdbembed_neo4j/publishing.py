@@ -21,6 +21,7 @@ from gdbembed.storage.queries import Row
 from gdbembed_neo4j import state
 from gdbembed_neo4j.batches import in_batches
 from gdbembed_neo4j.lease import Lease
+from gdbembed_neo4j.lookups import Lookups
 from gdbembed_neo4j.metadata import FIND_META, metadata
 from gdbembed_neo4j.names import (
     ANY,
@@ -34,8 +35,8 @@ from gdbembed_neo4j.names import (
     key_property,
     prefix,
 )
+from gdbembed_neo4j.paths import PathQueries
 from gdbembed_neo4j.properties import node_properties, to_parameters
-from gdbembed_neo4j.query_builder import QueryBuilder
 from gdbembed_neo4j.reading import list_all, node_ids
 from gdbembed_neo4j.relation_queries import RelationQueries
 from gdbembed_neo4j.source import Neo4jSource
@@ -74,7 +75,7 @@ class Publisher:
             self._set(**properties)
 
     def publish(self, version: Version[Neo4jSource], earlier: Earlier) -> None:
-        cypher = (RelationQueries if version.manifest.is_relational else QueryBuilder)(self.name, version.manifest)
+        cypher = (RelationQueries if version.manifest.is_relational else PathQueries)(self.name, version.manifest)
         self.repair()
         ids, keys = self._locate(version)
         properties = node_properties(cypher, version, ids)
@@ -93,7 +94,7 @@ class Publisher:
             state=state.build(version.manifest, cypher.model.width, stamp, stamp - 1, staged),
             **slots,
             counts=json.dumps(counts),
-            queries=json.dumps(cypher.queries()),
+            queries=json.dumps(cypher.texts(cypher.bodies() | Lookups(cypher).bodies())),
         )
         self._tidy(staged, list(counts))
 

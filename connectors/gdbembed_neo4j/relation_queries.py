@@ -13,43 +13,42 @@ from gdbembed.storage.printing import concatenation
 from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_PATH, CHANGED, without_a_path
 from gdbembed_neo4j import state
 from gdbembed_neo4j.cypher import DIMS, WIDTH
-from gdbembed_neo4j.framing import Body, failure
+from gdbembed_neo4j.framing import Body, Needs, failure
 from gdbembed_neo4j.names import ID_LISTS, MARKER, RELATION_PROPERTIES, prefix, string
-from gdbembed_neo4j.patterns import block, every, let, with_names
-from gdbembed_neo4j.query_builder import ELEMENT_ID_PREFIX, ONE, PAIR, QueryBuilder
+from gdbembed_neo4j.paths import PathQueries
+from gdbembed_neo4j.patterns import block, every, let, where, with_names
+from gdbembed_neo4j.query_builder import ELEMENT_ID_PREFIX, NO_DIRECTION, ONE, PAIR, SUGGESTIONS
 from gdbembed_neo4j.source import Neo4jSource
 
 NAMED = "toString($rel)"
 UNKNOWN = failure("$rel names no relation of the embedding")
 UNNAMED = failure("this embedding has several relations; name one as $rel")
 HOP_LISTS = ("suggestions", "suggestions_types", ID_LISTS["suggestions"], "confidence", "suggested_label")
+RANK = "guess.suggested_rank[0]"
 IS_ASKED = "coalesce(its_suggested_label[i] / 2 = asked, true)"
 
 
-class RelationQueries(QueryBuilder):
+class RelationQueries(PathQueries):
     def __init__(self, name: str, manifest: Manifest[Neo4jSource]) -> None:
         super().__init__(name, manifest)
         self.own_scalars, self.own_vectors = state.own_names(manifest)
 
-    def bodies(self) -> dict[str, Body]:
+    def opened(self, query: str, body: Body) -> Body:
         names, _ = RELATION_PROPERTIES
         relations = f"WITH *, {self.frame.of_metadata(f'm[names + {names!r}]')} AS relations"
         place = f"[i IN range(0, size(relations) - 1) WHERE relations[i] = {NAMED}][0]"
         asked = f"WITH *, CASE WHEN $rel IS NULL OR {NAMED} IN relations THEN {place} ELSE {UNKNOWN}.day END AS asked"
         openings = {
             "suggestions": [relations, "WITH *, null AS asked"],
-            "back_edges": [],
-            "closes_cycle": [self.check_of_today()],
+            **{name: [] for name in ("back_edges", "components", "similar")},
+            **{name: [self.check_of_today()] for name in ("closes_cycle", "path")},
             "cycles": [
                 self.check_of_today(),
                 relations,
                 f"WITH *, CASE WHEN $rel IS NOT NULL THEN coalesce({place}, -1) END AS asked",
             ],
         }
-        return {
-            query: body._replace(clauses=[*openings.get(query, [relations, asked]), *body.clauses])
-            for query, body in super().bodies().items()
-        }
+        return body._replace(clauses=[*openings.get(query, [relations, asked]), *body.clauses])
 
     def check_of_today(self) -> str:
         """A clause that refuses a $rel which the graph has neither had at training, nor has now."""
@@ -81,11 +80,11 @@ class RelationQueries(QueryBuilder):
     def place_of_vector(self, number: int) -> str:
         return f"{state.OWN_CONSTANTS + len(self.own_scalars)} + {number} * {WIDTH}"
 
-    def each_relation(self) -> str:
+    def each_relation(self, asked: str = "asked") -> str:
         """A clause with a row for the relation that is asked about, or else for each predicted one."""
         values = self.frame.of_metadata(f"m[names + {RELATION_PROPERTIES[1]!r}]")
         first, end = (f"toInteger(values[{at}])" for at in ("r", "r + 1"))
-        wanted = f"coalesce(r = asked, values[{first} + {state.PREDICTED}] = 1)"
+        wanted = f"coalesce(r = {asked}, values[{first} + {state.PREDICTED}] = 1)"
         rows = (
             f"[r IN range(0, size(relations) - 1) WHERE {wanted} | [r, [j IN range({first}, {end} - 1) | values[j]]]]"
         )
@@ -132,12 +131,21 @@ class RelationQueries(QueryBuilder):
         ]
         return Body(PAIR, clauses, {column: self.frame.checked("value")})
 
+    def chance_of_edge(self) -> list[str]:
+        return [
+            self.each_relation(f"code % {MAX_RELATIONS}"),
+            *self.anchored(incoming=False),
+            self.of_candidate(incoming=False),
+            f"WITH *, {self.energy(incoming=False)} AS energy",
+            f"WITH code, {self.pair_chance()} AS chance",
+        ]
+
     def is_candidate(self, incoming: bool) -> str:
         src, dst = "ba" if incoming else "ab"
         absent = f"(b <> a OR own[{state.LOOPS}] = 1) AND NOT b IN taken"
         return every(f"{self.offset(src, dst)} IS NOT NULL", absent, self.frame.embedded("b"), self.graph.has_edge("b"))
 
-    def best_of_each(self, candidates: Sequence[str], incoming: bool, **more: str) -> tuple[list[str], dict[str, str]]:
+    def best_of_each(self, candidates: Sequence[str], incoming: bool, *more: str) -> list[str]:
         """The top k over the relations, of the nodes that these clauses give `of_candidate`; with `more` variables."""
         kept = ", ".join(["b", *more])
         number = self.frame.property("b", MARKER)
@@ -149,23 +157,31 @@ class RelationQueries(QueryBuilder):
             f"WITH * ORDER BY energy, {number} LIMIT $k",
             f"RETURN {kept}, energy, {self.chance('energy')} AS probability",
         ]
-        clauses = [
+        return [
             f"WITH * WHERE a IS NOT NULL AND {self.graph.has_edge('a')}",
             self.each_relation(),
             block("CALL (*)", own),
             f"WITH {kept}, relation, energy, probability ORDER BY probability DESC, relation, energy, {number} LIMIT $k",
         ]
-        return self.frame.listed(
-            clauses, self.identity("b") | {"rel": "relations[relation]", **more, "probability": "probability"}
-        )
 
-    def top(self, incoming: bool) -> tuple[list[str], dict[str, str]]:
-        every_node, wanted = f"MATCH (b{self.graph.any_label()})", self.is_candidate(incoming)
+    def listing(self, best: list[str], *more: str) -> tuple[list[str], dict[str, str]]:
+        own = {"rel": "relations[relation]", **{name: name for name in more}, "probability": "probability"}
+        return self.frame.listed(best, self.identity("b") | own)
+
+    def top(self, incoming: bool, among: bool) -> tuple[list[str], dict[str, str]]:
+        return self.listing(self.best(incoming, among))
+
+    def best(self, incoming: bool, among: bool) -> list[str]:
+        every_node, wanted = self.every_candidate(among), self.is_candidate(incoming)
         scan = [f"{every_node} WHERE {wanted}", self.of_candidate(incoming)]
         if bounds := self.formula.anchored(self.ends(incoming)[0])[1].bounds:
             score = [self.of_candidate(incoming), f"WITH {self.energy(incoming)} + added AS energy"]
             within = let("most - added", "most", f"{self.up_to_most(self.text(bounds))} <= most")
-            scan = [block("CALL (*)", self.threshold(every_node, wanted, score)), *scan, f"WITH * WHERE {within}"]
+            scan = [
+                block("CALL (*)", self.threshold(every_node, wanted, score, among)),
+                *scan,
+                f"WITH * WHERE {within}",
+            ]
         return self.best_of_each(scan, incoming)
 
     def shortcuts(self) -> Body:
@@ -179,7 +195,7 @@ class RelationQueries(QueryBuilder):
             f"WHERE b <> a AND {self.is_candidate(incoming=False)}",
             self.of_candidate(incoming=False),
         ]
-        clauses, columns = self.best_of_each(candidates, incoming=False, via="via")
+        clauses, columns = self.listing(self.best_of_each(candidates, False, "via"), "via")
         return Body(ONE, [block("WITH *, COLLECT", paths, " AS ends"), *clauses], columns)
 
     # Suggestions. A node has many, so each of its lists is read once, as `its_SUFFIX`.
@@ -214,27 +230,29 @@ class RelationQueries(QueryBuilder):
             f"WITH a, b, i, its_confidence[i] AS confidence, {{{parts}}} AS guess",
         ]
 
-    def own_guesses(self) -> list[str]:
-        return [*self.guesses([], "coalesce($incoming, false)"), "WITH * ORDER BY i LIMIT $k"]
+    def own_links(self, incoming: bool) -> list[str]:
+        is_own = f"({NO_DIRECTION} OR (startNode(link) = a) = (side = 0))"
+        relation = "[r IN range(0, size(relations) - 1) WHERE relations[r] = type(link)][0]"
+        return [f"WITH *, {self.links('a', is_own, directed=False, value=f'[far, {relation}]')} AS links"]
+
+    def own_guesses(self, wanted: str) -> tuple[list[str], dict[str, str]]:
+        clauses = [*self.guesses([], "(side = 1)"), f"WITH *{where(wanted)} WITH * ORDER BY i LIMIT $k", *self.reason()]
+        return clauses, {"relation": "label / 2", "rank": RANK, "confidence": "confidence", "reason": "reason"}
 
     def all_suggestions(self) -> Body:
         """Node by node, since all of them together may not fit the heap."""
-        body = self.suggestions({}, self.guesses([]))
+        body = self.suggestions(self.guesses([]))
         return body._replace(clauses=[*self.every_source(), *body.clauses])
 
-    def suggestions(self, nodes: dict[str, str], guesses: list[str]) -> Body:
-        body = super().suggestions(nodes, guesses)
-        named = "WITH *, guess.suggested_label[0] AS label"
-        ends = (
-            "WITH *, CASE label % 2 WHEN 0 THEN a ELSE b END AS first, CASE label % 2 WHEN 0 THEN b ELSE a END AS last"
-        )
+    def suggestions(self, guesses: list[str]) -> Body:
         columns = self.identity("first", "src", "src_type") | self.identity("last", "dst", "dst_type")
-        columns |= {"rel": "relations[label / 2]", "rank": "guess.suggested_rank[0]", "confidence": "confidence"}
-        clauses, columns = self.frame.listed([*guesses, named, ends, *self.reason()], columns | {"reason": "reason"})
-        return body._replace(clauses=clauses, columns=columns)
+        columns |= {"rel": "relations[label / 2]", "rank": RANK, "confidence": "confidence", "reason": "reason"}
+        return Body({}, *self.frame.listed([*guesses, *self.reason()], columns), Needs.NODES, SUGGESTIONS)
 
     def reason(self) -> list[str]:
-        """Clauses that add `reason`. A path is given only while each of its steps is an edge."""
+        """Clauses that add a guess's `label`, its ends `first` and `last`, and its `reason`. A path is given only while each
+        of its steps is an edge.
+        """
 
         def sentence(template: str, **values: str) -> str:
             return concatenation(template, string, "+", **values)
@@ -253,6 +271,8 @@ class RelationQueries(QueryBuilder):
         counts = {"reached": "guess.reason_counts[0]", "found": "guess.reason_counts[1]", "rel": "relations[label / 2]"}
         by_path = sentence(BY_PATH, src=key("first"), steps=steps, **counts)
         return [
+            "WITH *, guess.suggested_label[0] AS label",
+            "WITH *, CASE label % 2 WHEN 0 THEN a ELSE b END AS first, CASE label % 2 WHEN 0 THEN b ELSE a END AS last",
             f"WITH *, [s IN guess.reason_steps WHERE s >= 0] AS steps, [first] + COLLECT {{ {find} }} + [last] AS path",
             f"WITH *, CASE WHEN steps = [] THEN {sentence(without_a_path(self.manifest.is_forecast), node=key('b'), **counts)}",
             f"  WHEN size(path) = size(steps) + 1 THEN {by_path} END AS sentence",

@@ -11,6 +11,7 @@ from gdbembed_neo4j.source import Neo4jSource
 LAYOUT = 1  # of the list. Changing it makes every query that users have saved stale
 SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
 HAS_HUBS, HAS_SUGGESTIONS, DIRECTED, LABELS, KEYS, EDGES = range(-6, 0)  # from the end
+WITH_LOOKUPS = 2  # at HAS_SUGGESTIONS, where the version has vectors, companions and the like too
 PREDICTED, LOOPS, OWN_CONSTANTS = range(3)  # in a relation's values
 # STAMP grows whenever readers are pointed at other names. What a reader began on under an earlier stamp than
 # INTACT_FROM may have been overwritten since.
@@ -68,8 +69,8 @@ def vector_names(manifest: Manifest[Neo4jSource]) -> list[str]:
 
 
 def build(manifest: Manifest[Neo4jSource], width: int, stamp: float, intact_from: float, staged: bool) -> list[float]:
-    """After the fixed places come the scalars, the matrix of joined types, the shared vectors, the matrix of the types'
-    offsets, and those from the end.
+    """After the fixed places come the scalars, the matrix of joined types, the shared vectors, the relations' densities
+    from the last to the first, the matrix of the types' offsets, and those from the end.
     """
     constants: dict[str, Any] = manifest.constants
     labels = manifest.source.label
@@ -85,9 +86,14 @@ def build(manifest: Manifest[Neo4jSource], width: int, stamp: float, intact_from
     values += [constants[name] for name in scalar_names(manifest)]
     values += [[a, b] in manifest.joined or not manifest.types for a in labels for b in labels]
     values += [value for name in vector_names(manifest) for value in constants[name]]
+    values += reversed(manifest.densities)
     offsets = {(a, b): offset for a, b, offset in manifest.offsets}
     values += [offsets.get((a, b), 0) for a in labels for b in labels]
-    values += ["hubs_out" in manifest.columns, "suggested" in manifest.columns, manifest.directed]
+    values += [
+        "hubs_out" in manifest.columns,
+        sum(name in manifest.columns for name in ("suggested", "vector")),
+        manifest.directed,
+    ]
     values += [label_signature(manifest), key_signature(manifest), edge_signature(manifest)]
     return [float(value) for value in values]
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, Literal
 from gdbembed.graph.source import GraphOptions, Source
 from gdbembed.runtime.errors import InputError
 from gdbembed.storage.manifest import Manifest, Version
-from gdbembed.storage.queries import Row
+from gdbembed.storage.queries import Row, Variant
 
 if TYPE_CHECKING:
     import pyarrow as pa
@@ -106,10 +106,10 @@ class Connector[S: Source](ABC):
 
     @abstractmethod
     def ask(self, name: str, manifest: Manifest[S], query: str, arguments: Mapping[str, Any]) -> list[Row]:
-        """Run one of `QUERIES` inside the database."""
+        """Run one of `QUERIES` inside the database. `among` is a list of keys, or the name of a table or a label."""
 
     @abstractmethod
-    def query_text(self, name: str, manifest: Manifest[S], query: str, subquery: bool) -> str: ...
+    def query_text(self, name: str, manifest: Manifest[S], query: str, variant: Variant) -> str: ...
 
     @abstractmethod
     def types_of(self, name: str, manifest: Manifest[S], key: Any) -> list[str | None]:

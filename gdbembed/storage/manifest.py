@@ -1,6 +1,7 @@
 """One version of an embedding as it is stored: a JSON manifest, and a table with a row for each node."""
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
@@ -111,6 +112,27 @@ class Manifest[S: Source](TrainingRecord):
     @property
     def relation_names(self) -> list[str]:
         return [relation.name for relation in self.relations]
+
+    @property
+    def densities(self) -> list[float]:
+        """Of each relation or of the only one, over all pairs of nodes."""
+        sizes = [relation.edges for relation in self.relations] or [self.graph.edges]
+        return [max(size, 1) * (1 + self.source.undirected) / self.graph.nodes**2 for size in sizes]
+
+    @property
+    def reached_types(self) -> list[str]:
+        """A label, a space and a type, for each type that edges of that label lead to. See `graph.steps` for labels."""
+        joined: Sequence[Sequence[Any]] = (
+            [one.joined for one in self.relations] if self.is_relational else [self.joined]
+        )
+        return sorted(
+            {
+                f"{2 * at + side} {pair[1 - side]}"
+                for at, pairs in enumerate(joined)
+                for pair in pairs
+                for side in (0, 1)
+            }
+        )
 
     def create_model(self) -> "Model":
         from gdbembed import models
