@@ -35,7 +35,7 @@ Row = dict[str, Any]
 
 @dataclass(eq=False, repr=False)
 class Embedding:
-    """`graph` holds the nodes that had an edge, and `values` their parameters by name, a row for each."""
+    """`graph` holds the nodes that had an edge, text or features, and `values` their parameters by name, a row for each."""
 
     model: Model
     graph: Graph
@@ -235,10 +235,26 @@ class Embedding:
     ) -> list[Row]:
         """A node's k likeliest missing edges, by all the evidence. With relations, each row has a `reason`."""
         number = self._number_of(node, node_type, k)
+        if self.graph.content and "suggested" in self.columns and self.graph.is_cold[number]:
+            return self._stored(number, 2 * self._predicted_or(rel) + (incoming and self.directed), k)
         found = (self._asking_incoming if incoming else self._asking).suggest(
             number, (2 * self._predicted_or(rel) + incoming).tolist(), k
         )
         return self._rows(found.nodes, found.labels, found.columns)
+
+    def _stored(self, number: int, labels: np.ndarray, k: int) -> list[Row]:
+        """For a node with no edge, whose text is not kept."""
+        suffix = "_in" if labels[0] % 2 and not self.model.relations else ""
+        nodes, confidence = (
+            self.columns[name + suffix][number].values.to_numpy() for name in ("suggested", "confidence")
+        )
+        own = (
+            self.columns["suggested_label"][number].values.to_numpy()
+            if self.model.relations
+            else labels.repeat(len(nodes))
+        )
+        places = np.flatnonzero(np.isin(own, labels))[:k]
+        return self._rows(nodes[places], own[places], {"confidence": confidence[places]})
 
     @cached_property
     def _asking(self) -> "Asking":

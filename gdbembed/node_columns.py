@@ -30,6 +30,7 @@ NODE_LISTS = {  # lists of nodes by number, with those that run beside each
     "back": {},
     "suggested": BESIDE_SUGGESTED,
     "suggested_in": {"confidence_in": 1},
+    "alike": {"alike_weight": 1},
     "companions": {"companion_label": 1, "companion_weight": 1},
 }
 

@@ -11,6 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gdbembed.graph import csr
+from gdbembed.graph.content import Content
 from gdbembed.graph.edge_table import TABLE_COST, Block, EdgeTable, Rows, as_column
 from gdbembed.graph.fingerprint import fingerprint
 from gdbembed.graph.nodes import Nodes, key_array, key_columns
@@ -46,6 +47,7 @@ class Graph:
     seen: set[str] | None = None  # the versions that were published when it was read, and those made from it since
     loops: np.ndarray = field(default_factory=lambda: np.empty(0, np.int64))  # nodes with an edge to themselves
     table: EdgeTable | None = None  # the edges with their relations, times and weights, if they have any
+    content: Content | None = None  # the nodes' text and features, if they have any
     only_relation: str | None = None  # what the database calls the edges, where they need no table to say so
     allowed_types: np.ndarray | None = None  # stands for `joined`, where more pairs are possible than the edges show
 
@@ -53,9 +55,21 @@ class Graph:
 
     @staticmethod
     def from_edges(
-        src: Any, dst: Any, *, rel: Any = None, time: Any = None, weight: Any = None, directed: bool = True
+        src: Any,
+        dst: Any,
+        *,
+        rel: Any = None,
+        time: Any = None,
+        weight: Any = None,
+        directed: bool = True,
+        nodes: Any = None,
+        text: Any = None,
+        features: Any = None,
     ) -> "Graph":
-        """A graph from equally long sequences: the keys of both ends, and any attributes."""
+        """A graph from equally long sequences: the keys of both ends, and any attributes.
+
+        `nodes` lists every key, with those that have no edge. `text` and `features` have an entry for each of them.
+        """
         columns = key_columns(src, dst)
         if rel is not None:
             columns["rel"] = key_array(rel)
@@ -65,7 +79,20 @@ class Graph:
         for name, column in columns.items():
             if len(column) != len(columns["src"]):
                 raise InputError(f"src has {len(columns['src'])} keys and {name} has {len(column)}.")
-        return Graph.from_batches([pa.record_batch(columns)], directed=directed)
+        about = {
+            name: as_column(given, name)
+            for name, given in (("text", text), ("features", features))
+            if given is not None
+        }
+        if about and (nodes is None or any(len(column) != len(nodes) for column in about.values())):
+            raise InputError("text and features need an entry for each key in nodes.")
+        listed = None if nodes is None else pa.record_batch({"key": key_array(nodes), **about})
+        graph = Graph.from_batches([pa.record_batch(columns)], listed and [listed.select(["key"])], directed=directed)
+        return (
+            graph.with_content(pa.table(listed), about.keys() & {"text"}, about.keys() & {"features"})
+            if about
+            else graph
+        )
 
     @staticmethod
     def from_batches(
@@ -195,6 +222,11 @@ class Graph:
     def has_edges(self) -> np.ndarray:
         return np.diff(self.rows.indptr) + self.in_degree > 0
 
+    @property
+    def is_cold(self) -> np.ndarray:
+        """Whether each node has no edge, but text or features."""
+        return ~self.has_edges & (self.content.has_some if self.content else False)
+
     def neighbours(self, node: int) -> np.ndarray:
         return self.indices[self.indptr[node] : self.indptr[node + 1]]
 
@@ -300,9 +332,10 @@ class Graph:
 
     @cached_property
     def fingerprint(self) -> str:
-        """A hash of the keys, types, edges and attributes. Nodes without an edge, and the order of rows, leave it alone."""
+        """A hash of the keys, types, edges and attributes. Nodes without an edge or content, and the order of rows, leave it alone."""
         graph = self.compact()
-        return fingerprint(graph.nodes, (graph.indptr, graph.indices), graph.directed, graph.table)
+        of_edges = fingerprint(graph.nodes, (graph.indptr, graph.indices), graph.directed, graph.table)
+        return of_edges + (self.content.digest if self.content else "")
 
     # Other graphs from this one.
 
@@ -382,6 +415,17 @@ class Graph:
         """The graph less its nodes that have no edge."""
         return self if self.has_edges.all() else replace(self.subgraph(self.has_edges), source=self.source)
 
+    def with_cold(self) -> "Graph":
+        """The graph less its nodes that have neither an edge nor content. Those that are left get an embedding."""
+        kept = self.has_edges | self.is_cold
+        return self if kept.all() else replace(self.subgraph(kept), source=self.source)
+
+    def with_content(self, rows: pa.Table, text: Iterable[str], features: Iterable[str]) -> "Graph":
+        """From a table with `key`, `type` if the graph has types, and the columns that are named."""
+        places = self.nodes.places_in(rows)
+        columns = ({name: rows[name].combine_chunks().take(places) for name in names} for names in (text, features))
+        return replace(self, content=Content.of(self.keys, next(columns), next(columns), self.has_edges))
+
     def subgraph(self, keep: np.ndarray) -> "Graph":
         """The nodes that a mask keeps, with the edges among them."""
         numbers = np.where(keep, np.cumsum(keep) - 1, -1)
@@ -398,5 +442,7 @@ class Graph:
         else:
             packed = (csr.pack(numbers[src], numbers[dst]) for src, dst in self.blocks())  # negative if an end is −1
             indptr, indices = build(len(nodes), (some[some >= 0] for some in packed), len(self.indices), self.mapped)
-        loops = numbers[self.loops]
-        return replace(self, nodes=nodes, indptr=indptr, indices=indices, loops=loops[loops >= 0], table=table)
+        loops, content = numbers[self.loops], self.content and self.content.renumbered(len(nodes), numbers)
+        return replace(
+            self, nodes=nodes, indptr=indptr, indices=indices, loops=loops[loops >= 0], table=table, content=content
+        )

@@ -62,6 +62,14 @@ class Nodes:
                 found[span] = np.maximum(found[span], self.find(others.keys[span], own))
         return found
 
+    def places_in(self, rows: pa.Table) -> pa.Array:
+        """Each node's row in a table with `key` and, where there are types, `type`; or NULL."""
+        places = np.full(len(self) + 1, -1)
+        for type in self.types or [None]:
+            own = np.flatnonzero(pc.equal(rows["type"], type).fill_null(False)) if self.types else np.arange(len(rows))
+            places[self.find(rows["key"].take(own), type)] = own
+        return pa.array(places[:-1], mask=places[:-1] < 0)
+
     def _as_keys(self, keys: Any) -> pa.Array:
         wanted = key_array(keys)
         if wanted.type != self.keys.type and pa.types.is_integer(self.keys.type):

@@ -13,6 +13,7 @@ SPACES = ("euclidean", "hyperbolic", "spherical")
 BOXES = ("vbc-box", "gbc-box", "gumbel-box")
 DIMS = (2, 4, 8, 16, 32, 64)  # of points, as in the DNML paper
 NODES_PER_DIM = 20  # a graph with fewer cannot tell that many dimensions apart
+FEWEST_WITH_CONTENT = 8  # dimensions of points, where nodes have text or features
 BUDGETS = (16, 32, 64, 128)  # parameters per node, for boxes
 RELATIONAL_BUDGET = 256  # half of it loses up to 0.01 of MRR
 OWNERS = {"max_gamma": "hyperbolic", "k": "gbc-box"}  # the models that these options ask for
@@ -28,6 +29,13 @@ def named_model(settings: Settings) -> Model | None:
     name = next((owner for option, owner in OWNERS.items() if option in settings.options), usual)
     is_sized = settings.dim is not None or settings.params is not None or "d_bin" in settings.options
     return models.create(name, settings.dim, settings.params if is_sized else BUDGETS[-1], **settings.options)
+
+
+def model_with_content(settings: Settings, graph: Graph) -> Model | None:
+    """Selection sees only the edges, and would give points too few dimensions to hold what the text says too."""
+    if not graph.content or _family(settings, graph.directed) != "points":
+        return None
+    return sizes("euclidean", settings, nodes=max(graph.num_nodes, FEWEST_WITH_CONTENT * NODES_PER_DIM))[-1]
 
 
 def relational_model(settings: Settings, relations: int) -> Model:

@@ -6,8 +6,10 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from scipy.sparse import csr_array
 
 from gdbembed.embedding import Embedding
+from gdbembed.graph.content import Content
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.graph.numbering import MAX_RELATIONS
@@ -38,6 +40,8 @@ def to_version(embedding: Embedding) -> Version[Any]:
     fixed: dict[str, Any] = {name: float(np.float32(value)) for name, value in model.constants().items()}
     learned = {p.name: np.asarray(embedding.values[p.name]).tolist() for p in (*model.shared(), *model.scalars())}
     about_rows: dict[str, Any] = graph.ignored | {part: getattr(graph.table, part) for part in OF_VALUES if graph.table}
+    if graph.content:
+        about_rows |= {"content": graph.content.digest, "empty": graph.content.empty, "cold": int(graph.is_cold.sum())}
     manifest = Manifest(
         **vars(embedding.record),
         source=graph.source,
@@ -150,4 +154,17 @@ def _graph_of(version: Version[Any]) -> Graph:
     if "row_dst" in table.column_names:
         of_values = {part: getattr(manifest.graph, part) for part in OF_VALUES}
         graph = replace(graph, table=replace(table_of(table, names), **of_values))
-    return replace(graph, ignored=manifest.graph.ignored, source=manifest.source)
+    content = _content_of(version, graph, manifest.graph.content) if manifest.graph.content else None
+    return replace(graph, ignored=manifest.graph.ignored, source=manifest.source, content=content)
+
+
+def _content_of(version: Version[Any], graph: Graph, digest: str) -> Content:
+    """Only which nodes are alike is stored."""
+    (starts, others), (_, weights) = (
+        unpack(version.nodes[name].combine_chunks()) for name in ("alike", "alike_weight")
+    )
+    alike, is_given = (
+        csr_array((weights, others, starts), (graph.num_nodes,) * 2),
+        (np.diff(starts) > 0) | ~graph.has_edges,
+    )
+    return Content(lambda: alike, np.arange(graph.num_nodes), is_given, digest, version.manifest.graph.empty)

@@ -11,7 +11,7 @@ from gdbembed.storage.manifest import Version
 def without_departed[S: Source](version: Version[S], now: Graph) -> Version[S] | None:
     """The same object if no node has left, and None if all have."""
     embedding = from_version(version)
-    stays = now.compact().nodes.numbers_of(embedding.graph.nodes) >= 0
+    stays = now.with_cold().nodes.numbers_of(embedding.graph.nodes) >= 0
     if stays.all() or not stays.any():
         return version if stays.all() else None
     rest = embedding.with_nodes(embedding.graph.nodes.take(stays))

@@ -33,6 +33,9 @@ class GraphSummary:
     unknown_ends: int = 0
     has_dates: bool = False  # its times are seconds since 1970
     odd_values: dict[str, int] = field(default_factory=dict)  # how many times and weights were of each odd kind
+    content: str | None = None  # the hash of the nodes' text and features
+    empty: dict[str, int] = field(default_factory=dict)  # how many nodes had nothing in each column of those
+    cold: int = 0  # of the nodes, those that have only text or features
 
     @property
     def ignored(self) -> dict[str, int]:

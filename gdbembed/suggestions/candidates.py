@@ -5,9 +5,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.runtime.jit import compiled, vectorised
+from gdbembed.runtime.largest import largest
 from gdbembed.runtime.spill import aligned
 from gdbembed.suggestions import ease, item_knn, ridge, walks
-from gdbembed.suggestions.scratch import COLUMNS, EASE, OUT, Scratch, Sides, largest, meet
+from gdbembed.suggestions.scratch import COLUMNS, EASE, OUT, Scratch, Sides, meet
 
 # The columns' weights in a first, rough order. Paths that end along an edge, and so at a likely target, count more.
 MERIT = np.array([0.7, 0.3, 0.7, 0.3, 0.3, 1, 1, 1, 0.5, 0, 1.5, 0.5, 1, 0.5, 0.5, 2], np.float32)

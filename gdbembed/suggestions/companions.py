@@ -13,9 +13,9 @@ from scipy.sparse import csr_array
 from gdbembed.graph.edge_table import UNDATED
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.triples import edges_of
-from gdbembed.runtime.jit import compiled, parallel
+from gdbembed.runtime.jit import parallel
+from gdbembed.runtime.largest import best_of_rows
 from gdbembed.runtime.lists import pack
-from gdbembed.suggestions.scratch import largest
 
 KEPT, KEPT_WITH_RELATIONS = 24, 96  # for each direction. Four times as many find no more of a basket's rest
 LARGEST_GROUP = 200  # a larger one is thinned to about so many, since its cost is the square
@@ -90,22 +90,11 @@ def _best(graph: Graph, members: Members, predicted: Sequence[int], threads: int
     def of_block(span: slice) -> tuple[np.ndarray, ...]:
         shared = own[span] @ theirs
         nodes = np.repeat(np.arange(span.start, span.stop, dtype=np.int32), np.diff(shared.indptr))
-        weights = shared.data * scale[shared.indices] * (others[shared.indices] != nodes)
-        places = _largest_of_each(shared.indptr.astype(np.int64), weights, kept)
-        nodes, chosen = nodes[places], shared.indices[places]
-        return nodes, others[chosen], relations[chosen], (weights[places] * own_scale[nodes]) ** np.float32(SHARPNESS)
+        shared.data *= scale[shared.indices] * (others[shared.indices] != nodes)
+        best = best_of_rows(shared, kept).tocoo()
+        nodes = span.start + best.row
+        return nodes, others[best.col], relations[best.col], (best.data * own_scale[nodes]) ** np.float32(SHARPNESS)
 
     pairs = np.cumsum(np.bincount(node, np.diff(theirs.indptr)[group], graph.num_nodes))
     cuts = np.unique([0, *np.searchsorted(pairs, np.arange(BLOCK, pairs[-1], BLOCK)), graph.num_nodes])
     return list(map(np.concatenate, zip(*parallel(of_block, map(slice, cuts, cuts[1:]), threads))))
-
-
-@compiled
-def _largest_of_each(starts: np.ndarray, values: np.ndarray, count: int) -> np.ndarray:
-    """The places of each list's largest values above zero."""
-    places, size = np.empty(len(values), np.int64), 0
-    for row in range(len(starts) - 1):
-        for at in largest(values[starts[row] : starts[row + 1]], count):
-            places[size] = starts[row] + at
-            size += values[places[size]] > 0
-    return places[:size]

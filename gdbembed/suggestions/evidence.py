@@ -17,7 +17,7 @@ from gdbembed.graph.statistics import cyclicity
 from gdbembed.graph.strength import strengths
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
-from gdbembed.suggestions import candidates, ease, item_knn
+from gdbembed.suggestions import by_content, candidates, ease, item_knn
 from gdbembed.suggestions.history import HALF_LIVES, NOTHING, History, Outlook
 from gdbembed.suggestions.scratch import IN, OUT, REVERSE, Sides, sides_of
 
@@ -25,6 +25,8 @@ BLOCK = 128  # sources at a time, whose features fit in the cache
 POPULAR = 30  # candidates by in-degree, which fill the list of a source that walks say little about
 RANKED = 64  # candidates that the ranker sees; twice as many find 1% more edges
 POPULAR_NEXT, RANKED_NEXT = 100, 96  # the same two for a forecast, where they find 1% more
+BY_CONTENT = 32  # further ones, where nodes have text or features
+TOPPED_UP = 24  # see `topped_up`. With 10 the AUC of nodes that have no edge is 0.005 lower
 RESOLUTION = 100  # scores are on a log scale down to its inverse
 LINK_BACK_MERIT = 6  # where every edge has its reverse; that is about a perfect score in half of the other columns
 # Where a lower share of the edges is reciprocal, or on a cycle, masks hide too few to teach how unlikely one more is.
@@ -50,8 +52,9 @@ class Evidence:
         self.graph = graph
         self.is_forecast = outlook is not None
         self.history = History.of(graph, outlook)
+        self.content = by_content.ContentEvidence(graph) if graph.content else None
         self.threads = threads
-        self.count = max(count, TOP)  # so many are measured and calibrated, even if fewer are stored
+        self.count = max(count, TOP, topped_up(graph))  # so many are measured and calibrated, even if fewer are stored
         self.ranked = min(max(RANKED_NEXT if outlook else RANKED, 2 * count), graph.num_nodes)
         self._local = threading.local()
 
@@ -112,7 +115,11 @@ class Evidence:
         if not hasattr(self._local, "scratch"):
             self._local.scratch = candidates.scratch(self.search)
         targets, found = candidates.short_lists(self.search, sources, self.ranked, self._local.scratch)
-        src, dst = np.repeat(sources, self.ranked), targets.ravel().clip(min=0)
+        of_content = [*self.content.scores(sources), self.content.like_its_own(sources)] if self.content else []
+        if of_content:
+            targets = np.hstack([targets, self._further(sources, targets, by_content.hints(of_content, BY_CONTENT))])
+            found = np.pad(found, ((0, 0), (0, 0), (0, BY_CONTENT)))
+        src, dst = np.repeat(sources, targets.shape[1]), targets.ravel().clip(min=0)
         products, cosines = np.stack([factors.products(src, dst) for factors in self.factors], axis=1)
         scores = np.vstack([found, products.reshape(2, *targets.shape) * (targets >= 0)])
         types = self.search.type_of
@@ -127,6 +134,7 @@ class Evidence:
             (scores / (scores.max(axis=2, keepdims=True, initial=0) + 1e-6)).clip(min=-1),
             np.reshape(of_pairs, (len(of_pairs), *targets.shape)),
         ]
+        features += [by_content.features(of_content, targets).astype(np.float32)] if of_content else []
         is_link_back = found[REVERSE] > 0
         closes_cycle = self.paths.may_reach(dst, src).reshape(targets.shape) if self.paths else np.False_
         prior = np.minimum(is_link_back * self.link_back_prior, closes_cycle * self.cycle_prior)
@@ -135,6 +143,20 @@ class Evidence:
             features.append(of_history.reshape(len(of_history), *targets.shape))
             prior = prior + AGAINST_PRIOR * is_against.reshape(targets.shape)
         return Candidates(targets, is_link_back, prior, found[candidates.ROUGH], np.vstack(features))
+
+    def _further(self, sources: np.ndarray, listed: np.ndarray, hints: np.ndarray) -> np.ndarray:
+        """The hints, with −1 for those that are listed already or can be no new edge."""
+        pairs, types = np.stack(np.broadcast_arrays(sources[:, None], hints)).reshape(2, -1), self.search.type_of
+        is_open = (are_absent(self.graph, pairs) & self.graph.joined[tuple(types[pairs])]).reshape(hints.shape)
+        return np.where(is_open & (hints[..., None] != listed[:, None]).all(axis=2), hints, -1).astype(np.int32)
+
+
+def topped_up(graph: Graph) -> int:
+    """How many edges a model trains on for each node, with suggestions for those that it lacks.
+
+    That is how text reaches a model of points. Where edges have a direction, it would turn every sink into a source.
+    """
+    return TOPPED_UP if graph.content and not graph.directed else 0
 
 
 def _matrix_of(graph: Graph, sides: Sides) -> Matrix:

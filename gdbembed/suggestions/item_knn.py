@@ -5,19 +5,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.runtime.jit import compiled, cores, parallel
-from gdbembed.suggestions.scratch import (
-    COSINE,
-    IN,
-    OUT,
-    RULES,
-    SUREST_RULE,
-    Scratch,
-    Sides,
-    degree,
-    largest,
-    meet,
-    thinned,
-)
+from gdbembed.runtime.largest import largest
+from gdbembed.suggestions.scratch import COSINE, IN, OUT, RULES, SUREST_RULE, Scratch, Sides, degree, meet, thinned
 
 NEIGHBOURS = 8, 32  # of each target: the most, unless the table would then pass TABLE_SIZE entries
 TABLE_SIZE = 2**23

@@ -70,20 +70,3 @@ def thinned(indptr: np.ndarray, side: int, node: int, most: int, source: int) ->
         return first, end, 1
     step = -(-(end - first) // most)
     return first + source % step, end, step
-
-
-@compiled
-def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the largest values, largest first. Of ties, the first."""
-    places = np.empty(min(count, len(values)), np.int64)
-    kept = np.full(len(places) + 1, -np.inf, np.float32)
-    size = 0
-    for place, value in enumerate(values):
-        if size < len(places) or value > kept[size - 1]:  # which is soon rare
-            size = min(size + 1, len(places))
-            at = size - 1
-            while at and kept[at - 1] < value:
-                kept[at], places[at] = kept[at - 1], places[at - 1]
-                at -= 1
-            kept[at], places[at] = value, place
-    return places

@@ -11,7 +11,7 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import Pairs
 from gdbembed.runtime.lists import pack
 from gdbembed.suggestions.confidence import Confidence
-from gdbembed.suggestions.evidence import Evidence
+from gdbembed.suggestions.evidence import Evidence, topped_up
 from gdbembed.suggestions.guesses import Guesses, guess
 from gdbembed.suggestions.history import Outlook
 from gdbembed.suggestions.ranker import Ranker
@@ -39,7 +39,11 @@ class Suggestions(NamedTuple):
         least = np.where(np.arange(TOP) < LIKELY_A_NODE, LIKELY, SURE)[: self.targets.shape[1]]
         rows, places = np.nonzero((self.confidence[:, :TOP] >= least) & (self.targets[:, :TOP] >= 0))
         best = np.argsort(-self.confidence[rows, places], kind="stable")[: int(MOST_AN_EDGE * len(graph.indices))]
-        return np.stack([self.sources[rows], self.targets[rows, places]], dtype=np.int64)[:, best]
+        rows, places = rows[best], places[best]
+        if topped_up(graph):
+            is_lacking = np.arange(self.targets.shape[1]) < topped_up(graph) - graph.out_degree[self.sources, None]
+            rows, places = np.hstack([[rows, places], np.nonzero(is_lacking & (self.targets >= 0))])
+        return np.stack([self.sources[rows], self.targets[rows, places]], dtype=np.int64)
 
     def columns(self, count: int) -> dict[str, pa.Array]:
         """If the sources are all the nodes."""

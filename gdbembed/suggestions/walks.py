@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.runtime.jit import compiled
+from gdbembed.runtime.largest import largest
 from gdbembed.suggestions.scratch import (
     ALIKE,
     AROUND,
@@ -19,7 +20,6 @@ from gdbembed.suggestions.scratch import (
     Scratch,
     Sides,
     degree,
-    largest,
     meet,
     thinned,
 )

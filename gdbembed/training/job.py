@@ -30,6 +30,7 @@ class Job:
     progress: Progress
     seconds: Stopwatch
     timeline: Timeline | None = None  # if the edges that come next are to be predicted; `splitter` is then unused
+    whole: Graph | None = None  # where nodes have text or features: the graph, with those that have nothing else
 
     @staticmethod
     def create(
@@ -50,6 +51,8 @@ class Job:
             raise InputError(f"threads must be at least 1, not {threads}.")
         if settings.target == "reach" and (device not in ("auto", "cpu") or not graph.directed):
             raise InputError("--target reach needs a directed graph, and trains on the CPU.")
+        if settings.target == "reach" and graph.content:
+            raise InputError("--target reach learns from paths alone. Leave out --text and --features.")
         if settings.target == "reach" and ranks:
             raise InputError("--target reach trains in one process. Run it without torchrun.")
         if settings.predict and not settings.predicted(graph.relation_names):
@@ -70,6 +73,7 @@ class Job:
             progress=progress,
             seconds=Stopwatch() if seconds is None else seconds,
             timeline=_timeline(compact, settings),
+            whole=graph.with_cold() if graph.content else None,
         )
 
     def before_the_test(self) -> "Job":

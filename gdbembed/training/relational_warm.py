@@ -12,6 +12,7 @@ from gdbembed.graph.triples import RELATION, Relations, Triples, all_triples, ar
 from gdbembed.sampling.split import Split
 from gdbembed.sampling.triple_split import MOST_HELD_OUT, given_split, one_way
 from gdbembed.training.job import Job
+from gdbembed.training.state import TrainState
 from gdbembed.training.warm import FEWEST_TO_MEASURE, WarmStart
 
 GROWN = 0.3  # the share of a relation's edges that must be new for it to be learned again
@@ -28,6 +29,10 @@ class RelationWarmStart(WarmStart):
         added = np.bincount(change.added[RELATION], minlength=self.model.relations)
         self.is_learned = added >= GROWN * self.relations.sizes
         self.epochs = EPOCHS_TO_LEARN if self.is_learned.any() else self.epochs
+
+    def train_only(self, moving: np.ndarray, stage: str, epochs: int) -> TrainState:
+        self.is_learned[:] = False
+        return super().train_only(moving, stage, epochs)
 
     def split(self) -> Split | None:
         added = one_way(self.relations, self.change.added, self.job.predicted)

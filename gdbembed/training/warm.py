@@ -51,13 +51,19 @@ class WarmStart:
         added = self._added_in(graph)
         touched = np.isin(np.arange(graph.num_nodes), np.hstack([added, self.change.removed])[:2])
         replay = np.where(touched, REPLAYED / (graph.out_degree + graph.in_degree).clip(min=1), 0).astype(np.float32)
-        edges = self._training_edges(graph, added, replay)
+        return self._run(stage, graph, touched, self._training_edges(graph, added, replay), self.epochs)
 
+    def train_only(self, moving: np.ndarray, stage: str, epochs: int) -> TrainState:
+        """On the new edges alone, with no node moving but those of a mask."""
+        edges = self._training_edges(self.graph, self.change.added, np.zeros(self.graph.num_nodes, np.float32))
+        return self._run(stage, self.graph, moving, edges, epochs)
+
+    def _run(self, stage: str, graph: Graph, touched: np.ndarray, edges: Graph, epochs: int) -> TrainState:
         hyperparameters = self.last.record.hyperparameters
         hyperparameters = replace(hyperparameters, learning_rate=RATE * hyperparameters.learning_rate)
         checkpoints = Checkpoints(self.job, self.model, self.last.graph.fingerprint)
         loop = TrainLoop(self.job, self.model, hyperparameters, checkpoints, partial(self._init, graph, touched))
-        state = loop.run(stage, graph, self.epochs, training_edges=edges if edges.num_edges else graph)
+        state = loop.run(stage, graph, epochs, training_edges=edges if edges.num_edges else graph)
         checkpoints.clear()
 
         still = np.flatnonzero(~touched)

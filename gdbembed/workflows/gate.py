@@ -53,7 +53,7 @@ class Gate:
         return bool(at_best < self.policy.min_hits * (self.reference.hits or 0))
 
     def check_size(self, graph: "Graph") -> None:
-        size = {"edges": graph.num_edges, "nodes": int(graph.has_edges.sum())}
+        size = {"edges": graph.num_edges, "nodes": int((graph.has_edges | graph.is_cold).sum())}
         for what, now in size.items():
             if now < self.policy.min_size * (most := getattr(self.reference, what)):
                 raise Rejected(f"The graph has {now:,} {what}, and had {most:,}")

@@ -75,7 +75,7 @@ def train(
         job = Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress, seconds=seconds)
         del graph
         job = job.with_room_for(largest_model(chosen, job.graph.directed), frees_edges=True)
-        result = Unpublished(db, job.graph, ("train", chosen), name)
+        result = Unpublished(db, job.whole or job.graph, ("train", chosen), name)
         result.publish(result.load() or run(job), **policy or {})
     return outcome("published", name, db.current(name), began)
 

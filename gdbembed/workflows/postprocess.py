@@ -17,6 +17,7 @@ from gdbembed.record import TrainingRecord
 from gdbembed.runtime.lists import pack_pairs
 from gdbembed.runtime.progress import log
 from gdbembed.training.job import Job
+from gdbembed.workflows.cold_nodes import with_cold_nodes
 from gdbembed.workflows.incoming import incoming
 from gdbembed.workflows.lookups import lookups
 from gdbembed.workflows.measure import EvalResult
@@ -52,9 +53,7 @@ def build_embedding(
             columns |= _reachability(graph) or {"component": pa.array(components(graph))}
             if job.graph.directed:
                 columns["back"] = _back_edges(job, graph, model, values, flipped)
-    if job.ranks:
-        job.ranks.roll_call()
-    return Embedding(
+    embedding = Embedding(
         model=model,
         graph=job.graph,
         values=values,
@@ -66,6 +65,11 @@ def build_embedding(
         all_nodes=job.all_nodes,
         device=job.device,
     )
+    if job.whole:
+        embedding = with_cold_nodes(job, embedding)
+    if job.ranks:
+        job.ranks.roll_call()
+    return embedding
 
 
 def _reachability(graph: Graph) -> dict[str, pa.Array]:

@@ -15,7 +15,7 @@ from gdbembed.models.core.base import Model
 from gdbembed.record import TrainingRecord
 from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.candidates import ties
-from gdbembed.selection.search_space import BOXES, SPACES
+from gdbembed.selection.search_space import BOXES, SPACES, model_with_content
 from gdbembed.selection.selector import Search
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.training.job import Job
@@ -35,6 +35,8 @@ FAR = 0.35  # the share of edges changed since the last cold start that calls fo
 
 def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     """The model stays the same. A gate may raise `Rejected`; without one, the new version is its own reference."""
+    if last.graph.content:  # its cold nodes are placed afresh
+        last = last.with_nodes(last.graph.compact().nodes)
     change = Change.between(last.graph, job.graph)
     with job.seconds("measure"):
         arrived = arrivals(last, change)
@@ -48,7 +50,8 @@ def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     drift = change.share + (record.change["drift"] if record.change else 0)
     can_warm = record.hyperparameters.goal == "predict" and record.init != "constructed"
     has_failed = gate and arrived and gate.is_far_below_the_record(arrived)
-    is_changed = job.graph.fingerprint != last.graph.fingerprint if job.graph.has_strengths else change.share > 0
+    has_more = job.graph.has_strengths or job.graph.content  # than `change` counts
+    is_changed = job.graph.fingerprint != last.graph.fingerprint if has_more else change.share > 0
     if can_warm and is_changed and drift < FAR and not has_failed and _has_current_ranker(job, last):
         embedding, losses = (
             warm_with_relations(job, last, change) if isinstance(change, RelationChange) else _warm(job, last, change)
@@ -66,6 +69,8 @@ def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
 def _has_current_ranker(job: Job, last: Embedding) -> bool:
     """Whether it reads the features that this graph gives and, with times, was taught at most a period ago."""
     if last.graph.has_strengths != job.graph.has_strengths or last.record.is_forecast != bool(job.timeline):
+        return False
+    if bool(last.graph.content) != bool(job.graph.content):
         return False
     if not job.timeline:
         return True
@@ -125,7 +130,12 @@ def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> Loss:
 def _cold(job: Job, last: Embedding, choose_again: bool) -> Embedding:
     settings = last.settings
     can_choose = settings.target == "edges" and settings.holdout and not settings.options and not last.model.relations
-    if choose_again and can_choose and last.model.name in SPACES + BOXES:
+    if (
+        choose_again
+        and can_choose
+        and not model_with_content(settings, job.graph)
+        and last.model.name in SPACES + BOXES
+    ):
         return _chosen_again(job, last.model)
     return train_like(job, last.model, last.record).with_record(advice=last.record.advice)
 

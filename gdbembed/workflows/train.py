@@ -8,7 +8,7 @@ from gdbembed.models.core.base import Model
 from gdbembed.runtime.errors import not_found
 from gdbembed.runtime.progress import Progress, silent
 from gdbembed.runtime.ranks import Ranks
-from gdbembed.selection.search_space import named_model, relational_model
+from gdbembed.selection.search_space import model_with_content, named_model, relational_model
 from gdbembed.selection.selector import Search
 from gdbembed.settings import Settings
 from gdbembed.training.job import Job
@@ -43,7 +43,7 @@ def run(job: Job) -> Embedding:
 def by_settings(job: Job) -> Embedding:
     if job.graph.is_relational:
         return with_relations(job, relational_model(job.settings, len(job.graph.relations)))
-    if model := named_model(job.settings):
+    if model := named_model(job.settings) or model_with_content(job.settings, job.graph):
         return train_model(job, model)
     return Selection.of(job, Search()).best
 

@@ -37,7 +37,7 @@ class Unpublished:
 
         from gdbembed.storage.codec import from_version, graph_columns
 
-        graph = self.graph.compact()
+        graph = self.graph.with_cold()
         with suppress(Exception):  # whatever is wrong with the file, training makes the version again
             table = pyarrow.parquet.read_table(self.path, page_checksum_verification=True)
             nodes = pa.table(graph_columns(graph) | {column: table[column] for column in table.column_names})

@@ -4,10 +4,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.optimize import nnls
 
+from gdbembed.runtime.largest import largest
 from gdbembed.suggestions import ease, ridge
 from gdbembed.suggestions.candidates import scratch, short_lists
 from gdbembed.suggestions.evidence import Evidence
-from gdbembed.suggestions.scratch import COSINE, EASE, RIDGE, SUREST_RULE, largest
+from gdbembed.suggestions.scratch import COSINE, EASE, RIDGE, SUREST_RULE
 from tests.support.graphs import communities, dense_ease, edge_lists, graph_of
 
 GRAPH = communities(30, 5, reach=10)

@@ -11,12 +11,12 @@ from gdbembed.graph.steps import Queries, Steps, span
 from gdbembed.graph.triples import Relations, grouped
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import compiled
+from gdbembed.runtime.largest import largest
 from gdbembed.suggestions.evidence import AGAINST_PRIOR, RESOLUTION, Candidates
 from gdbembed.suggestions.history import Outlook
 from gdbembed.suggestions.relational import rules, slots
 from gdbembed.suggestions.relational.history import AGAIN, TRENDING, RelationHistory
 from gdbembed.suggestions.relational.rules import RuleBook
-from gdbembed.suggestions.scratch import largest
 
 FROM_MODEL, FROM_RULES = 70, 30  # candidates
 FEW = 500  # more are found quicker by sorting all

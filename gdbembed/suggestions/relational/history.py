@@ -12,8 +12,8 @@ from gdbembed.graph.steps import Steps, span
 from gdbembed.graph.strength import last_time, strengths
 from gdbembed.graph.triples import places_of
 from gdbembed.runtime.jit import compiled
+from gdbembed.runtime.largest import largest
 from gdbembed.suggestions.history import HALF_LIVES, IS_AGAINST, History, Outlook, compressed
-from gdbembed.suggestions.scratch import largest
 
 TRENDING, AGAIN = 20, 30  # further candidates: those that have gained most of late, and a node's own strongest
 

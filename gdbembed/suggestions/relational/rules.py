@@ -9,8 +9,8 @@ import numpy as np
 from gdbembed.graph.steps import Steps, span
 from gdbembed.graph.triples import grouped
 from gdbembed.runtime.jit import compiled, parallel
+from gdbembed.runtime.largest import largest
 from gdbembed.suggestions.relational.paths import LONGEST, MOST_PATHS, bodies_between, follow, outcomes, path_room
-from gdbembed.suggestions.scratch import largest
 
 EDGES_SEARCHED, SOURCES_TRIED = 400, 300  # of each label, to find bodies and to measure them
 TRIED = 12, 80, 40, 40  # bodies of each length, the commonest first

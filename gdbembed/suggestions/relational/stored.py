@@ -98,7 +98,7 @@ class Lister:
             parts = [entries((plan, plan.nodes[:0])) for plan in plans[:2]]  # this compiles, before there are threads
             parts += parallel(entries, tasks, threads)
         every = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
-        return _by_node(every.pop("node"), every, self.evidence.knowledge.relations.graph.num_nodes)
+        return by_node(every.pop("node"), every, self.evidence.knowledge.relations.graph.num_nodes)
 
 
 def stored_lists(columns: Mapping[str, pa.Array], queries: Queries) -> np.ndarray:
@@ -121,7 +121,7 @@ def _blocks(nodes: np.ndarray) -> Iterator[np.ndarray]:
     return (nodes[first : first + BLOCK] for first in range(0, len(nodes), BLOCK))
 
 
-def _by_node(node: np.ndarray, entries: dict[str, np.ndarray], nodes: int) -> dict[str, pa.Array]:
+def by_node(node: np.ndarray, entries: dict[str, np.ndarray], nodes: int) -> dict[str, pa.Array]:
     order = np.lexsort([-entries["confidence"], node])
     sizes = np.bincount(node, minlength=nodes)
     order = order[np.arange(len(order)) - np.repeat(np.cumsum(sizes) - sizes, sizes) < MOST_A_NODE]

@@ -1,0 +1,80 @@
+"""Giving an embedding the nodes that have no edge yet, but text or features."""
+
+from dataclasses import replace
+
+import numpy as np
+import pyarrow as pa
+
+from gdbembed.embedding import Embedding
+from gdbembed.graph.change import Change, RelationChange
+from gdbembed.graph.graph import Graph
+from gdbembed.graph.triples import all_triples, from_triples
+from gdbembed.runtime.lists import pack, pack_rows, unpack_rows
+from gdbembed.suggestions.cold import ColdSuggester, Entries
+from gdbembed.suggestions.merging import merged
+from gdbembed.suggestions.similarity import unit
+from gdbembed.training.job import Job
+from gdbembed.training.relational_warm import RelationWarmStart
+from gdbembed.training.warm import WarmStart
+from gdbembed.workflows.suggest import suggesting
+
+GUESSED = 32  # of its suggestions on either side, at most, which a node is trained on as if they were edges
+LEAST_SHARE = 0.05  # of its surest one's confidence, that those need where edges have a direction
+EPOCHS = 20
+
+
+def with_cold_nodes(job: Job, embedding: Embedding) -> Embedding:
+    """The other nodes keep their parameters."""
+    assert job.whole
+    whole = job.whole.joining(job.graph.joined)
+    seen, count = whole if embedding.directed else whole.undirected(), job.settings.suggestions
+    cold, figures, parts = np.flatnonzero(whole.is_cold), {}, []
+    with suggesting(job, "Reading text and features"):
+        for side, name in enumerate(("cold", "cold_incoming")[: 1 + seen.directed]):
+            suggester = ColdSuggester(seen, side, job.predicted, job.settings.seed, job.threads)
+            figures[name] = suggester.teach()
+            parts.append(suggester.suggest(cold, max(count, GUESSED)))
+    entries = Entries(*map(np.concatenate, zip(*parts)))
+    with job.seconds("train"):
+        values = _placed(job, embedding, whole, entries) if len(cold) else None
+    wider = embedding.with_nodes(whole.nodes, values)
+    columns = wider.columns | _of_content(whole, wider.columns)
+    columns |= merged(columns, seen, seen.directed, entries, count) if count else {}
+    metrics = embedding.metrics | {name: own for name, own in figures.items() if own and embedding.metrics}
+    wider = replace(wider, graph=whole, columns=columns, all_nodes=job.all_nodes)
+    return wider.with_record(metrics=metrics, seconds=dict(job.seconds))
+
+
+def _placed(job: Job, embedding: Embedding, whole: Graph, entries: Entries) -> dict[str, np.ndarray]:
+    """The parameters of the cold nodes."""
+    surest = np.zeros(whole.num_nodes)
+    np.maximum.at(surest, entries.node, entries.confidence)
+    node, other, label, _ = (
+        part[entries.confidence >= embedding.directed * LEAST_SHARE * surest[entries.node]] for part in entries
+    )
+    pairs = np.where(label % 2, [other, node], [node, other])
+    if whole.is_relational:
+        triples = np.hstack([all_triples(whole), np.vstack([pairs, label // 2])])
+        graph = from_triples(whole.nodes, triples, whole.relations, whole.directed)
+        warm: WarmStart = RelationWarmStart(
+            replace(job, graph=graph), embedding, RelationChange(embedding.graph, graph)
+        )
+    else:
+        graph = whole.plus(*pairs)
+        warm = WarmStart(replace(job, graph=graph), embedding, Change(embedding.graph, graph))
+    state = warm.train_only(whole.is_cold, "Placing nodes with no edge", EPOCHS)
+    values = state.layout.unpack(state.engine.host_state())
+    return {name: values[name][whole.is_cold] for name in state.layout.fields}
+
+
+def _of_content(whole: Graph, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
+    """Which nodes are alike; and for a cold node, the mean `vector` of those."""
+    assert whole.content
+    alike = whole.content.alike
+    found = {"alike": pack(alike.indptr.astype(np.int64), alike.indices.astype(np.int32))}
+    found["alike_weight"] = pack(alike.indptr.astype(np.int64), alike.data)
+    if "vector" in columns:
+        vectors, cold = unpack_rows(columns["vector"]), np.flatnonzero(whole.is_cold)
+        vectors[cold] = unit(alike[cold] @ (vectors * whole.has_edges[:, None]) + 1e-6 * vectors[cold])
+        found["vector"] = pack_rows(vectors, np.float32)
+    return found
