@@ -135,15 +135,34 @@ def results(document: Document) -> None:
     direction(document)
 
 
+def rows(document: Document) -> None:
+    table(document["results"])
+
+
+def _with_names(row: Document, column: str) -> list[str]:
+    names = row.get(f"{column}_names") or [None] * len(row[column])
+    return [cell(key) + (f" ({cell(name)})" if name else "") for key, name in zip(row[column], names)]
+
+
+def path(document: Document) -> None:
+    print(" → ".join(_with_names(document, "path")) if document["path"] else "no path")
+
+
+def components(document: Document) -> None:
+    table(document["results"], "The graph is acyclic.")
+
+
 def reaches(document: Document) -> None:
     print(f"{'Yes' if document['reaches'] else 'No'}, in the graph as published at {document['published']}.")
-    print(f"Now: {' → '.join(map(cell, document['path'])) if document['path'] else 'no path'}")
+    print("Now: ", end="")
+    path(document)
 
 
 def cycles(document: Document) -> None:
     if "components" in document:
         print(f"{document['nodes_on_cycles']:,} nodes lie on a cycle, in {document['components']:,} components.")
-        table([row | {"members": _some(row["members"])} for row in document["results"]], "The graph is acyclic.")
+        listed = [row | {"members": _some(_with_names(row, "members"))} for row in document["results"]]
+        table([{key: row[key] for key in row if key != "members_names"} for row in listed], "The graph is acyclic.")
     elif "node" in document:
         within = f" of at most {document['max_length']} edges" if document["max_length"] else ""
         table(list(map(_cycle, document["results"])), f"No cycle{within} found.")
@@ -163,9 +182,12 @@ def _some(members: list[Any], most: int = 5) -> str:
 
 def _cycle(row: Document) -> Document:
     names = [f"-{cell(name)}" for name in row.get("rel", [])] or [""] * len(row["predicted"])
-    steps = zip(row["path"][1:], row["predicted"], names)
+    steps = zip(_with_names(row, "path")[1:], row["predicted"], names)
     hops = (f" {name}{'-?→' if guessed else '→'} {cell(node)}" for node, guessed, name in steps)
-    return {"probability": row["probability"], "cycle (-?→ is a predicted edge)": cell(row["path"][0]) + "".join(hops)}
+    return {
+        "probability": row["probability"],
+        "cycle (-?→ is a predicted edge)": _with_names(row, "path")[0] + "".join(hops),
+    }
 
 
 def queries(document: Document) -> None:

@@ -28,13 +28,19 @@ def quality(document: Document) -> Document:
         found["on the last period" if "period" in metrics else "on hidden edges"] = _brief(metrics) + carried
     if "auc" in metrics.get("new_edges", {}):
         found["on new edges"] = _brief(metrics["new_edges"])
-    found |= period_facts(metrics)
+    found |= apart(metrics) | period_facts(metrics)
     if arrived := document.get("arrivals"):
         hits = figure(arrived, "hits_at_10")
         found["the version before"] = f"Hits@10 {hits} on the {arrived['edges']:,} edges that arrived since"
     if metrics.get("stored_both_ways") and "period" not in metrics:
         found["direction"] = "each edge is stored both ways, so both were hidden together; --undirected says so"
     return found
+
+
+def apart(metrics: Document) -> Document:
+    """The suggestions that are measured on their own."""
+    kinds = {"incoming": "incoming suggestions", "cold": "nodes with no edge", "cold_incoming": "the same, incoming"}
+    return {kind: f"Hits@10 {figure(metrics[name], 'hits_at_10')}" for name, kind in kinds.items() if name in metrics}
 
 
 def evaluation(document: Document) -> None:
@@ -47,6 +53,9 @@ def evaluation(document: Document) -> None:
     _methods(document, "new edges of the last period" if period else "hidden edges")
     if "new_edges" in document:
         _methods(document["new_edges"], "edges that came with the last refresh")
+    if others := apart(document["model"]):
+        facts(others)
+        print()
     print(document["verdict"])
 
 

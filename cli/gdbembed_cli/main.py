@@ -12,21 +12,13 @@ from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.ranks import launched
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
-from gdbembed_cli import display, figures, options, progress
+from gdbembed_cli import display, figures, options, progress, questions  # noqa: F401 (the last registers its commands)
 from gdbembed_cli.app import command, start
 from gdbembed_cli.options import (
-    Count,
     DatabaseName,
     Db,
-    Dst,
-    DstType,
-    Incoming,
-    Node,
-    NodeType,
+    Display,
     Place,
-    Rel,
-    Src,
-    SrcType,
     Text,
     Wait,
 )
@@ -34,10 +26,6 @@ from gdbembed_cli.text import Document
 
 Options = dict[str, Any]
 Output = Annotated[Path, Option("-o", "--output", help="The file to write.", dir_okay=False, show_default=False)]
-
-
-def answer(place: Place, **document: Any) -> Document:
-    return {"directed": place.db.current(place.name).directed, **document}
 
 
 @command(display.demo)
@@ -181,146 +169,6 @@ def evaluate(
     return gdbembed.evaluate(place.db.load(place.name), pairs)
 
 
-@command(display.score)
-def score(
-    place: Place,
-    src: Src,
-    dst: Dst,
-    rel: Rel = None,
-    explain: Annotated[
-        bool, Option("--explain", help="Show which dimensions the codes select, and which decide.")
-    ] = False,
-    src_type: SrcType = None,
-    dst_type: DstType = None,
-) -> Document:
-    """Give the energy and the probability of one edge."""
-    document = answer(
-        place, src=src, dst=dst, **place.db.score(src, dst, place.name, rel=rel, src_type=src_type, dst_type=dst_type)
-    )
-    if explain:
-        document["dimensions"] = gdbembed.explain(place.db.load(place.name), src, dst, src_type, dst_type, rel=rel)
-    return document
-
-
-@command(display.results)
-def predict(
-    place: Place,
-    node: Node,
-    k: Count = 10,
-    rel: Rel = None,
-    incoming: Incoming = False,
-    node_type: NodeType = None,
-) -> Document:
-    """List the model's likeliest absent edges of a node, with the chance that each is a missing one.
-
-    Example: gdbembed predict demo.duckdb json -k 5
-    """
-    return answer(
-        place, node=node, results=place.db.predict(node, k, place.name, rel=rel, incoming=incoming, node_type=node_type)
-    )
-
-
-@command(display.results)
-def suggest(
-    place: Place,
-    node: Annotated[Text, Argument(help="A node's key. Default: the whole graph.")] = None,
-    k: Count = 10,
-    rel: Rel = None,
-    incoming: Incoming = False,
-    node_type: NodeType = None,
-    write: Annotated[
-        bool, Option("--write", help="Neo4j: store them all as relationships too, until the next version.")
-    ] = False,
-) -> Document:
-    """List the stored best guesses at missing edges, of one node or of the whole graph.
-
-    Example: gdbembed suggest bolt://localhost:7687 "Cloud Atlas" --rel DIRECTED --incoming
-    """
-    found = answer(
-        place, results=place.db.suggest(node, k, place.name, rel=rel, incoming=incoming, node_type=node_type)
-    )
-    manifest = place.db.current(place.name)
-    if node is not None and manifest.is_relational:
-        if len(found["results"]) < k:
-            found["note"] = (
-                "Only plausible edges are stored, and --incoming has the other direction. `predict` ranks them all."
-            )
-    elif node is not None and k > (stored := manifest.settings.suggestions):
-        found["note"] = (
-            f"Only {stored} are stored for each node. `predict` lists more, or train with --suggestions-per-node."
-        )
-    return found | ({"written": place.db.write_suggestions(place.name)} if write else {})
-
-
-@command(display.results)
-def shortcuts(place: Place, node: Node, k: Count = 10, rel: Rel = None, node_type: NodeType = None) -> Document:
-    """List the likeliest absent edges that a two-step path from a node implies."""
-    return answer(place, node=node, results=place.db.shortcuts(node, k, place.name, rel=rel, node_type=node_type))
-
-
-@command(display.reaches)
-def reaches(
-    place: Place, src: Src, dst: Dst, rel: Rel = None, src_type: SrcType = None, dst_type: DstType = None
-) -> Document:
-    """Say exactly whether a path existed in the published graph, and show one in the graph as it is now."""
-    asked = {"rel": rel, "src_type": src_type, "dst_type": dst_type}
-    found = {
-        "reaches": place.db.reaches(src, dst, place.name, **asked),
-        "published": place.db.current(place.name).published,
-    }
-    return found | {"path": place.db.live_path(src, dst, place.name, **asked)}
-
-
-@command(display.cycles)
-def cycles(
-    place: Place,
-    node: Annotated[Text, Argument(help="A node's key. Default: summarise the cyclic components.")] = None,
-    k: Annotated[int | None, Option("-k", help="How many to list. Default: 20, or every back edge.", min=1)] = None,
-    max_length: Annotated[
-        int | None,
-        Option(help="The most edges on a cycle, up to 20. Default: 4, or any number if that finds no observed one."),
-    ] = None,
-    min_probability: Annotated[
-        float, Option(help="The least probability of a cycle; 1 keeps to observed edges.")
-    ] = 0.1,
-    back_edges: Annotated[
-        bool, Option("--back-edges", help="List the edges without which the graph is acyclic.")
-    ] = False,
-    rel: Rel = None,
-    node_type: NodeType = None,
-) -> Document:
-    """List the cycles through a node, over observed and predicted edges, likeliest first."""
-    if back_edges:
-        found = place.db.live_back_edges(place.name, rel=rel)
-        return {"results": found[:k], "found": len(found)}
-    if node is None:
-        summary = place.db.cyclic_components(k or 20, place.name, rel=rel)
-        return summary | {"found": summary["components"]}
-    rows = place.db.cycles(node, max_length, min_probability, place.name, rel=rel, node_type=node_type)
-    found = [row for row in rows if row["path"]]
-    complete = all(row["complete"] for row in rows)
-    return {
-        "node": node,
-        "results": found[: k or 20],
-        "found": len(found),
-        "complete": complete,
-        "max_length": max_length,
-    }
-
-
-@command(display.queries)
-def queries(
-    place: Place,
-    query: Annotated[Text, Argument(help="One query, such as energy or successors. Default: all.")] = None,
-    subquery: Annotated[bool, Option("--subquery", help="As a block to put inside your own query.")] = False,
-) -> Document:
-    """Print the SQL or Cypher behind each question, ready to paste."""
-    return {
-        "language": place.db.connector.language,
-        "queries": place.db.queries([query] if query else [], place.name, subquery=subquery),
-    }
-
-
 @command(display.outcome)
 def refresh(
     place: Place,
@@ -356,9 +204,9 @@ def erase(place: Place) -> Document:
 
 
 @command(display.message)
-def report(place: Place, output: Output) -> Document:
+def report(place: Place, output: Output, display: Display = None) -> Document:
     """Write a self-contained HTML page of plots."""
-    gdbembed.report(place.db, output, place.name)
+    gdbembed.report(place.db, output, place.name, display)
     return {"file": str(output), "message": f"Wrote {output}."}
 
 

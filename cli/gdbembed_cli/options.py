@@ -35,6 +35,14 @@ SrcType = Annotated[Text, Option(help="The source's type, where its key is ambig
 DstType = Annotated[Text, Option(help="The target's type, where its key is ambiguous.", show_default=False)]
 Rel = Annotated[Text, Option(help="One relation, where the graph has several.", show_default=False)]
 Incoming = Annotated[bool, Option("--incoming", help="Edges into the node, not out of it.")]
+Among = Annotated[
+    Text,
+    Option(
+        help="Only the nodes in this table or view, by its column node; in Neo4j, those with this label.",
+        show_default=False,
+    ),
+]
+Display = Annotated[Text, Option(help="A column or property of the nodes to show beside each key.", show_default=False)]
 Count = Annotated[int, Option("-k", help="How many to list.", min=1)]
 
 
@@ -76,6 +84,12 @@ def source(
         Text, graph_option("The column or property with each edge's strength. 0 is no edge, and less is against one.")
     ] = None,
     no_weight: Annotated[bool | None, graph_option("Read no stored or imported weight.", "--no-weight")] = None,
+    text: Annotated[list[str] | None, graph_option("A column or property of the nodes with text. Repeatable.")] = None,
+    features: Annotated[
+        list[str] | None, graph_option("One with a list of numbers, such as an embedding. Repeatable.")
+    ] = None,
+    no_content: Annotated[bool | None, graph_option("Read no stored text or features.", "--no-content")] = None,
+    display: Annotated[Text, graph_option("One that later commands show beside each key.")] = None,
     label: Annotated[
         list[str] | None, graph_option("Neo4j: a label; repeatable. DuckDB: the column of node types.")
     ] = None,

@@ -1,7 +1,7 @@
 """A DuckDB file as a `Connector`. The file is open only for the length of each call."""
 
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -15,7 +15,7 @@ from gdbembed.storage.connector import Connector, Earlier, ImportMode
 from gdbembed.storage.manifest import Manifest, Version
 from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS, Row, Variant
 from gdbembed.storage.wrapping import wrap
-from gdbembed_duckdb import keys, reading, resolving, storing
+from gdbembed_duckdb import keys, node_values, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
     FAILURE,
     IMPORTED,
@@ -103,6 +103,18 @@ class DuckDB(Connector[DuckDBSource]):
     def read(self, source: DuckDBSource) -> "Graph":
         with self._scanning(source) as connection:
             return reading.read(connection, source)
+
+    def node_column(self, source: DuckDBSource, name: str) -> str:
+        with self._open() as connection:
+            return node_values.find(connection, source, name)
+
+    def read_content(self, source: DuckDBSource) -> "pa.Table":
+        with self._open() as connection:
+            return node_values.read(connection, source)
+
+    def display_names(self, source: DuckDBSource, keys: Sequence[Any]) -> list[Any]:
+        with self._open() as connection:
+            return node_values.names(connection, source, keys)
 
     def size(self, source: DuckDBSource) -> tuple[int, int]:
         with self._scanning(source) as connection:

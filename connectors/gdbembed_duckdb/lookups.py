@@ -253,6 +253,9 @@ class Lookups:
             sentence(reasons.POPULAR, count=count),
             literal(reasons.UNUSUAL),
         ]
+        if self.sql.source.content:
+            is_cold = "len(p.degrees) = 0 OR EXISTS (FROM gdbembed_anchor a WHERE len(a.degrees) = 0)"
+            cases.insert(1, f"CASE WHEN {is_cold} THEN {literal(reasons.BY_CONTENT)} END")
         if not self.sql.relational:
             linked = (
                 f"CASE WHEN n.is_own THEN {sentence(reasons.AGAIN)} WHEN NOT n.is_own THEN {sentence(reasons.BACK)} END"

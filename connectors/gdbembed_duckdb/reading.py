@@ -1,6 +1,6 @@
 """From graph options to SQL, and from that SQL to a graph."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -36,10 +36,11 @@ def _edges_as_spelt(source: DuckDBSource, with_values: bool = True) -> str:
     return f"SELECT * FROM ({rows}) t WHERE t.rel IN ({', '.join(map(literal, source.rel))})" if source.rel else rows
 
 
-def _nodes_as_spelt(source: DuckDBSource) -> str:
+def _nodes_as_spelt(source: DuckDBSource, more: Sequence[str] = ()) -> str:
     assert source.key
     label = quote(source.label) if source.label else literal(source.src_type)
-    return f"SELECT {keys.from_column(source.key, source)} AS key, {as_name(label)} AS type FROM {source.nodes_sql}"
+    selected = f"{keys.from_column(source.key, source)} AS key", f"{as_name(label)} AS type", *more
+    return f"SELECT {', '.join(selected)} FROM {source.nodes_sql}"
 
 
 def spellings(source: DuckDBSource) -> str:
@@ -62,8 +63,9 @@ def edge_select(source: DuckDBSource, with_values: bool = False) -> str:
     return _respelt(_edges_as_spelt(source, with_values), ("src", "dst"), source)
 
 
-def node_select(source: DuckDBSource) -> str:
-    return _respelt(_nodes_as_spelt(source), ("key",), source)
+def node_select(source: DuckDBSource, more: Sequence[str] = ()) -> str:
+    """`key` and `type`, and these expressions over the user's table."""
+    return _respelt(_nodes_as_spelt(source, more), ("key",), source)
 
 
 def live_edges(source: DuckDBSource, with_values: bool = False) -> str:

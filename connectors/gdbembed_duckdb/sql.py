@@ -218,7 +218,9 @@ class Sql(StoredFormulas[DuckDBSource]):
         return f"{edge_end} = {row}.node{same_type}"
 
     def present(self) -> str:
-        """The nodes of today's graph as (near, near_type), with repeats."""
+        """The nodes of today's graph as (near, near_type), with repeats. With text or features, they need no edge."""
+        if self.source.content:
+            return "(SELECT n.key AS near, n.type AS near_type FROM gdbembed_listed n)"
         return self.live(directed=False)
 
     def gone(self) -> str:

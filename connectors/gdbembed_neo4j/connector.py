@@ -1,7 +1,7 @@
 """A Neo4j database as a `Connector`."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +10,7 @@ from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.storage.connector import Connector, Earlier, ImportMode
 from gdbembed.storage.manifest import Manifest, Version, parse_manifest
 from gdbembed.storage.queries import TYPE_ARGUMENTS, Row, Variant
-from gdbembed_neo4j import metadata, resolving
+from gdbembed_neo4j import metadata, node_values, resolving
 from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import (
     IMPORT_CONSTRAINT,
@@ -77,6 +77,15 @@ class Neo4j(Connector[Neo4jSource]):
         from gdbembed_neo4j.reading import read
 
         return self.server.transact(lambda transaction: read(transaction, source))
+
+    def node_column(self, source: Neo4jSource, name: str) -> str:
+        return node_values.find(self.server, source, name)
+
+    def read_content(self, source: Neo4jSource) -> "pa.Table":
+        return node_values.read(self.server, source)
+
+    def display_names(self, source: Neo4jSource, keys: Sequence[Any]) -> list[Any]:
+        return node_values.names(self.server, source, keys)
 
     def size(self, source: Neo4jSource) -> tuple[int, int] | None:
         from gdbembed_neo4j.reading import size

@@ -213,6 +213,9 @@ class Lookups:
             let(self.degree("b", label), "edges_of_it", sentence(reasons.POPULAR, count="edges_of_it")),
             string(reasons.UNUSUAL),
         ]
+        if self.cypher.source.content:
+            is_cold = " OR ".join(f"size({self.frame.property(node, 'degrees')}) = 0" for node in "ab")
+            cases.insert(1, f"CASE WHEN {is_cold} THEN {string(reasons.BY_CONTENT)} END")
         if self.cypher.relational:
             return ", ".join(cases)
         linked = f"WHEN b IN taken THEN {sentence(reasons.AGAIN)}"

@@ -175,7 +175,9 @@ class Patterns:
         return [f"WITH *, {taken} AS taken"]
 
     def has_edge(self, node: str) -> str:
-        """Whether a node is still in the graph."""
+        """Whether a node is still in the graph. With text or features it needs no edge."""
+        if self.source.content:
+            return every(f"{node} IS NOT NULL", self.in_graph(node))
         if not self.by_rel:
             return f"{node} IN ends"
         return every(

@@ -55,7 +55,11 @@ class QueryBuilder(Cypher):
         wanted = every(f"{self.frame.property('a', 'confidence')}[0] >= {least}", self.frame.embedded("a"))
         if self.graph.by_rel:
             return [f"{self.every_stored('a')} WHERE {wanted}", *self.graph.neighbours("a", NO_DIRECTION)]
-        each = [*self.graph.both_ways(NO_DIRECTION), "WITH one, collect(other) AS others"]
+        each = self.graph.both_ways(NO_DIRECTION)
+        if self.source.content:  # so that nodes with no edge are there too
+            cold = [self.every_stored("one"), "RETURN one, null AS other"]
+            each = [block("CALL (state)", [*each, "RETURN one, other", "UNION ALL", *cold])]
+        each.append("WITH one, collect(other) AS others")
         return [
             block("CALL (state)", [*each, "RETURN collect(one) AS ends, collect([one, others]) AS lists"]),
             f"UNWIND lists AS list WITH ends, list[0] AS a, list[1] AS taken WHERE {wanted}",

@@ -148,7 +148,7 @@ class EdgeTable:
 
 def as_column(values: Any, name: str) -> pa.Array:
     try:
-        column = pa.array(values)
+        column = pa.array(list(np.asarray(values)) if getattr(values, "ndim", 1) == 2 else values)  # a matrix, as lists
     except (pa.ArrowException, TypeError, OverflowError) as error:
         raise InputError(f"{name} must be a sequence of values of one kind: {error}") from error
     return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column

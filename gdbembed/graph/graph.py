@@ -79,20 +79,12 @@ class Graph:
         for name, column in columns.items():
             if len(column) != len(columns["src"]):
                 raise InputError(f"src has {len(columns['src'])} keys and {name} has {len(column)}.")
-        about = {
-            name: as_column(given, name)
-            for name, given in (("text", text), ("features", features))
-            if given is not None
-        }
-        if about and (nodes is None or any(len(column) != len(nodes) for column in about.values())):
+        about = [{} if given is None else {name: given} for name, given in (("text", text), ("features", features))]
+        if any(nodes is None or len(given) != len(nodes) for some in about for given in some.values()):
             raise InputError("text and features need an entry for each key in nodes.")
-        listed = None if nodes is None else pa.record_batch({"key": key_array(nodes), **about})
-        graph = Graph.from_batches([pa.record_batch(columns)], listed and [listed.select(["key"])], directed=directed)
-        return (
-            graph.with_content(pa.table(listed), about.keys() & {"text"}, about.keys() & {"features"})
-            if about
-            else graph
-        )
+        listed = None if nodes is None else [pa.record_batch({"key": key_array(nodes)})]
+        graph = Graph.from_batches([pa.record_batch(columns)], listed, directed=directed)
+        return graph.with_content(pa.Table.from_batches(listed), *about) if any(about) else graph
 
     @staticmethod
     def from_batches(
@@ -420,11 +412,13 @@ class Graph:
         kept = self.has_edges | self.is_cold
         return self if kept.all() else replace(self.subgraph(kept), source=self.source)
 
-    def with_content(self, rows: pa.Table, text: Iterable[str], features: Iterable[str]) -> "Graph":
-        """From a table with `key`, `type` if the graph has types, and the columns that are named."""
-        places = self.nodes.places_in(rows)
-        columns = ({name: rows[name].combine_chunks().take(places) for name in names} for names in (text, features))
-        return replace(self, content=Content.of(self.keys, next(columns), next(columns), self.has_edges))
+    def with_content(self, nodes: pa.Table, text: Mapping[str, Any], features: Mapping[str, Any]) -> "Graph":
+        """`nodes` has `key` and, if the graph has types, `type`. Each column of the other two has an entry for each row."""
+        places = self.nodes.places_in(nodes)
+        text, features = (
+            {name: as_column(one, name).take(places) for name, one in some.items()} for some in (text, features)
+        )
+        return replace(self, content=Content.of(self.keys, text, features, self.has_edges))
 
     def subgraph(self, keep: np.ndarray) -> "Graph":
         """The nodes that a mask keeps, with the edges among them."""

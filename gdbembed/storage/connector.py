@@ -42,6 +42,18 @@ class Connector[S: Source](ABC):
     def read(self, source: S) -> "Graph":
         """The graph, with its `source`."""
 
+    def node_column(self, source: S, name: str) -> str:
+        """A column or property of the nodes, as the database spells it. One that they lack is an error."""
+        raise InputError("This database has no columns for its nodes.")
+
+    def read_content(self, source: S) -> "pa.Table":
+        """A row for each node with `key`, `type`, and the source's `content` as columns 0, 1 and so on."""
+        raise NotImplementedError
+
+    def display_names(self, source: S, keys: Sequence[Any]) -> list[tuple[Any, str | None, str | None]]:
+        """The key, the type and the value of `display`, for each node that has one of these keys."""
+        raise NotImplementedError
+
     def size(self, source: S) -> tuple[int, int] | None:
         """About how many nodes have an edge, and how many distinct edges there are, if that is quicker than reading them."""
         return None

@@ -11,6 +11,7 @@ from gdbembed.graph.source import GraphOptions
 from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.storage.connector import ImportMode
 from gdbembed.storage.live_queries import LiveQueries
+from gdbembed.storage.naming import Naming
 from gdbembed.storage.queries import NAME
 from gdbembed.storage.versions import Versions
 
@@ -18,7 +19,7 @@ if TYPE_CHECKING:
     import pyarrow as pa
 
 
-class Database(Versions, LiveQueries):
+class Database(Versions, LiveQueries, Naming):
     """A user's database. Methods that take a `name` work on the embedding of that name."""
 
     def close(self) -> None:

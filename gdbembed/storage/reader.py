@@ -5,7 +5,7 @@ from dataclasses import replace
 from functools import lru_cache, partial
 from typing import TYPE_CHECKING, Any
 
-from gdbembed.graph.source import GraphOptions, Source
+from gdbembed.graph.source import NODE_OPTIONS, GraphOptions, Source
 from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.storage.connector import Connector
 from gdbembed.storage.manifest import Manifest, parse_manifest
@@ -29,13 +29,22 @@ class Reader:
     def read_source(self, source: Source) -> "Graph":
         published = self.connector.manifests()
         seen = {*published, *(id_of(json.loads(text), name) for name, text in published.items())}
-        return replace(self.connector.read(source), seen=seen)
+        return replace(self._read(source), seen=seen)
+
+    def _read(self, source: Source) -> "Graph":
+        graph = self.connector.read(source)
+        if not source.content:
+            return graph
+        rows = self.connector.read_content(source)
+        columns = {name: rows[str(place)] for place, name in enumerate(source.content)}
+        text, features = ({name: columns[name] for name in names} for names in (source.text, source.features))
+        return graph.with_content(rows, text, features)
 
     def source(self, *, name: str = NAME, **options: Any) -> Source:
         """What `read` would read."""
         options = {option: value for option, value in options.items() if value not in (None, (), [])}
         switches = {switch: options.pop(switch, None) for switch in ("undirected", "merge_relations")}
-        values = _value_options(options)
+        values, of_nodes = _value_options(options), _node_options(options)
         accepted = self.connector.source_type.OPTIONS
         if unknown := sorted(options.keys() - set(accepted)):
             raise InputError(f"{listing(unknown)} does not apply to this database, which takes {listing(accepted)}.")
@@ -45,16 +54,28 @@ class Reader:
             if stored:
                 options = stored.options() | {"time": False, "weight": False} | stored.values
             source: Source = self.connector.resolve(options | values, stored)
+            source = self.with_node_columns(source, (stored.of_nodes if stored else {}) | of_nodes)
         for switch, given in switches.items():  # these alone leave the other stored options as they are
             switches[switch] = bool(stored and getattr(stored, switch) if given is None else given)
         return replace(source, **switches)
 
+    def with_node_columns(self, source: Source, options: GraphOptions) -> Source:
+        found: GraphOptions = {}
+        for option, given in options.items():
+            names = [given] if isinstance(given, str) else given or []
+            names = list(dict.fromkeys(self.connector.node_column(source, name) for name in names))
+            found[option] = next(iter(names), None) if option == "display" else names
+        source = replace(source, **found)
+        if both := sorted(set(source.text) & set(source.features)):
+            raise InputError(f"Give {listing(both)} as --text or as --features, not both.")
+        return source
+
     def changed(self, name: str = NAME) -> bool:
         """Whether the graph differs from the one that was embedded."""
         manifest = self.current(name)
-        if self.connector.is_surely_unchanged(manifest.source):
+        if not manifest.source.content and self.connector.is_surely_unchanged(manifest.source):
             return False
-        return self.connector.read(self.source(name=name)).fingerprint != manifest.graph.fingerprint
+        return self._read(self.source(name=name)).fingerprint != manifest.graph.fingerprint
 
     def embeddings(self) -> list[str]:
         return sorted(self.connector.manifests())
@@ -90,4 +111,14 @@ def _value_options(options: GraphOptions) -> GraphOptions:
             found[name] = False
         if name in found and found[name] is not False and not (isinstance(found[name], str) and found[name]):
             raise InputError(f"--{name} must name a column or a property, not {found[name]!r}.")
+    return found
+
+
+def _node_options(options: GraphOptions) -> GraphOptions:
+    """Take out those that name columns of the nodes, which on their own leave the stored ones too."""
+    found = {name: options.pop(name) for name in NODE_OPTIONS if name in options}
+    if options.pop("no_content", False):
+        if found.get("text") or found.get("features"):
+            raise InputError("Give --text and --features, or --no-content, not both.")
+        found |= {"text": False, "features": False}
     return found

@@ -114,6 +114,9 @@ def read_for_writing(
     log.info(f"{graph.num_nodes:,} nodes and {graph.num_edges:,} edges" + (ignored and f"; ignored {ignored}"))
     for kind, count in graph.table.odd_values.items() if graph.table else ():
         log.info(f"{count:,} rows of {source.time if 'time' in kind else source.weight!r} have {TREATED[kind]}")
+    if graph.content:
+        empty = "".join(f"; {count:,} have nothing in {name!r}" for name, count in graph.content.empty.items() if count)
+        log.info(f"{int(graph.is_cold.sum()):,} nodes have no edge, and are known by their text or features{empty}")
     return graph
 
 

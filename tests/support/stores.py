@@ -38,6 +38,15 @@ class DuckDBStore:
         options = dict(zip(("edges", "src", "dst"), names)) | ({"nodes": "things", "key": "id"} if isolated else {})
         return options | (dict(zip(("src_type", "dst_type"), types)) if types else {})
 
+    def load_nodes(self, options, **columns):
+        """Store columns of the nodes, beside their `id`, and return the options that then read the graph."""
+        with duckdb.connect(self.address) as connection:
+            connection.from_arrow(pa.table(columns)).create("things")
+        return options | {"nodes": "things", "key": "id"}
+
+    def set_node_value(self, name, value, key):
+        self.run(f"UPDATE things SET {name} = $value WHERE id = $key", value=value, key=key)
+
     def load_typed(self, edges):
         """Store edges given as (source type, source, target type, target). No key may name two nodes."""
         with duckdb.connect(self.address) as connection:
@@ -164,6 +173,13 @@ class Neo4jStore:
         link = f"UNWIND $edges AS e MATCH (a) WHERE id(a) = e[0] MATCH (b) WHERE id(b) = e[1] CREATE (a)-[:{rel}]->(b)"
         self.run(link, edges=[[ids[0][a], ids[1][b]] for a, b in edges])
         return {"rel": names[0], "label": list(types or names[1:2]), "key": names[2]}
+
+    def load_nodes(self, options, **columns):
+        self.run("UNWIND $rows AS row MERGE (n:Thing {id: row.id}) SET n += row", rows=pa.table(columns).to_pylist())
+        return options
+
+    def set_node_value(self, name, value, key):
+        self.run(f"MATCH (n:Thing {{id: $key}}) SET n.{name} = $value", value=value, key=key)
 
     def load_typed(self, edges):
         for types in sorted({edge[::2] for edge in edges}):

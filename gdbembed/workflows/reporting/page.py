@@ -20,12 +20,14 @@ from gdbembed.workflows.reporting.plots import picture
 from gdbembed.workflows.verdict import period_facts, record_rows, relation_rows, track_record, verdict
 
 
-def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None:
+def report(db: Database, path: str | os.PathLike[str], name: str = NAME, display: str | None = None) -> None:
     """Write one HTML page that needs no other file and no network."""
     if not os.fspath(path).lower().endswith((".html", ".htm")):
         raise InputError(f"The report is an HTML page, so its name must end in .html, unlike {path}.")
     manifest, embedding = db.current(name), db.load(name)
     quality = evaluate(embedding) if "auc" in embedding.metrics else {}
+    cycles = db.cyclic_components(name=name) if embedding.graph.directed else None
+    components = [row | {"members": row["members"][:5]} for row in cycles["results"]] if cycles else []
     template = jinja2.Environment(autoescape=True).from_string((files(__package__) / "page.html").read_text("utf-8"))
     page = template.render(
         name=name,
@@ -36,8 +38,10 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME) -> None
         relations=relation_rows(manifest.metrics, manifest.baselines),
         period=period_facts(manifest.metrics),
         record=record_rows(track_record(manifest)),
-        suggestions=db.suggest(k=15, name=name) if "suggested" in embedding.columns else [],
-        cycles=db.cyclic_components(name=name) if embedding.graph.directed else None,
+        suggestions=db.with_names(db.suggest(k=15, name=name), name, display)
+        if "suggested" in embedding.columns
+        else [],
+        cycles=cycles and cycles | {"results": db.with_names(components, name, display)},
         drift=_drift(embedding, db.load_previous(name)),
     )
     with replacing(path) as file:
