@@ -96,7 +96,7 @@ def inspect(place: Place, source: Options, size: Options, extras: Options) -> Do
 
 @command(display.outcome)
 def train(
-    place: Place,
+    destination: Place,
     source: Options,
     size: Options,
     settings: Options,
@@ -114,13 +114,21 @@ def train(
     with launched() as ranks, progress.shown() as show:
         chosen = size | settings | extras
         return jobs.train(
-            place.db, place.name, source, chosen, reset=reset, policy=policy, progress=show, ranks=ranks, **hardware
+            destination.db,
+            destination.name,
+            source,
+            chosen,
+            reset=reset,
+            policy=policy,
+            progress=show,
+            ranks=ranks,
+            **hardware,
         )
 
 
 @command(display.selection)
 def select(
-    place: Place,
+    destination: Place,
     source: Options,
     extras: Options,
     hardware: Options,
@@ -154,7 +162,9 @@ def select(
     }
     with launched() as ranks, progress.shown() as show:
         chosen = {"family": family, "seed": seed, "holdout": holdout, "progress": show, "ranks": ranks}
-        return jobs.select(place.db, place.name, source, dry_run=dry_run, **search, **chosen, **extras, **hardware)
+        return jobs.select(
+            destination.db, destination.name, source, dry_run=dry_run, **search, **chosen, **extras, **hardware
+        )
 
 
 @command(figures.evaluation)

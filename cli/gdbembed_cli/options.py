@@ -27,6 +27,9 @@ Db = Annotated[str, Argument(help="A DuckDB file, or a Neo4j URI such as neo4j:/
 Name = Annotated[str, Option(help="Which of the database's embeddings.")]
 DatabaseName = Annotated[Text, Option(help="The Neo4j database, if not the default one.", show_default=False)]
 Wait = Annotated[float, Option(help="Seconds to wait for another process's lock.", envvar="GDBEMBED_WAIT", min=0)]
+Into = Annotated[
+    Text, Option(help="DuckDB: only read DB, and publish to this file, which later commands take.", show_default=False)
+]
 Src = Annotated[str, Argument(help="The source's key.")]
 Dst = Annotated[str, Argument(help="The target's key.")]
 Node = Annotated[str, Argument(help="A node's key.")]
@@ -55,6 +58,10 @@ class Place(NamedTuple):
 
 def place(db: Db, name: Name = NAME, database: DatabaseName = None, wait: Wait = 15) -> Place:
     return Place(connect(db, database=database, wait=wait), name)
+
+
+def destination(db: Db, name: Name = NAME, database: DatabaseName = None, wait: Wait = 15, into: Into = None) -> Place:
+    return Place(connect(db, database=database, wait=wait, **({"into": into} if into else {})), name)
 
 
 def source(
@@ -191,4 +198,4 @@ def hardware(
     return locals()
 
 
-GROUPS = {group.__name__: group for group in (place, source, size, settings, extras, policy, hardware)}
+GROUPS = {group.__name__: group for group in (place, destination, source, size, settings, extras, policy, hardware)}

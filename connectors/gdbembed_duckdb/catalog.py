@@ -1,8 +1,11 @@
 """Names in a DuckDB database: quoting them, finding them, and knowing which are ours."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple
 
+import duckdb
 from duckdb import DuckDBPyConnection
 
 from gdbembed.policy import MOST_VERSIONS
@@ -13,7 +16,8 @@ from gdbembed.storage.queries import QUERIES
 MARK = "gdbembed: "  # with the name after it, in the comment and the definition of every object of an embedding
 VERSION_TABLES = ("store", *map(slot, range(1, MOST_VERSIONS)))  # by steps back from the current version
 RELATION_TABLE = "store_relations"  # of the current version, if it has several
-TABLES = ("meta", RELATION_TABLE, *VERSION_TABLES)
+COPIES = "copy_edges", "copy_nodes"  # of a graph that is in another file
+TABLES = ("meta", RELATION_TABLE, *COPIES, *VERSION_TABLES)
 VIEWS = ("nodes", "edges", "listed")
 RETIRED = ("key",)  # written by 0.2.0
 FAILURE = "gdbembed says: "  # begins the message of an error that our own SQL raises
@@ -151,3 +155,13 @@ def find_column(present: dict[str, str], name: str, where: str) -> str:
                 )
             return column
     raise not_found("column", name, present, where)
+
+
+@contextmanager
+def registered(connection: DuckDBPyConnection, table: Any) -> Iterator[str]:
+    connection.register("gdbembed_incoming", table)
+    try:
+        yield "gdbembed_incoming"
+    finally:
+        with suppress(duckdb.Error):  # a failed transaction takes the view with it
+            connection.unregister("gdbembed_incoming")

@@ -1,8 +1,10 @@
 """A DuckDB file as a `Connector`. The file is open only for the length of each call."""
 
+import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -17,6 +19,7 @@ from gdbembed.storage.queries import QUERIES, TYPE_ARGUMENTS, Row, Variant
 from gdbembed.storage.wrapping import wrap
 from gdbembed_duckdb import keys, node_values, reading, resolving, storing
 from gdbembed_duckdb.catalog import (
+    COPIES,
     FAILURE,
     IMPORTED,
     RELATION_TABLE,
@@ -25,7 +28,8 @@ from gdbembed_duckdb.catalog import (
     find_table,
     literal,
 )
-from gdbembed_duckdb.opening import file_path, open_file
+from gdbembed_duckdb.into import Origin, check_folder, copied, next_file
+from gdbembed_duckdb.opening import file_path, is_read_only, open_afresh, open_file
 from gdbembed_duckdb.source import DuckDBSource
 
 if TYPE_CHECKING:
@@ -40,23 +44,70 @@ class DuckDB(Connector[DuckDBSource]):
     language = "sql"
     source_type = DuckDBSource
 
-    def __init__(self, target: Any, *, database: str | None = None, wait: float = 15) -> None:
-        """`wait` is how many seconds to wait for another process to release the file."""
+    def __init__(self, target: Any, *, database: str | None = None, wait: float = 15, into: Any = None) -> None:
+        """`wait` is how many seconds to wait for another process to release the file. With `into`, the target is only
+        read, and embeddings live in that file.
+        """
         if database is not None:
             raise InputError("--database is for Neo4j. A DuckDB file is one database.")
         self._given = target if isinstance(target, DuckDBPyConnection) else None
-        self._path = Path() if self._given else file_path(target)
+        if self._given and into:
+            raise InputError("With into, give the source's path and not a connection.")
+        self._path = Path() if self._given else file_path(into or target)
+        self._from = str(file_path(target)) if into else None
         self._wait = wait
+        self._origins = Origin(wait)
+        self._has_replaced = False
+
+    def close(self) -> None:
+        self._origins.close()
+
+    @property
+    def _is_to_come(self) -> bool:
+        """Whether the file is one that the first write makes."""
+        return bool(self._from) and not self._path.exists()
+
+    def _origin(self) -> str | None:
+        """The source that was given; or else the one that every embedding here was made from, if that is another file."""
+        origins = (
+            {self._from}
+            if self._from
+            else {json.loads(text)["source"].get("origin") for text in self.manifests().values()}
+        )
+        return origins.pop() if len(origins) == 1 else None
+
+    @contextmanager
+    def _writing(self) -> Iterator[DuckDBPyConnection]:
+        """For the embeddings. A file that holds only those is replaced, so that its readers are in nobody's way."""
+        with ExitStack() as stack:
+            path = (
+                stack.enter_context(next_file(self._path, self._wait)) if not self._given and self._origin() else None
+            )
+            yield stack.enter_context(self._open(write=True, create=bool(path), path=path))
+        self._has_replaced = bool(path)
 
     @contextmanager
     def _open(
-        self, write: bool = False, create: bool = False, config: dict[str, str] | None = None
+        self,
+        write: bool = False,
+        create: bool = False,
+        config: dict[str, str] | None = None,
+        *,
+        path: Path | None = None,
+        origin: str | None = None,
     ) -> Iterator[DuckDBPyConnection]:
-        """A connection. With `write`, all that is done through it commits together or not at all."""
-        connection = None
+        """A connection to the file, or to a graph's `origin`. With `write`, all that is done through it commits together
+        or not at all.
+        """
+        connection, given = None, None if origin else self._given
         try:
-            connection = self._given or open_file(self._path, write, create, self._wait, config or {})
-            if not self._given:
+            if origin:
+                connection = self._origins.open(Path(origin), config or {})
+            elif self._has_replaced and not write:
+                connection = open_afresh(self._path, self._wait)
+            else:
+                connection = given or open_file(path or self._path, write, create, self._wait, config or {})
+            if not given:
                 connection.execute("SET enable_progress_bar = false")
             if not write:
                 yield connection
@@ -77,43 +128,47 @@ class DuckDB(Connector[DuckDBSource]):
             kind = InputError if isinstance(error, USER_ERRORS) else GdbembedError
             raise kind("DuckDB: " + " ".join(str(error).partition("\n\n")[0].splitlines()[:2])) from error
         finally:
-            if connection and not self._given:
+            if connection and not given:
                 connection.close()
 
     @contextmanager
     def session(self) -> Iterator[None]:
-        with self._open():  # further connections share this one's instance, and take no time
+        with (
+            nullcontext() if self._is_to_come else self._open()
+        ):  # further connections share this one's instance, and take no time
             yield
 
     def resolve(self, options: GraphOptions, stored: DuckDBSource | None) -> DuckDBSource:
-        with self._open() as connection:
-            source = resolving.resolve(connection, options, is_stored=stored is not None)
-            if not (self._given and _is_read_only(connection)):  # from which nothing will be published
+        origin = self._from or (stored.origin if stored else self._origin())
+        with self._open(origin=origin) as connection:
+            source = replace(resolving.resolve(connection, options, is_stored=stored is not None), origin=origin)
+            if not (self._given and is_read_only(connection)):  # from which nothing will be published
                 resolving.check_lasting(connection, source)
             resolving.check_types(connection, source, is_stored=stored is not None)
             return source
 
     def _scanning(self, source: DuckDBSource) -> AbstractContextManager[DuckDBPyConnection]:
         """A connection for passes over the edges. A plain table needs little memory, so DuckDB is kept from caching it."""
-        with self._open() as connection:
+        with self._open(origin=source.origin) as connection:
             plain = source.edges and not source.nodes and find_table(connection, source.edges).kind == "TABLE"
             (threads,) = connection.execute("SELECT current_setting('threads')").fetchall()[0]
-        return self._open(config={"memory_limit": f"{128 + 64 * threads}MiB"} if plain else None)
+        return self._open(config={"memory_limit": f"{128 + 64 * threads}MiB"} if plain else None, origin=source.origin)
 
     def read(self, source: DuckDBSource) -> "Graph":
         with self._scanning(source) as connection:
             return reading.read(connection, source)
 
     def node_column(self, source: DuckDBSource, name: str) -> str:
-        with self._open() as connection:
+        with self._open(origin=source.origin) as connection:
             return node_values.find(connection, source, name)
 
     def read_content(self, source: DuckDBSource) -> "pa.Table":
-        with self._open() as connection:
+        with self._open(origin=source.origin) as connection:
             return node_values.read(connection, source)
 
-    def display_names(self, source: DuckDBSource, keys: Sequence[Any]) -> list[Any]:
-        with self._open() as connection:
+    def display_names(self, name: str, source: DuckDBSource, keys: Sequence[Any], is_stored: bool) -> list[Any]:
+        source = copied(name, source) if is_stored else source
+        with self._open(origin=source.origin) as connection:
             return node_values.names(connection, source, keys)
 
     def size(self, source: DuckDBSource) -> tuple[int, int]:
@@ -121,10 +176,12 @@ class DuckDB(Connector[DuckDBSource]):
             return reading.size(connection, source)
 
     def is_surely_unchanged(self, source: DuckDBSource) -> bool:
-        with self._open() as connection:
+        with self._open(origin=source.origin) as connection:
             return bool(reading.checksum(connection, source) == source.checksum)
 
     def manifests(self) -> dict[str, str]:
+        if self._is_to_come:
+            return {}
         with self._open() as connection:
             names = [
                 str(entry.owner) for entry in entries(connection) if entry.here and entry.name == f"{entry.owner}_meta"
@@ -140,16 +197,23 @@ class DuckDB(Connector[DuckDBSource]):
             present = {entry.name for entry in storing.owned(connection, name, macros=True)}
             wanted = [check_name(name), *(f"{name}_{suffix}" for suffix in ("store", "nodes", "edges", *QUERIES))]
             wanted += [f"{name}_{RELATION_TABLE}"] if manifest.is_relational else []
+            wanted += [
+                f"{name}_{suffix}" for suffix in COPIES[: 1 + bool(manifest.source.nodes)] if manifest.source.origin
+            ]
             if missing := [found for found in wanted if found not in present]:
                 return f"{listing(missing)} went missing"
             (rows,) = connection.execute(f"SELECT count(*) FROM {name}_store WHERE id >= 0").fetchall()[0]
         return None if rows == manifest.graph.nodes else f"rows of {name}_store went missing"
 
     def check_writable(self, name: str, source: DuckDBSource) -> None:
-        with self._open() as connection:
-            storing.check_names(connection, name)
-            if _is_read_only(connection) if self._given else not os.access(self._path, os.W_OK):
-                raise InputError("The database is read-only, so an embedding cannot be written to it.")
+        if source.origin and not self._given:
+            check_folder(self._path, Path(source.origin))
+        if not self._is_to_come:
+            with self._open() as connection:
+                storing.check_names(connection, name)
+                if is_read_only(connection) if self._given else not os.access(self._path, os.W_OK):
+                    raise InputError("The database is read-only, so an embedding cannot be written to it.")
+        with self._open(origin=source.origin) as connection:
             try:
                 connection.execute(f"DESCRIBE {reading.live_edges(source)}")
             except (duckdb.CatalogException, duckdb.BinderException, duckdb.IOException) as error:
@@ -162,15 +226,16 @@ class DuckDB(Connector[DuckDBSource]):
     def write(
         self, name: str, version: Version[DuckDBSource], replaces: Manifest[DuckDBSource] | None, earlier: Earlier
     ) -> None:
-        with self._open(write=True) as connection:
-            storing.write(connection, name, version, replaces, earlier)
+        origin = version.manifest.source.origin
+        with self._open(origin=origin) if origin else nullcontext() as source, self._writing() as connection:
+            storing.write(connection, name, version, replaces, earlier, source)
 
     def amend(self, name: str, old: str, new: str) -> None:
-        with self._open(write=True) as connection:
+        with self._writing() as connection:
             storing.amend(connection, name, old, new)
 
     def drop(self, name: str) -> bool:
-        with self._open(write=True) as connection:
+        with self._writing() as connection:
             storing.remove(connection, ours := storing.owned(connection, name, macros=True))
         return bool(ours)
 
@@ -182,8 +247,8 @@ class DuckDB(Connector[DuckDBSource]):
         call = f"{name}_{query}" + (f"({', '.join(given)})" if given else "")
         return f"SELECT {call} AS {query}" if QUERIES[query].single else f"SELECT * FROM {call}"
 
-    def _rows(self, query: str) -> list[Row]:
-        with self._open() as connection:
+    def _rows(self, query: str, origin: str | None = None) -> list[Row]:
+        with self._open(origin=origin) as connection:
             result = connection.execute(query)
             return [dict(zip((column[0] for column in result.description), row)) for row in result.fetchall()]
 
@@ -210,7 +275,7 @@ class DuckDB(Connector[DuckDBSource]):
 
     def keys_near(self, name: str, manifest: Manifest[DuckDBSource], key: Any) -> list[Any]:
         likeness = f"jaro_winkler_similarity(lower(node::VARCHAR), lower({literal(str(key))}))"
-        there = f"SELECT unnest([src, dst]) FROM ({reading.live_edges(manifest.source)})"
+        there = f"SELECT unnest([src, dst]) FROM ({reading.live_edges(copied(name, manifest.source))})"
         near = f"SELECT node::VARCHAR AS key FROM {name}_store WHERE node IN ({there}) ORDER BY {likeness} DESC, id ASC LIMIT 5"
         with suppress(InputError):  # the edges are gone
             return [row["key"] for row in self._rows(near)]
@@ -223,7 +288,7 @@ class DuckDB(Connector[DuckDBSource]):
             if source.collation
             else f"({wanted})"
         )
-        return self._rows(f"SELECT {keys.carried(spelt, source)} AS key")[0]["key"]
+        return self._rows(f"SELECT {keys.carried(spelt, source)} AS key", source.origin)[0]["key"]
 
     def keys_as_stored(self, source: DuckDBSource, keys: "pa.ChunkedArray") -> "pa.ChunkedArray":
         import pyarrow as pa
@@ -237,6 +302,8 @@ class DuckDB(Connector[DuckDBSource]):
     def import_edges(self, edges: "pa.Table", into: str | None, mode: ImportMode, types: GraphOptions) -> GraphOptions:
         from gdbembed_duckdb.importing import load_edges
 
+        if self._from:
+            raise InputError("With into, the source is only read. Connect without it to import edges.")
         with self._open(write=True, create=True) as connection:
             load_edges(connection, edges, into or "edges", mode)
         named = {"src": "src", "dst": "dst", "rel_column": "rel", "time": "time", "weight": "weight"}
@@ -249,11 +316,6 @@ class DuckDB(Connector[DuckDBSource]):
         with self._open() as connection:
             found = entries(connection, macros=True)
         return not found or [(entry.label, entry.comment) for entry in found if not entry.owner] == [(edges, IMPORTED)]
-
-
-def _is_read_only(connection: DuckDBPyConnection) -> bool:
-    mode = "SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()"
-    return bool(connection.execute(mode).fetchall()[0][0])
 
 
 def _in_transaction(connection: DuckDBPyConnection) -> bool:

@@ -8,6 +8,7 @@ import duckdb
 from duckdb import DuckDBPyConnection
 
 from gdbembed.runtime.errors import HeldError, InputError, listing
+from gdbembed_duckdb.catalog import literal
 
 OLDEST_READERS = {"storage_compatibility_version": "v1.0.0"}  # 2.0 would make a file that no 1.x opens
 HELD = r"Could not set lock|already open in|used by another process"  # on POSIX, and twice on Windows
@@ -50,6 +51,16 @@ def open_file(path: Path, write: bool, create: bool, wait: float, config: dict[s
             time.sleep(0.05)
 
 
+def open_afresh(path: Path, wait: float) -> DuckDBPyConnection:
+    """For reading a file that has been replaced. While this process has the old one open, its path leads to that."""
+    if not is_read_only(usual := open_file(path, False, False, wait, {})):
+        return usual
+    with usual:
+        return duckdb.connect().execute(
+            f"ATTACH {literal(str(path))} AS gdbembed_published (READ_ONLY); USE gdbembed_published"
+        )
+
+
 def _refuse_other_formats(error: duckdb.Error, path: Path) -> None:
     if "not a valid DuckDB database" in str(error):
         raise InputError(f"{path} is not a DuckDB file. Load an edge list into one with `gdbembed import`.") from None
@@ -73,3 +84,8 @@ def _missing(path: Path) -> InputError:
         return InputError(f"No file {path}. Its folder does not exist.")
     there = sorted(found.name for pattern in ("*.duckdb", "*.db", "*.ddb") for found in path.parent.glob(pattern))
     return InputError(f"No file {path}. DuckDB files in that folder: {listing(there)}.")
+
+
+def is_read_only(connection: DuckDBPyConnection) -> bool:
+    mode = "SELECT readonly FROM duckdb_databases() WHERE database_name = current_database()"
+    return bool(connection.execute(mode).fetchall()[0][0])

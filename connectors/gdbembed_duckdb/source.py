@@ -39,6 +39,7 @@ class DuckDBSource(Source):
     key: str | None = None
     label: str | None = None
 
+    origin: str | None = None  # the file that the graph is in, where the embedding is published into another
     edges_sql: str  # what follows FROM
     nodes_sql: str | None = None
     key_type: str  # the one that all keys are cast to

@@ -1,7 +1,7 @@
 """An embedding's objects in the catalog: writing a version, reading it back, and removing it."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,8 +11,18 @@ from duckdb import DuckDBPyConnection
 from gdbembed.runtime.errors import InputError, LockedError, listing
 from gdbembed.storage.connector import Earlier, slot
 from gdbembed.storage.manifest import Manifest, Version, parse_manifest, parse_version
-from gdbembed_duckdb import keys, resolving
-from gdbembed_duckdb.catalog import MARK, RELATION_TABLE, VERSION_TABLES, Entry, entries, literal, object_names, quote
+from gdbembed_duckdb import into, keys, resolving
+from gdbembed_duckdb.catalog import (
+    MARK,
+    RELATION_TABLE,
+    VERSION_TABLES,
+    Entry,
+    entries,
+    literal,
+    object_names,
+    quote,
+    registered,
+)
 from gdbembed_duckdb.dependencies import trace
 from gdbembed_duckdb.long_lists import OF_ROWS, UNBOUNDED, head, overflow, whole_list
 from gdbembed_duckdb.source import DuckDBSource
@@ -60,7 +70,9 @@ def write(
     version: Version[DuckDBSource],
     replaces: Manifest[DuckDBSource] | None,
     earlier: Earlier,
+    origin: DuckDBPyConnection | None,
 ) -> None:
+    """`origin` is the database that the graph is in, if that is another."""
     from gdbembed_duckdb.lookups import Lookups  # these import SymPy
     from gdbembed_duckdb.paths import PathQueries
     from gdbembed_duckdb.relation_queries import RelationQueries, relation_rows
@@ -82,6 +94,9 @@ def write(
     )
     for back, text in ({0: manifest.to_json()} | texts).items():
         connection.execute(f"INSERT INTO {name}_meta (slot, manifest) VALUES ('{slot(back)}', {literal(text)})")
+    if origin:
+        into.copy_graph(origin, connection, name, manifest.source)
+    manifest = replace(manifest, source=into.copied(name, manifest.source))
     tables = [entry.name for entry in trace(connection, resolving.read_by(manifest.source)).entries]
     if manifest.is_relational:
         with registered(connection, relation_rows(manifest)) as rows:
@@ -176,13 +191,3 @@ def remove(connection: DuckDBPyConnection, objects: list[Entry]) -> None:
     """Those that others depend on go last."""
     for entry in sorted(objects, key=lambda entry: (entry.kind == "TABLE", " " in entry.name)):
         connection.execute(f"DROP {entry.kind} {entry.sql}")
-
-
-@contextmanager
-def registered(connection: DuckDBPyConnection, table: "pa.Table") -> Iterator[str]:
-    connection.register("gdbembed_incoming", table)
-    try:
-        yield "gdbembed_incoming"
-    finally:
-        with suppress(duckdb.Error):  # a failed transaction takes the view with it
-            connection.unregister("gdbembed_incoming")

@@ -84,7 +84,7 @@ class Neo4j(Connector[Neo4jSource]):
     def read_content(self, source: Neo4jSource) -> "pa.Table":
         return node_values.read(self.server, source)
 
-    def display_names(self, source: Neo4jSource, keys: Sequence[Any]) -> list[Any]:
+    def display_names(self, name: str, source: Neo4jSource, keys: Sequence[Any], is_stored: bool) -> list[Any]:
         return node_values.names(self.server, source, keys)
 
     def size(self, source: Neo4jSource) -> tuple[int, int] | None:

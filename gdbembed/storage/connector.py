@@ -50,8 +50,13 @@ class Connector[S: Source](ABC):
         """A row for each node with `key`, `type`, and the source's `content` as columns 0, 1 and so on."""
         raise NotImplementedError
 
-    def display_names(self, source: S, keys: Sequence[Any]) -> list[tuple[Any, str | None, str | None]]:
-        """The key, the type and the value of `display`, for each node that has one of these keys."""
+    def display_names(
+        self, name: str, source: S, keys: Sequence[Any], is_stored: bool
+    ) -> list[tuple[Any, str | None, str | None]]:
+        """The key, the type and the value of `display`, for each node that has one of these keys.
+
+        `is_stored` says that the embedding was published with this `display`.
+        """
         raise NotImplementedError
 
     def size(self, source: S) -> tuple[int, int] | None:

@@ -95,4 +95,6 @@ def connect(target: Any, **options: Any) -> Database:
     connectors = entry_points(group="gdbembed.connectors")
     if kind not in connectors.names:
         raise not_found("connector for", kind, sorted(connectors.names))
+    if options.get("into") and kind != "duckdb":
+        raise InputError("--into is for DuckDB. In Neo4j an embedding lives on the nodes.")
     return Database(connectors[kind].load()(target, **options))

@@ -22,7 +22,7 @@ class Naming(Reader):
         if not (source.display and keys):
             return list(rows)
         names: dict[str, dict[str | None, str | None]] = {}
-        for key, type, text in self.connector.display_names(source, sorted(keys)):
+        for key, type, text in self.connector.display_names(name, source, sorted(keys), is_stored=not display):
             names.setdefault(str(key), {})[type] = text
 
         def name_of(key: Any, type: str | None) -> str | None:
