@@ -60,6 +60,12 @@ class Embedding:
         """Whether the target of an edge is the container."""
         return self.record.hyperparameters.flipped
 
+    def check_trained(self) -> None:
+        if not self.settings.has_model:
+            raise InputError(
+                "This embedding has no model, and only knows paths and cycles. Train it with --model auto."
+            )
+
     def with_record(self, **changes: Any) -> "Embedding":
         return replace(self, record=replace(self.record, **changes))
 
@@ -115,6 +121,7 @@ class Embedding:
     def _engine(self) -> "Engine":
         from gdbembed.engines.devices import engine_for
 
+        self.check_trained()
         layout = Layout(self.model)
         return engine_for(layout, layout.pack(self.values, self.graph.num_nodes), self.device)
 

@@ -70,6 +70,10 @@ class Settings:
             if getattr(self, name) not in choices:
                 raise not_found(name, getattr(self, name), choices)
 
+    @property
+    def has_model(self) -> bool:
+        return self.model != "none"
+
     def predicted(self, relations: Sequence[str]) -> list[int]:
         """The numbers of those that are to be suggested and measured."""
         return [number for number, name in enumerate(relations) if name in self.predict or not self.predict]

@@ -110,7 +110,9 @@ def source(
 
 
 def size(
-    model: Annotated[Text, setting(f"auto (the default), {', '.join(NAMES)}.")] = None,
+    model: Annotated[
+        Text, setting(f"auto (the default), {', '.join(NAMES)}; or none, to publish only paths and cycles.")
+    ] = None,
     family: Annotated[
         Text, setting("Where auto looks: boxes, points or any. Default: by whether edges have a direction.")
     ] = None,

@@ -12,7 +12,7 @@ class QueryBuilder(Sql):
         return super().bodies() | {
             "suggestions": self.suggestions(),
             "best_suggestions": self.best_suggestions(),
-            "shortcuts": self.shortcuts(),
+            **({"shortcuts": self.shortcuts()} if self.fields else {}),
         }
 
     def has(self, column: str) -> bool:

@@ -13,7 +13,7 @@ from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import failure, literal
-from gdbembed_duckdb.framing import Frame
+from gdbembed_duckdb.framing import Frame, failing
 from gdbembed_duckdb.reading import as_name
 from gdbembed_duckdb.source import DuckDBSource
 
@@ -54,6 +54,11 @@ class Sql(StoredFormulas[DuckDBSource]):
 
     def bodies(self) -> dict[str, str]:
         """The SQL of each view and macro, by the suffix of its name."""
+        if not self.fields:
+            refusal = failing(failure(f"{self.name} was published without a model"), {"probability": "DOUBLE"})
+            return {"nodes": self.nodes()} | dict.fromkeys(
+                ("energy", "probability", "successors", "predecessors", "shortcuts"), refusal
+            )
         return {
             "nodes": self.nodes(),
             "energy": self.pair("p.energy", with_offset=False),
@@ -74,7 +79,7 @@ class Sql(StoredFormulas[DuckDBSource]):
         ]
         if "vector" in self.manifest.columns:
             arrays.append(f"s.vector::FLOAT[{VECTOR_SIZE}] AS vector")
-        return f"SELECT {self.identity('s')}, {', '.join(arrays)} FROM {self.table} s WHERE s.id >= 0"
+        return f"SELECT {', '.join([self.identity('s'), *arrays])} FROM {self.table} s WHERE s.id >= 0"
 
     def arguments(
         self, *nodes: str, others: Sequence[str] = (), where: str = "true", of_today: bool = False, rel: bool = True

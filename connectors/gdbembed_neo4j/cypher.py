@@ -53,6 +53,8 @@ class Cypher(StoredFormulas[Neo4jSource]):
 
     def bodies(self) -> dict[str, Body]:
         """By the name of the query, with any options after it."""
+        if not self.fields:
+            return {}
         return {
             "energy": self.pair("energy", "energy"),
             "probability": self.pair("probability", self.pair_chance()),

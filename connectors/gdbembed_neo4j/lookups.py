@@ -37,6 +37,8 @@ class Lookups:
         self.graph = cypher.graph
 
     def bodies(self) -> dict[str, Body]:
+        if not self.cypher.fields:
+            return {}
         bodies = {"anomalies": self.anomalies()}
         for among in (False, True):
             own = {

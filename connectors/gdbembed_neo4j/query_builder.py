@@ -19,7 +19,7 @@ class QueryBuilder(Cypher):
         return super().bodies() | {
             "suggestions": self.all_suggestions(),
             "best_suggestions": self.suggestions(self.best_guesses()),
-            "shortcuts": self.shortcuts(),
+            **({"shortcuts": self.shortcuts()} if self.fields else {}),
         }
 
     def stored_list(self, node: str, suffix: str) -> str:

@@ -40,6 +40,7 @@ QUERIES = {
     "back_edges": Query((), needs="back", options=()),
     "components": Query((), needs="back", options=()),
 }
+WITHOUT_A_MODEL = ("reaches", "closes_cycle", "path", "cycles", "back_edges", "components")  # those that answer even so
 OPTIONS = {"rel": None, "incoming": False, "among": None}  # and their defaults
 TYPE_ARGUMENTS = {
     "src": "src_type",

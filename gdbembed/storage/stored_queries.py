@@ -5,7 +5,17 @@ from typing import Any
 
 from gdbembed.runtime.errors import InputError, listing, not_found
 from gdbembed.storage.manifest import Manifest
-from gdbembed.storage.queries import LEFT_OUT, LIMITS, NAME, OPTIONS, QUERIES, TYPE_ARGUMENTS, Row, Variant
+from gdbembed.storage.queries import (
+    LEFT_OUT,
+    LIMITS,
+    NAME,
+    OPTIONS,
+    QUERIES,
+    TYPE_ARGUMENTS,
+    WITHOUT_A_MODEL,
+    Row,
+    Variant,
+)
 from gdbembed.storage.reader import Reader
 
 ABOUT_THE_GRAPH = (
@@ -42,8 +52,7 @@ class StoredQueries(Reader):
         self._check_stored(name, manifest, query)
         options = {option: arguments.pop(option, OPTIONS[option]) for option in QUERIES[query].options}
         _check_options(manifest, query, options.get("rel"))
-        if manifest.is_outdated and (options.get("incoming") or options.get("among") is not None):
-            raise InputError(f"An earlier release wrote {name!r}, without that option. Run `gdbembed refresh --force`.")
+        self._check_written(name, manifest, query, bool(options.get("incoming")) or options.get("among") is not None)
         if options.get("incoming") and manifest.directed and not manifest.is_relational:
             self._check_column(name, manifest, "suggested_in")
         # Only those that are given, so that the queries of an earlier release answer too.
@@ -169,9 +178,12 @@ class StoredQueries(Reader):
             self._check_query(query)
             if lacking := wanted.difference(QUERIES[query].options):
                 raise InputError(f"{query} has no option {listing(sorted(lacking))}.")
-        which = which or [query for query in QUERIES if wanted.issubset(QUERIES[query].options)]
-        if manifest.is_outdated:
-            which = [query for query in which if query not in SINCE_REVISION_2 and not wanted]
+            self._check_written(name, manifest, query, has_options=bool(wanted))
+        which = which or [
+            query
+            for query in QUERIES
+            if wanted.issubset(QUERIES[query].options) and not _why_absent(manifest, query, bool(wanted))
+        ]
         return {query: self.connector.query_text(name, manifest, query, variant) for query in which}
 
     def _check_query(self, query: str) -> None:
@@ -179,15 +191,25 @@ class StoredQueries(Reader):
             raise not_found("query", query, QUERIES)
 
     def _check_stored(self, name: str, manifest: Manifest[Any], query: str) -> None:
-        if manifest.is_outdated and query in SINCE_REVISION_2:
-            raise InputError(
-                f"An earlier release wrote {name!r}, without the query {query}. Run `gdbembed refresh --force`."
-            )
+        self._check_written(name, manifest, query)
         self._check_column(name, manifest, QUERIES[query].needs)
+
+    def _check_written(self, name: str, manifest: Manifest[Any], query: str, has_options: bool = False) -> None:
+        if cause := _why_absent(manifest, query, has_options):
+            raise InputError(f"{name!r} has no such query, since {cause}.")
 
     def _check_column(self, name: str, manifest: Manifest[Any], column: str | None) -> None:
         if column and column not in manifest.columns:
             raise InputError(f"{name!r} has no {LEFT_OUT[column]}.")
+
+
+def _why_absent(manifest: Manifest[Any], query: str, has_options: bool) -> str | None:
+    """`has_options` is about `among` and `incoming`."""
+    if manifest.is_outdated and (has_options or query in SINCE_REVISION_2):
+        return "an earlier release wrote it. Run `gdbembed refresh --force`"
+    if not manifest.settings.has_model and query not in WITHOUT_A_MODEL:
+        return "it was published without a model. Run `gdbembed train --model auto`"
+    return None
 
 
 def _as_keys(argument: str, keys: Any) -> list[Any]:

@@ -51,8 +51,12 @@ class Job:
             raise InputError(f"threads must be at least 1, not {threads}.")
         if settings.target == "reach" and (device not in ("auto", "cpu") or not graph.directed):
             raise InputError("--target reach needs a directed graph, and trains on the CPU.")
-        if settings.target == "reach" and graph.content:
-            raise InputError("--target reach learns from paths alone. Leave out --text and --features.")
+        if graph.content and (settings.target == "reach" or not settings.has_model):
+            raise InputError(
+                "--target reach and --model none go by paths alone. Give --no-content, and no --text or --features."
+            )
+        if not (settings.has_model or settings.reach):
+            raise InputError("With --model none and --no-reach there is nothing to publish.")
         if settings.target == "reach" and ranks:
             raise InputError("--target reach trains in one process. Run it without torchrun.")
         if settings.predict and not settings.predicted(graph.relation_names):
@@ -109,6 +113,8 @@ class Job:
 
 
 def _timeline(graph: Graph, settings: Settings) -> Timeline | None:
+    if not settings.has_model:
+        return None
     can_forecast = graph.has_times and settings.holdout and settings.target == "edges"
     predicted = settings.predicted(graph.relations)
     timeline = Timeline.of(graph, settings.holdout, settings.horizon, predicted) if can_forecast else None

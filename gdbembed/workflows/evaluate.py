@@ -25,6 +25,7 @@ from gdbembed.workflows.verdict import verdict
 
 def evaluate(embedding: Embedding, pairs: str | os.PathLike[str] | None = None) -> dict[str, Any]:
     """The figures measured at training, beside baselines on the same edges; or those on a file of pairs."""
+    embedding.check_trained()
     if pairs is not None:
         return _on_file(embedding, pairs)
     metrics = embedding.metrics

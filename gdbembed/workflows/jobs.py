@@ -16,7 +16,7 @@ from gdbembed.storage.database import Database
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows.unpublished import Unpublished
-from gdbembed.workflows.verdict import track_record, verdict
+from gdbembed.workflows.verdict import track_record, verdict_on
 
 if TYPE_CHECKING:
     from gdbembed.graph.graph import Graph
@@ -153,7 +153,7 @@ def outcome(what: str, name: str, manifest: Manifest[Any], began: float) -> dict
         "relations": {relation.name: relation.edges for relation in manifest.relations},
         "metrics": manifest.metrics,
         "measured": manifest.measured,
-        "verdict": verdict(manifest.metrics, manifest.baselines),
+        "verdict": verdict_on(manifest),
     }
     remarks = {part: getattr(manifest, part) for part in ("change", "arrivals", "advice") if what == "published"}
     remarks["choice"] = manifest.selection and manifest.selection["reason"]
@@ -178,7 +178,7 @@ def status(db: Database, name: str = NAME, check: bool = True) -> dict[str, Any]
     return {
         "name": name,
         **stored,
-        "verdict": verdict(manifest.metrics, manifest.baselines),
+        "verdict": verdict_on(manifest),
         "track_record": track_record(manifest),
         "changed": bool(damage) or changed,
         "repair": OUTDATED if manifest.is_outdated else damage,

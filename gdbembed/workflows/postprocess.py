@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from gdbembed.embedding import Embedding
@@ -12,8 +13,10 @@ from gdbembed.graph import reach
 from gdbembed.graph.feedback_arc_set import back_edges
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.traversal import components
+from gdbembed.graph.triples import Relations
+from gdbembed.models.core.absent import NoModel
 from gdbembed.models.core.base import Model
-from gdbembed.record import TrainingRecord
+from gdbembed.record import Hyperparameters, TrainingRecord
 from gdbembed.runtime.lists import pack_pairs
 from gdbembed.runtime.progress import log
 from gdbembed.training.job import Job
@@ -70,6 +73,25 @@ def build_embedding(
     if job.ranks:
         job.ranks.roll_call()
     return embedding
+
+
+def without_a_model(job: Job) -> Embedding:
+    """Only what the queries about paths and cycles need."""
+    graph = job.graph
+    model = NoModel().with_relations(len(graph.relations) if graph.is_relational else 0)
+    unused = Hyperparameters(
+        goal="reach",
+        learning_rate=0,
+        negative_weight=0,
+        hub_discount=0,
+        reverse_weight=0,
+        saturation=0,
+        nearby=0,
+        decay=0,
+    )
+    record = TrainingRecord(hyperparameters=unused, init="smooth", epochs=0, curve=[])
+    result = EvalResult({}, {}, offsets=np.zeros(len(Relations(graph).edge_sets)) if model.relations else None)
+    return build_embedding(job, model, Layout(model).blank(graph.num_nodes), record, result, {})
 
 
 def _reachability(graph: Graph) -> dict[str, pa.Array]:

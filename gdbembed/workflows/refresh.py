@@ -96,12 +96,16 @@ def _train(
     """`resources` are keywords of `Job.create`."""
     from gdbembed.training import memory
     from gdbembed.training.job import Job
+    from gdbembed.workflows.postprocess import without_a_model
     from gdbembed.workflows.renew import renew, train_like
 
     model = manifest.create_model()
     settings = manifest.settings
     memory.check_refresh(memory.Size.of(graph), model, settings)
     job = Job.create(graph, settings, **resources)
+    if not settings.has_model:
+        embedding = without_a_model(job)
+        return gate.check_quality(embedding, [], {}) if gate else embedding
     try:
         last = db.load(name)
     except DamagedError:

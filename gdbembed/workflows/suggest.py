@@ -16,7 +16,7 @@ from gdbembed.training.job import Job
 
 
 def wants_suggestions(job: Job) -> bool:
-    return bool(job.settings.suggestions) and job.settings.target == "edges"
+    return bool(job.settings.suggestions) and job.settings.target == "edges" and job.settings.has_model
 
 
 @contextmanager

@@ -13,6 +13,7 @@ from gdbembed.selection.selector import Search
 from gdbembed.settings import Settings
 from gdbembed.training.job import Job
 from gdbembed.workflows.pipeline import train_model
+from gdbembed.workflows.postprocess import without_a_model
 from gdbembed.workflows.relational import train_relational
 from gdbembed.workflows.relational_temporal import train_relations_in_time
 from gdbembed.workflows.select import Selection
@@ -41,6 +42,8 @@ def run(job: Job) -> Embedding:
 
 
 def by_settings(job: Job) -> Embedding:
+    if not job.settings.has_model:
+        return without_a_model(job)
     if job.graph.is_relational:
         return with_relations(job, relational_model(job.settings, len(job.graph.relations)))
     if model := named_model(job.settings) or model_with_content(job.settings, job.graph):

@@ -25,6 +25,12 @@ BASELINES = {
 }
 
 
+def verdict_on(manifest: Manifest[Any]) -> str:
+    if not manifest.settings.has_model:
+        return "No model was trained, so there are only the queries about paths and cycles."
+    return verdict(manifest.metrics, manifest.baselines)
+
+
 def verdict(metrics: dict[str, Any], baselines: dict[str, dict[str, Any]] | None) -> str:
     if "reach_f1" in metrics:
         return f"The model tells which nodes a path joins with an F1 of {metrics['reach_f1']:.3f}."

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from gdbembed import InputError
-from tests.support.databases import client, embed, nodes_of, random_edges
+from tests.support.databases import client, embed, flags, nodes_of, random_edges
 from tests.support.graphs import community_edges, shopping_edges
 from tests.support.relations import films, kind
 
@@ -142,3 +142,19 @@ def test_the_same_with_relations(store, db):
     assert list(map(db.anomalies(1)[0].get, ("src", "rel", "dst"))) == ["film 1", "SPOUSE", "town 0"]
     assert len(db.anomalies(9999, rel="WROTE")) == sum(rel == "WROTE" for _, rel, _ in triples)
     assert db.path("person 900", first) == ["person 900", first] and db.path("person 900", first, rel="WROTE") is None
+
+
+@pytest.mark.parametrize("relations", [False, True])
+def test_paths_and_cycles_are_published_without_a_model(store, db, cli, relations):
+    edges = [("a", "b"), ("b", "c"), ("c", "a"), ("c", "d")]
+    triples = [(src, "TO" if src < dst else "BACK", dst) for src, dst in edges]
+    options = store.load_triples(triples) if relations else store.load(edges)
+    assert "No model" in cli("train", store.address, *flags(options), "--model", "none", text=True)
+    assert db.reaches("a", "d") and db.closes_cycle("d", "a") and len(db.back_edges()) == 1
+    assert cli("path", store.address, "a", "d", text=True) == "a → b → c → d\n"
+    assert nodes_of(cli("components", store.address)["results"]) == ["a", "b", "c"]
+    for command in (["predict", "a"], ["suggest"], ["similar", "a"], ["evaluate"]):
+        assert "--model auto" in cli(command[0], store.address, *command[1:], status=2)
+    store.add_triples([("d", "BACK", "a")]) if relations else store.add_edges([("d", "a")])
+    assert cli("refresh", store.address)["version"] == 2 and len(db.components()) == 4
+    assert "none" in cli("status", store.address, text=True) and db.damage() is None

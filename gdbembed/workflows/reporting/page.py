@@ -25,6 +25,7 @@ def report(db: Database, path: str | os.PathLike[str], name: str = NAME, display
     if not os.fspath(path).lower().endswith((".html", ".htm")):
         raise InputError(f"The report is an HTML page, so its name must end in .html, unlike {path}.")
     manifest, embedding = db.current(name), db.load(name)
+    embedding.check_trained()
     quality = evaluate(embedding) if "auc" in embedding.metrics else {}
     cycles = db.cyclic_components(name=name) if embedding.graph.directed else None
     components = [row | {"members": row["members"][:5]} for row in cycles["results"]] if cycles else []
@@ -114,5 +115,5 @@ def _drift(now: Embedding, before: Embedding | None) -> dict[str, Any] | None:
     if before is None:
         return None
     change = Change.between(before.graph, now.graph)
-    is_comparable = before.graph.is_relational == now.graph.is_relational
+    is_comparable = before.settings.has_model and before.graph.is_relational == now.graph.is_relational
     return change.summary() | {"picture": is_comparable and picture(plots.drift, now, before, change)}
