@@ -71,7 +71,8 @@ def seconds(opened, edges):
     """Each step's name and time."""
     ends = edges.take(np.random.default_rng(0).integers(len(edges), size=8))
     cases = [
-        edge | {"node": edge["src"], "dst": dst} for edge, dst in zip(ends.to_pylist(), ends["dst"].to_pylist()[::-1])
+        edge | {"node": edge["src"], "nodes": [edge["dst"]], "dst": dst}
+        for edge, dst in zip(ends.to_pylist(), ends["dst"].to_pylist()[::-1])
     ]
     src, dst, more = cases[0]["src"], cases[0]["dst"], edges.take(np.arange(0, len(edges), 200))
     rel, column = (("--rel", cases[0]["rel"]), ("--rel-column", "rel")) if "rel" in cases[0] else ((), ())
@@ -96,10 +97,27 @@ def seconds(opened, edges):
         pyarrow.parquet.write_table(edges.filter(np.arange(len(edges)) % 200 > 0), folder / "most.parquet")
         pyarrow.parquet.write_table(more, folder / "rest.parquet")
         yield run("import", *column, files=[folder / "most.parquet"])
-        yield from map(run, ("inspect", "train", "status", "refresh", "evaluate", "queries", "suggest", "cycles"))
+        yield from map(
+            run,
+            (
+                "inspect",
+                "train",
+                "status",
+                "refresh",
+                "evaluate",
+                "queries",
+                "suggest",
+                "cycles",
+                "anomalies",
+                "components",
+            ),
+        )
         for command in ("predict", "suggest", "shortcuts", "cycles"):
             yield f"{command} NODE", run(command, src, *rel)[1]
-        yield from (run(command, src, dst, *rel) for command in ("score", *["score --explain"] * (not rel), "reaches"))
+        yield from (run("similar", src), run("suggestions-from", cases[0]["nodes"][0], *rel))
+        yield from (
+            run(command, src, dst, *rel) for command in ("score", *["score --explain"] * (not rel), "reaches", "path")
+        )
         yield from (
             run(command, "-o", folder / file) for command, file in (("report", "r.html"), ("export", "e.parquet"))
         )
