@@ -59,6 +59,11 @@ def test_every_model_query_and_public_name_is_documented():
         assert [name for name in names if not re.search(rf"`(gdbembed\.)?{name}\b", text)] == []
 
 
+def test_every_query_has_a_recipe_in_both_languages():
+    page = (ROOT / "docs/cookbook.md").read_text()
+    assert {*re.findall(r"embedding_(\w+)", page)} & {*re.findall(r"queries DB (\w+)", page)} == QUERIES.keys()
+
+
 def test_the_python_page_runs(tmp_path, monkeypatch, cli):
     monkeypatch.chdir(tmp_path)
     cli("demo")

@@ -180,7 +180,11 @@ def test_the_cookbook_runs(store, db, cli):
     blocks = recipes(db)
     assert len(blocks) > 7
     for block in blocks:
-        assert store.run(block, k=3, max_length=3, min_probability=0.1), block
+        rows = store.run(block, k=3, max_length=3, min_probability=0.1)
+        assert rows or "CREATE VECTOR INDEX" in block, block
+        if rows and list(rows[0]) == ["node", "similarity"]:
+            expected = [1, *(row["similarity"] for row in db.similar("gzip", 3))]
+            assert [row["similarity"] for row in rows] == pytest.approx(expected, abs=0.02)  # an index may quantise
 
 
 def test_the_cookbooks_guard_holds_for_a_batch_and_for_two_writers(store, db):

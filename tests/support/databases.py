@@ -27,8 +27,11 @@ def client(store, db, query, **parameters):
 
 def with_printed_queries(db, block):
     """A block of the manual, with each subquery in place of the comment that names it."""
-    printed = db.queries(subquery=True)
-    return re.sub(r"// \$ gdbembed queries DB (\w+) --subquery", lambda found: printed[found[1]], block)
+
+    def printed(found):
+        return db.queries([found[1]], subquery=True, **dict.fromkeys(re.findall(r"--(\w+)", found[2]), True))[found[1]]
+
+    return re.sub(r"// \$ gdbembed queries DB (\w+) --subquery(.*)", printed, block)
 
 
 def nodes_of(rows):

@@ -158,6 +158,7 @@ class Neo4jStore:
         self.run("MATCH (n) DETACH DELETE n")
         for row in self.run("SHOW CONSTRAINTS YIELD name"):
             self.run(f"DROP CONSTRAINT `{row['name']}`")
+        self.run("DROP INDEX nearest IF EXISTS")
 
     def load(self, edges, types=None, isolated=(), names=("LINKS", "Thing", "id")):
         self.run("MATCH (n) WHERE NOT any(l IN labels(n) WHERE l STARTS WITH '_') OPTIONAL MATCH (n)-[r]->() DELETE r")
