@@ -77,6 +77,10 @@ class StoredQueries(Reader):
         rows = self.connector.ask(name, manifest, query, arguments)
         if unknown and (query, rows) in (("reaches", [{query: None}]), ("suggestions_for", [])):
             raise self._no_node(name, *unknown[0])
+        for key, type in unknown if rows == [{"path": None}] else ():
+            itself = arguments | {"src": key, "dst": key, "src_type": type, "dst_type": type}
+            if self.connector.ask(name, manifest, query, itself) == rows:  # so it is not in today's graph either
+                raise self._no_node(name, key, type)
         return rows
 
     def _embedded_types(self, name: str, manifest: Manifest[Any], key: Any, given: str | None) -> list[str | None]:

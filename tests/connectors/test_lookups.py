@@ -106,6 +106,8 @@ def test_paths_and_components_equal_those_of_networkx(store, db, by_query):
             assert (path and len(path) - 1) == lengths.get(dst)
             assert not path or (nx.is_path(graph, path) and (path[0], path[-1]) == (src, dst))
     assert client(store, db, "path", src=555, dst=555) == [{"path": None}]
+    with pytest.raises(InputError, match="No node 555"):
+        db.path(100, 555)
 
 
 def test_lists_keep_types_apart(store, db):
