@@ -278,6 +278,9 @@ def test_every_macro_gives_the_same_for_each_row_of_a_table_as_alone(store, db, 
         "predecessors({}, 3)",
         "shortcuts({}, 3)",
         "suggestions_for({}, 3)",
+        "suggestions_for({}, 12, incoming := true, among := 'embedding_nodes')",
+        "suggestions_from([{}], 3)",
+        "similar({}, 3)",
         "cycles({}, 3, 0.1)",
     ]
     values = ["energy({}, 5)", "reaches({}, 5)", "reaches(99, {})", "closes_cycle(5, {})"]

@@ -26,10 +26,15 @@ CALLS = [
     "FROM {0}embedding_predecessors('n3', 5)",
     "FROM {0}embedding_shortcuts('n3', 5)",
     "FROM {0}embedding_suggestions_for('n3', 5)",
+    "FROM (WITH few AS (SELECT 'n' || range AS node FROM range(20)) FROM {0}embedding_suggestions_for('n3', 12, among := 'few'))",
+    "FROM {0}embedding_suggestions_from(['n3', 'n4'], 5)",
+    "FROM {0}embedding_similar('n3', 5)",
+    "FROM {0}embedding_anomalies(5)",
+    "SELECT {0}embedding_path('n3', 'n19')",
     "FROM {0}embedding_best_suggestions(5)",
     "FROM {0}embedding_cycles('n1', 4, 0.01)",
 ]
-VIEWS = ["FROM {0}embedding_suggestions ORDER BY ALL ASC", "FROM {0}embedding_back_edges ORDER BY ALL ASC"]
+VIEWS = [f"FROM {{0}}embedding_{view} ORDER BY ALL ASC" for view in ("suggestions", "back_edges", "components")]
 
 
 def named_edges(edges=EDGES):

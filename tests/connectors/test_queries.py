@@ -25,6 +25,7 @@ from tests.support.databases import (
     random_edges,
     through,
     with_printed_queries,
+    without_reasons,
 )
 from tests.support.graphs import community_edges, shopping_edges
 
@@ -91,7 +92,7 @@ def test_suggestions_are_ranked_absent_and_live_and_cycles_mark_them(store, db):
     }
     assert likely and {tuple(row["path"]) for row in cycles} == likely
     store.add_edges([(20, own[0]["dst"])])
-    assert db.suggest(20) == own[1:]
+    assert without_reasons(db.suggest(20)) == without_reasons(own[1:])
 
 
 def test_a_search_that_stops_early_says_so(store, cli):

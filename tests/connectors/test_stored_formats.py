@@ -9,7 +9,7 @@ import pytest
 import gdbembed
 from gdbembed.storage.queries import REVISION
 from tests.support import stored_fixtures
-from tests.support.databases import restored
+from tests.support.databases import restored, without_reasons
 from tests.support.stored_fixtures import FOLDER, LATE
 
 
@@ -35,6 +35,7 @@ def assert_answers(db, name, expected):
 
     lists = ["successors"] if db.current(name).is_outdated else ["successors", "predict"]
     found = stored_fixtures.answers(db, name)
+    found["suggest"] = without_reasons(found["suggest"])
     assert_same(
         found | {"baselines": None}, expected | {key: as_missing(expected[key]) for key in lists} | {"baselines": None}
     )
@@ -50,7 +51,7 @@ def test_what_the_release_stored_loads_answers_rolls_back_refreshes_and_drops(st
 
     def saved():
         return [
-            store.run(text, src=3, dst=5, node=4, k=2, src_type=None, dst_type=None, node_type=None)
+            without_reasons(store.run(text, src=3, dst=5, node=4, k=2, src_type=None, dst_type=None, node_type=None))
             for text in texts.values()
         ]
 
@@ -107,10 +108,16 @@ def test_the_next_run_rewrites_the_macros_of_an_earlier_release(duckdb_store, cl
     at = duckdb_store.address
     restore_e01ed17(duckdb_store)
     assert "repair due" in cli("status", at, "--no-check", text=True)
-    before = cli("suggest", at, "n3"), cli("score", at, "n3", "n5")
+
+    def answers():
+        return without_reasons(cli("suggest", at, "n3")["results"]), cli("score", at, "n3", "n5")
+
+    before = answers()
+    assert "refresh --force" in cli("similar", at, "n3", status=2)
     if command == "refresh":
         assert cli("refresh", at).items() >= {"outcome": "unchanged", "version": 2}.items()
-        assert (cli("suggest", at, "n3"), cli("score", at, "n3", "n5")) == before
+        assert answers() == before and cli("path", at, "n3", "n3")["path"] == ["n3"]
+        assert "Train it again" in cli("suggest", at, "n3", "--incoming", status=2)
     elif command == "train":
         cli("train", at)
     else:

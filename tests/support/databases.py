@@ -38,6 +38,10 @@ def nodes_of(rows):
     return [row["node"] for row in rows]
 
 
+def without_reasons(rows):
+    return [{name: value for name, value in row.items() if name != "reason"} for row in rows]
+
+
 def flags(options):
     """Graph options as command-line arguments."""
     listed = {name: value if isinstance(value, list) else [value] for name, value in options.items()}
@@ -57,12 +61,12 @@ def through(cycles, node):
 def every_listed_key(store, db, nodes):
     """All keys in the answers of every query that lists nodes."""
     given = {"k": 500, "max_length": 3, "min_probability": 0}
-    lists = ("successors", "predecessors", "suggestions_for", "shortcuts", "cycles")
+    lists = ("successors", "predecessors", "suggestions_for", "similar", "shortcuts", "cycles")
     with store.kept_open():
         texts = db.queries()
         rows = [row for query in lists for node in nodes for row in store.run(texts[query], node=node, **given)]
-        for query in ("suggestions", "best_suggestions", "back_edges"):
-            rows += store.run(texts[query], **given)
+        for query in ("suggestions", "best_suggestions", "suggestions_from", "anomalies", "back_edges", "components"):
+            rows += store.run(texts[query], nodes=list(nodes), **given)
     return {key for row in rows for key in [*(row.get("path") or []), *map(row.get, ("node", "via", "src", "dst"))]}
 
 

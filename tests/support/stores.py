@@ -121,7 +121,7 @@ class DuckDBStore:
 
     def vectors(self, name="embedding"):
         """Each embedded node's vectors, by key."""
-        return {row.pop("node"): row for row in self.run(f"FROM {name}_nodes")}
+        return {row.pop("node"): row for row in self.run(f"SELECT COLUMNS(lambda c: c <> 'vector') FROM {name}_nodes")}
 
     def take_name(self, name):
         self.run(f"CREATE MACRO {name}_energy(x) AS x + 1")
