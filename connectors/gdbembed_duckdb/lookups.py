@@ -277,8 +277,9 @@ class Lookups:
             "ORDER BY p.product DESC, p.id ASC LIMIT k",
         }
         return (
-            f"{with_steps(steps)} SELECT {sql.identity('s')}, least(p.product::DOUBLE, 1) AS similarity "
-            f"FROM gdbembed_best p JOIN {self.table} s ON s.id = p.id ORDER BY p.product DESC, p.id ASC"
+            f"{with_steps(steps)} SELECT {sql.identity('s')}, "
+            "least(list_inner_product(a.vector::DOUBLE[], s.vector::DOUBLE[]), 1) AS similarity "
+            f"FROM gdbembed_anchor a, gdbembed_best p JOIN {self.table} s ON s.id = p.id ORDER BY similarity DESC, p.id ASC"
         )
 
     def anomalies(self) -> str:
@@ -299,8 +300,8 @@ class Lookups:
         surprise = f"[{densities}][e.relation + 1] - ln(greatest(coalesce(p.probability, 0), 1e-300))"
         score = f"coalesce(e.score, least({surprise}, {HIGHEST_SCORE}))"
         steps = {
-            "edges_today": f"SELECT e.*, (s.entry % {GRADES}) / {GRADES_A_NAT} + {LOWEST_SCORE} AS score FROM ({today}) e "
-            f"LEFT JOIN ({entries}) s ON s.id = e.src AND s.entry // {GRADES} = {code}",
+            "edges_today": f"SELECT e.*, (s.entry % {GRADES} + {LOWEST_SCORE * GRADES_A_NAT})::DOUBLE / {GRADES_A_NAT} AS score "
+            f"FROM ({today}) e LEFT JOIN ({entries}) s ON s.id = e.src AND s.entry // {GRADES} = {code}",
             "chances": sql.with_chance("a", "b", {"src": "e.src", "dst": "e.dst"}, pairs, listed=False),
             "best": f"SELECT e.src, e.dst, e.relation, {score} AS score FROM gdbembed_edges_today e LEFT JOIN gdbembed_chances p "
             "ON p.src = e.src AND p.dst = e.dst AND p.relation = e.relation ORDER BY 4 DESC, 1 ASC, 2 ASC, 3 ASC LIMIT k",

@@ -77,7 +77,7 @@ class Lookups:
             f"UNWIND {voters} AS voter WITH DISTINCT voter WHERE {self.frame.embedded('voter')}",
             "WITH *, "
             + ", ".join(f"{self.frame.property('voter', suffix)} AS {name}s" for name, suffix in parts.items()),
-            "UNWIND [j IN range(0, size(keys) - 1) WHERE labels[j] IN wanted] AS i",
+            "UNWIND [j IN range(0, coalesce(size(keys), 0) - 1) WHERE labels[j] IN wanted] AS i",
             f"WITH voter, {', '.join(f'{name}s[i] AS {name}' for name in parts)} ORDER BY weight DESC, {self.number('voter')}",
             "WITH key, type, id, label, sum(weight) AS total, collect(voter)[0] AS via",
             "RETURN collect({key: key, type: type, id: id, label: label, total: total, via: via}) AS votes",
@@ -273,7 +273,7 @@ class Lookups:
         density = f"state[{state.HAS_HUBS - len(cypher.labels) ** 2 - 1} - code % {codes}]"
         of_old = [
             f"UNWIND entries AS entry WITH entry / {GRADES} AS code, entry % {GRADES} AS grade WHERE code IN present",
-            f"RETURN code, grade / {GRADES_A_NAT}.0 + {LOWEST_SCORE} AS score",
+            f"RETURN code, (grade + {LOWEST_SCORE * GRADES_A_NAT}) / {GRADES_A_NAT}.0 AS score",
         ]
         of_new = [
             "UNWIND ends AS end WITH end[0] AS code, end[1] AS b WHERE NOT code IN trained",
