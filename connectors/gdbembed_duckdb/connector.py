@@ -77,12 +77,10 @@ class DuckDB(Connector[DuckDBSource]):
         return origins.pop() if len(origins) == 1 else None
 
     @contextmanager
-    def _writing(self) -> Iterator[DuckDBPyConnection]:
-        """For the embeddings. A file that holds only those is replaced, so that its readers are in nobody's way."""
+    def _writing(self, origin: str | None) -> Iterator[DuckDBPyConnection]:
+        """For the embeddings. A file that they were published into is replaced, so that its readers are in nobody's way."""
         with ExitStack() as stack:
-            path = (
-                stack.enter_context(next_file(self._path, self._wait)) if not self._given and self._origin() else None
-            )
+            path = stack.enter_context(next_file(self._path, self._wait)) if origin and not self._given else None
             yield stack.enter_context(self._open(write=True, create=bool(path), path=path))
         self._has_replaced = bool(path)
 
@@ -227,15 +225,15 @@ class DuckDB(Connector[DuckDBSource]):
         self, name: str, version: Version[DuckDBSource], replaces: Manifest[DuckDBSource] | None, earlier: Earlier
     ) -> None:
         origin = version.manifest.source.origin
-        with self._open(origin=origin) if origin else nullcontext() as source, self._writing() as connection:
+        with self._open(origin=origin) if origin else nullcontext() as source, self._writing(origin) as connection:
             storing.write(connection, name, version, replaces, earlier, source)
 
     def amend(self, name: str, old: str, new: str) -> None:
-        with self._writing() as connection:
+        with self._writing(self._origin()) as connection:
             storing.amend(connection, name, old, new)
 
     def drop(self, name: str) -> bool:
-        with self._writing() as connection:
+        with self._writing(self._origin()) as connection:
             storing.remove(connection, ours := storing.owned(connection, name, macros=True))
         return bool(ours)
 

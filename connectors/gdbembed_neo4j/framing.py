@@ -73,7 +73,7 @@ class Frame:
     def texts(self, body: Body) -> list[str]:
         """A query as it is printed, as a CALL block on nodes of the caller's, and as the commands run it."""
         printed, asked = (self.whole(body, typed) for typed in (self.manifest.ambiguous, bool(self.manifest.types)))
-        return list(map(wrap, [printed, self.subquery(body), asked]))
+        return [wrap(printed), wrap(self.subquery(body)), asked]
 
     def whole(self, body: Body, typed: bool) -> str:
         """Cypher has no optional parameters, so a printed query asks for types only where some key is ambiguous."""

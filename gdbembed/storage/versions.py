@@ -39,7 +39,8 @@ class Versions(Reader):
         """Raise now what `publish` would raise after training."""
         if not re.fullmatch(r"[a-z][a-z0-9_]{0,62}", name):
             raise InputError(f"The name {name!r} will not do: use up to 63 of a-z, 0-9 and _, beginning with a letter.")
-        self.connector.check_writable(name, source)
+        with self.connector.session():
+            self.connector.check_writable(name, source)
 
     def publish(self, embedding: "Embedding", name: str = NAME, **policy: Any) -> int:
         """Write an embedding back, and return its version number. Readers see the old version or the new one.

@@ -1,6 +1,7 @@
 """Breaking the long lines of printed SQL and Cypher."""
 
 import re
+from functools import lru_cache
 
 WIDTH = 120
 HANGING = "    "
@@ -23,6 +24,7 @@ def _lines(text: str) -> list[str]:
     return re.findall(rf"(?:{TOKEN}|[^\S\n])+", text)
 
 
+@lru_cache(maxsize=1024)  # the forms of a query share most of their lines
 def _wrap_line(line: str, width: int) -> list[str]:
     indent = line[: len(line) - len(line.lstrip())] + HANGING
     parts = []
