@@ -47,6 +47,7 @@ def columns(graph: Graph, predicted: Sequence[int], seed: int, threads: int | No
         nodes, others, relations, weights = _best(graph, _thinned(members, random), predicted or [0], threads)
         parts.append((nodes, others, (2 * relations + incoming).astype(np.int16), weights))
     nodes, *entries = map(np.concatenate, zip(*parts))
+    del parts, groups, members, others, relations, weights
     order = np.argsort(nodes, kind="stable")
     starts = np.append(0, np.cumsum(np.bincount(nodes, minlength=graph.num_nodes)))
     names = "companions", "companion_label", "companion_weight"
@@ -92,7 +93,7 @@ def _best(graph: Graph, members: Members, predicted: Sequence[int], threads: int
         nodes = np.repeat(np.arange(span.start, span.stop, dtype=np.int32), np.diff(shared.indptr))
         shared.data *= scale[shared.indices] * (others[shared.indices] != nodes)
         best = best_of_rows(shared, kept).tocoo()
-        nodes = span.start + best.row
+        nodes = (span.start + best.row).astype(np.int32)
         return nodes, others[best.col], relations[best.col], (best.data * own_scale[nodes]) ** np.float32(SHARPNESS)
 
     pairs = np.cumsum(np.bincount(node, np.diff(theirs.indptr)[group], graph.num_nodes))

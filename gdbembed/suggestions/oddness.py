@@ -6,6 +6,7 @@ edges from pairs that are drawn at random, and its log-odds are the score.
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -24,10 +25,8 @@ REAL, DRAWN = 40_000, 10_000  # examples, at most
 BY_DEGREE = 0.15  # the share of drawn ends that are taken from other edges; the rest are uniform
 SUSPECTS, MOST_SUSPECTS = 0.05, 20_000  # the share of the edges that get a second look, and their number
 FEWEST_SUSPECTS = 500  # that a second network can learn from
-GLANCE, SECOND_LOOK = 0.05, 2e-4  # a walk stops where it is less likely than this. Its cost is the inverse
 MOST_STEPS, ONWARD = 6, 0.8  # of a walk; and the chance that it takes another
-COMPARED, PEERS = 24, 6  # neighbours that an overlap is estimated from; and other nodes that an end is compared with
-PARTS = 16  # of a block of edges, for the threads
+BLOCK, PARTS = 2**17, 16  # edges at a time, and their parts for the threads
 PATHS, DEGREES, LIKENESS, REACHED, REVERSE, MEETING, APART, FEATURES = (
     0,
     4,
@@ -40,6 +39,15 @@ PATHS, DEGREES, LIKENESS, REACHED, REVERSE, MEETING, APART, FEATURES = (
 )  # where each kind of feature begins
 
 
+class Effort(NamedTuple):
+    faintest: float  # a walk stops where it is less likely than this. Its cost is the inverse
+    compared: int  # neighbours that an overlap is estimated from
+    peers: int  # other nodes that an end is compared with
+
+
+GLANCE, SECOND_LOOK = Effort(0.05, 8, 2), Effort(2e-4, 32, 8)
+
+
 def scores(graph: Graph, seed: int, threads: int | None) -> np.ndarray:
     """In the order of `graph.rows`: the log of how much likelier an edge is as a random pair than as a real one."""
     random, count = np.random.default_rng([seed, 25]), len(graph.rows.indices)
@@ -48,13 +56,13 @@ def scores(graph: Graph, seed: int, threads: int | None) -> np.ndarray:
     drawn = _drawn(graph, real[:, random.integers(real.shape[1], size=min(count, DRAWN))], random)
     of_drawn = glance.features(drawn, is_real=False)
     judge = glance.taught(glance.features(real, is_real=True), of_drawn, real.shape[1], drawn.shape[1])
-    blocks = (edges_of(graph, np.arange(span.start, span.stop)) for span in spill.spans(count))
+    blocks = (edges_of(graph, np.arange(span.start, span.stop)) for span in spill.spans(count, BLOCK))
     found = np.concatenate([judge(glance.features(edges, is_real=True)) for edges in blocks])
 
     least = np.quantile(found, 1 - min(SUSPECTS, MOST_SUSPECTS / count))
     suspects = np.flatnonzero(found > least)
     if len(suspects) >= FEWEST_SUSPECTS:
-        closer = replace(glance, faintest=SECOND_LOOK)
+        closer = replace(glance, effort=SECOND_LOOK)
         of_suspects = closer.features(edges_of(graph, suspects), is_real=True)
         of_rivals = closer.features(drawn[:, judge(of_drawn) > least], is_real=False)
         found[suspects] = closer.taught(of_suspects, of_rivals, count, drawn.shape[1])(of_suspects)
@@ -65,7 +73,7 @@ def scores(graph: Graph, seed: int, threads: int | None) -> np.ndarray:
 class _Judge:
     sides: Sides
     slots: "_Slots | None"
-    faintest: float
+    effort: Effort
     seed: int
     threads: int | None
 
@@ -74,7 +82,7 @@ class _Judge:
 
         def of_block(block: np.ndarray) -> np.ndarray:
             sources, targets = np.ascontiguousarray(block[:RELATION], np.int64)
-            return _features(self.sides, sources, targets, self.faintest)
+            return _features(self.sides, sources, targets, self.effort)
 
         rows = np.vstack(parallel(of_block, np.array_split(edges, PARTS, axis=1), self.threads))
         return np.hstack([rows, self.slots.features(edges, is_real)]) if self.slots and len(rows) else rows
@@ -123,12 +131,12 @@ class _Slots:
 
 
 @compiled
-def _overlap(sides: Sides, side: int, node: int, other_side: int, other: int, ignored: int) -> float:
+def _overlap(sides: Sides, side: int, node: int, other_side: int, other: int, ignored: int, most: int) -> float:
     """About how many neighbours two nodes share beside an ignored one, with hubs counting for less."""
     if degree(sides.indptr, side, node) > degree(sides.indptr, other_side, other):
         side, node, other_side, other = other_side, other, side, node
     indptr, indices, total = sides.indptr[other_side], sides.indices[other_side], 0.0
-    first, end, step = thinned(sides.indptr, side, node, COMPARED, other)
+    first, end, step = thinned(sides.indptr, side, node, most, other)
     for at in range(first, end, step):
         shared = sides.indices[side, at]
         if shared != ignored and has_edge(indptr, indices, other, shared):
@@ -158,7 +166,7 @@ def _spread(sides: Sides, start: int, other: int, faintest: float, mass: np.ndar
 
 
 @compiled
-def _features(sides: Sides, sources: np.ndarray, targets: np.ndarray, faintest: float) -> np.ndarray:
+def _features(sides: Sides, sources: np.ndarray, targets: np.ndarray, effort: Effort) -> np.ndarray:
     """A row for each pair, whose own edge is left out."""
     indptr, indices = sides.indptr, sides.indices
     rows = np.zeros((len(sources), FEATURES), np.float32)
@@ -169,7 +177,7 @@ def _features(sides: Sides, sources: np.ndarray, targets: np.ndarray, faintest: 
         is_both_ways = is_edge and sides.distinct == 1
         row[REVERSE] = has_edge(indptr[IN], indices[IN], ends[0], ends[1]) and not is_both_ways
         row[APART] = np.log1p(abs(ends[0] - ends[1]))  # in the order of keys, which are often alike for related things
-        sizes = [_spread(sides, ends[end], ends[1 - end], faintest, mass[end], met[end]) for end in range(2)]
+        sizes = [_spread(sides, ends[end], ends[1 - end], effort.faintest, mass[end], met[end]) for end in range(2)]
         meeting = 1e-9
         for node in met[0, : sizes[0]]:
             meeting += mass[0, node] * mass[1, node] * sides.rarity[EITHER, node] ** 2
@@ -181,15 +189,17 @@ def _features(sides: Sides, sources: np.ndarray, targets: np.ndarray, faintest: 
         for end in range(2):  # which is also the side of that end on which the edge lies
             near, far = ends[end], ends[1 - end]
             for side in range(2):
-                row[PATHS + 2 * end + side] = np.log1p(100 * _overlap(sides, end, ends[0], side, ends[1], -1))
+                row[PATHS + 2 * end + side] = np.log1p(
+                    100 * _overlap(sides, end, ends[0], side, ends[1], -1, effort.compared)
+                )
                 own = is_edge if side == end else is_both_ways
                 row[DEGREES + 2 * end + side] = np.log1p(degree(indptr, side, near) - own)
-            first, last, step = thinned(indptr, 1 - end, far, PEERS, near)
+            first, last, step = thinned(indptr, 1 - end, far, effort.peers, near)
             best = total = 0.0
             for peer in indices[1 - end, first:last:step]:
                 if peer != near:
                     lengths = max(degree(indptr, end, near) - is_edge, 1) * max(degree(indptr, end, peer) - 1, 1)
-                    likeness = _overlap(sides, end, near, end, int(peer), far) / np.sqrt(lengths)
+                    likeness = _overlap(sides, end, near, end, int(peer), far, effort.compared) / np.sqrt(lengths)
                     best, total = max(best, likeness), total + likeness * step
             row[LIKENESS + 2 * end], row[LIKENESS + 2 * end + 1] = np.log1p(300 * best), np.log1p(300 * total)
     return rows

@@ -26,6 +26,7 @@ TRIPLE, STEPS = 200, 60  # bytes for each edge of a relational graph: in its tab
 LESSONS = 400 * 2**20  # at most, for the ranker of such a graph
 LISTS = 1100  # bytes for each of its edges: up to ten suggestions with their reasons, while they are sorted
 ROW, HISTORY = 40, 120  # bytes for a row with a time or a weight, with its copies; and for a node's sums of those
+LOOKUPS_A_NODE, LOOKUPS_AN_EDGE = 2400, 90  # bytes for the vectors, companions and odd edges, while they are made
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
@@ -87,6 +88,9 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
     elif settings.suggestions:
         linear_models = SCIKIT_LEARN + min(1500 * (nodes + seen), LINEAR_MODELS)
         stages["suggest"] = graphs + linear_models + 24 * seen + (60 + 24 * max(settings.suggestions, 10)) * nodes
+    if settings.suggestions:
+        lookups = (LOOKUPS_A_NODE * nodes + LOOKUPS_AN_EDGE * seen) * (1 + bool(model.relations))
+        stages["look up"] = graphs + table + SCIKIT_LEARN + lookups
     if size.rows and "suggest" in stages:  # with relations, each end of an edge may have sums of its own
         stages["suggest"] += HISTORY * (nodes + 2 * given * bool(model.relations))
     if settings.reach:

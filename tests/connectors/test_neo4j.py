@@ -100,10 +100,11 @@ def test_saved_queries_follow_the_same_model_and_fail_for_another_unless_they_ne
     options = store.load(EDGES)
     embed(db, options, orientation="source")
     saved, given = db.queries(), {"src": 4, "dst": 30, "node": 4, "k": 3, "max_length": 3, "min_probability": 0.01}
+    given["nodes"] = [4, 5]
     embedding = embed(db, options, orientation="target", dim=9)
     assert store.run(saved["energy"], **given) == [{"energy": pytest.approx(embedding.energy([4], [30])[0], 1e-4)}]
     assert store.run(saved["successors"], **given) == db.predict(4, 3)
-    of_the_model = {"energy", "probability", "successors", "predecessors", "shortcuts"}
+    of_the_model = {"energy", "probability", "successors", "predecessors", "shortcuts", "anomalies"}
     for model in ("gumbel-box", "hyperbolic"):
         embed(db, options, model=model)
         for query in saved.keys() - of_the_model:
