@@ -10,11 +10,9 @@ from itertools import chain, pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
-import pyarrow as pa
 
 from gdbembed.graph import csr
 from gdbembed.runtime import spill
-from gdbembed.runtime.errors import InputError
 
 Block = dict[str, np.ndarray]  # equally long columns: `src` and `dst` as node numbers, and any attributes
 ATTRIBUTES = {"rel": np.int16, "time": np.float64, "weight": np.float32}
@@ -144,14 +142,6 @@ class EdgeTable:
     def _with_rows(self, nodes: int, blocks: Iterable[np.ndarray], times: int = 1) -> "EdgeTable":
         starts, columns = _as_columns(nodes, blocks, _layout(self.attributes), times * self.size, self.mapped)
         return replace(self, starts=starts, columns=columns)
-
-
-def as_column(values: Any, name: str) -> pa.Array:
-    try:
-        column = pa.array(list(np.asarray(values)) if getattr(values, "ndim", 1) == 2 else values)  # a matrix, as lists
-    except (pa.ArrowException, TypeError, OverflowError) as error:
-        raise InputError(f"{name} must be a sequence of values of one kind: {error}") from error
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
 
 
 def _layout(attributes: Sequence[str]) -> np.dtype:

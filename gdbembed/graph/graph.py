@@ -12,14 +12,15 @@ import pyarrow as pa
 
 from gdbembed.graph import csr
 from gdbembed.graph.content import Content
-from gdbembed.graph.edge_table import TABLE_COST, Block, EdgeTable, Rows, as_column
+from gdbembed.graph.edge_table import TABLE_COST, Block, EdgeTable, Rows
 from gdbembed.graph.fingerprint import fingerprint
-from gdbembed.graph.nodes import Nodes, key_array, key_columns
+from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.graph.numbering import NumberedEdges, crowded
+from gdbembed.graph.sequences import as_column, content_columns, edge_batch
 from gdbembed.graph.source import Source
 from gdbembed.graph.values import Values
 from gdbembed.runtime import spill
-from gdbembed.runtime.errors import InputError, not_found
+from gdbembed.runtime.errors import not_found
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -70,21 +71,10 @@ class Graph:
 
         `nodes` lists every key, with those that have no edge. `text` and `features` have an entry for each of them.
         """
-        columns = key_columns(src, dst)
-        if rel is not None:
-            columns["rel"] = key_array(rel)
-        columns |= {
-            name: as_column(given, name) for name, given in (("time", time), ("weight", weight)) if given is not None
-        }
-        for name, column in columns.items():
-            if len(column) != len(columns["src"]):
-                raise InputError(f"src has {len(columns['src'])} keys and {name} has {len(column)}.")
-        about = [{} if given is None else {name: given} for name, given in (("text", text), ("features", features))]
-        if any(nodes is None or len(given) != len(nodes) for some in about for given in some.values()):
-            raise InputError("text and features need an entry for each key in nodes.")
+        edges, content = edge_batch(src, dst, rel, time, weight), content_columns(nodes, text, features)
         listed = None if nodes is None else [pa.record_batch({"key": key_array(nodes)})]
-        graph = Graph.from_batches([pa.record_batch(columns)], listed, directed=directed)
-        return graph.with_content(pa.Table.from_batches(listed), *about) if any(about) else graph
+        graph = Graph.from_batches([edges], listed, directed=directed)
+        return graph.with_content(pa.Table.from_batches(listed), *content) if any(content) else graph
 
     @staticmethod
     def from_batches(
