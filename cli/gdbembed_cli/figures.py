@@ -39,7 +39,11 @@ def quality(document: Document) -> Document:
 
 def apart(metrics: Document) -> Document:
     """The suggestions that are measured on their own."""
-    kinds = {"incoming": "incoming suggestions", "cold": "nodes with no edge", "cold_incoming": "the same, incoming"}
+    kinds = {
+        "incoming": "incoming suggestions",
+        "cold": "from nodes with no edge",
+        "cold_incoming": "to nodes with no edge",
+    }
     return {kind: f"Hits@10 {figure(metrics[name], 'hits_at_10')}" for name, kind in kinds.items() if name in metrics}
 
 

@@ -35,6 +35,9 @@ def with_cold_nodes(job: Job, embedding: Embedding) -> Embedding:
             figures[name] = suggester.teach()
             parts.append(suggester.suggest(cold, max(count, GUESSED)))
     entries = Entries(*map(np.concatenate, zip(*parts)))
+    if job.timeline:  # they are chances of an edge at any time, and a horizon has only its share of the edges
+        share = min(job.settings.holdout * job.timeline.horizon / job.timeline.unit, 1)
+        entries = entries._replace(confidence=share * entries.confidence)
     with job.seconds("train"):
         values = _placed(job, embedding, whole, entries) if len(cold) else None
     wider = embedding.with_nodes(whole.nodes, values)

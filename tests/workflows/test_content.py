@@ -37,6 +37,7 @@ def test_it_works_with_relations_and_times(timed):
         assert {(topic(row["node"]), row["rel"]) for row in rows} == {
             (topic(node), "LOW" if topic(node) < 4 else "HIGH")
         }
+        assert (rows[0]["confidence"] < 0.1) == timed  # a horizon has a tenth of the edges
         assert topic(nodes_of(embedding.successors(node, 1, rel=rows[0]["rel"]))[0]) == topic(node)
 
 
