@@ -106,7 +106,7 @@ def suggest(
     return found | ({"written": place.db.write_suggestions(place.name)} if write else {})
 
 
-@command(shown.results)
+@command(shown.results, "suggestions-from")
 def suggestions_from(
     place: Place,
     nodes: Annotated[list[str], Argument(help="The keys of the nodes that the source has edges to.")],

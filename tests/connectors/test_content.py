@@ -25,6 +25,7 @@ def test_nodes_with_no_edge_are_embedded_suggested_and_refreshed(store, db, cli,
     assert {topic(node) for node in nodes_of(db.predict(new, 3) + db.similar(new, 3))} == {topic(new)}
     assert new in {row["src"] for row in client(store, db, "suggestions")} and not db.reaches(new, 0)
 
+    assert topic(cli("suggestions-from", store.address, 8, 16)["results"][0]["dst"]) == topic(8)
     shown = cli("similar", store.address, new, "-k", 1)["results"][0]
     assert shown["node_name"] == f"<b>thing {shown['node']}"
     assert f"{EDGES[0][1]} (<b>thing" in cli("path", store.address, *EDGES[0], text=True)
