@@ -6,12 +6,9 @@ import numpy as np
 import pyarrow as pa
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.steps import Steps
-from gdbembed.graph.triples import all_triples
 from gdbembed.node_columns import BESIDE_SUGGESTED
 from gdbembed.runtime.lists import unpack
 from gdbembed.suggestions.cold import Entries
-from gdbembed.suggestions.relational.slots import Slots
 from gdbembed.suggestions.relational.stored import by_node
 
 SHARE = 0.3  # of the list of a node with edges, at most. Nothing shows that a node which has none will ever get any
@@ -49,12 +46,9 @@ def merged(
 
 
 def _with_relations(columns: Mapping[str, pa.Array], graph: Graph, new: Table, count: int) -> dict[str, pa.Array]:
-    """No path leads to the new ones, so their reason has only how many such edges the other end has."""
+    """No path leads to the new ones, and counts of −1 say that they rest on content."""
     old = _table(columns, {name: name for name in ("suggested", *BESIDE_SUGGESTED)})
     new |= {name: np.full((len(new["node"]), *old[name].shape[1:]), -1, old[name].dtype) for name in old.keys() - new}
-    if len(new["node"]):
-        counts = Slots(Steps.of(all_triples(graph), graph.num_nodes), 2 * len(graph.relations)).counts
-        new["reason_counts"][:, 1] = counts[new["suggested"], new["suggested_label"] ^ 1]
     every = _joined(old, new, count)
     every["suggested_rank"][:] = _ranks(every)
     return by_node(every.pop("node"), every, graph.num_nodes)

@@ -53,3 +53,13 @@ def test_features_are_lists_of_one_length(store, db, cli):
     store.set_node_value("vector", [1.0, 2.0], 5)
     with pytest.raises(InputError, match="0 has 8 and 5 has 2"):
         db.read(**options, features="vector")
+
+
+def test_with_relations_the_reason_names_the_text(duckdb_store):
+    options = duckdb_store.load_rows(
+        a=[a for a, _ in EDGES], b=[b for _, b in EDGES], kind=[f"TO_{b % 2}" for _, b in EDGES]
+    )
+    with gdbembed.connect(duckdb_store.address) as db:
+        embed(db, duckdb_store.load_nodes(options, **NODES) | {"text": "about"}, model="vector", epochs=3)
+        (row,) = db.suggest(COLD[1], 1)
+        assert (topic(row["dst"]), row["rel"], row["rank"]) == (topic(COLD[1]), "TO_1", 1) and "text" in row["reason"]
