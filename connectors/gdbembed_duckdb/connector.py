@@ -24,7 +24,9 @@ from gdbembed_duckdb.catalog import (
     IMPORTED,
     RELATION_TABLE,
     check_name,
+    columns,
     entries,
+    find_column,
     find_table,
     literal,
 )
@@ -252,7 +254,10 @@ class DuckDB(Connector[DuckDBSource]):
 
     def ask(self, name: str, manifest: Manifest[DuckDBSource], query: str, arguments: Mapping[str, Any]) -> list[Row]:
         values = {argument: literal(value) for argument, value in arguments.items()}
-        if not isinstance(among := arguments.get("among"), list):
+        if isinstance(among := arguments.get("among"), str):
+            with self._open() as connection:
+                find_column(columns(connection, find_table(connection, among).sql), "node", repr(among))
+        if not isinstance(among, list):
             return self._rows(self._call(name, query, values))
         listed = f"WITH gdbembed_keys AS (SELECT unnest({literal(among)}) AS node)"
         return self._rows(f"{listed} {self._call(name, query, values | {'among': literal('gdbembed_keys')})}")
