@@ -22,6 +22,11 @@ def all_triples(graph: Graph) -> Triples:
     return np.stack([np.repeat(np.arange(graph.num_nodes, dtype=np.int32), np.diff(indptr)), indices, relations])
 
 
+def all_edges(graph: Graph) -> Triples:
+    """The same for any graph. With one relation they are pairs."""
+    return all_triples(graph) if graph.is_relational else np.stack([graph.sources, graph.indices])
+
+
 def edges_of(graph: Graph, places: np.ndarray) -> Triples:
     """Those at these places of `graph.rows`. In a graph with one relation they are pairs."""
     indptr, indices, relations = graph.rows

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.triples import edges_of
+from gdbembed.graph.triples import all_edges
 from gdbembed.runtime.largest import best_of_rows
 
 PASSED_ON = 100  # of a node's edges, at most, so that a hub costs no more than others
@@ -19,7 +19,7 @@ class ContentEvidence:
         """`edges` are the pairs or triples to go by, and by default the graph's."""
         assert graph.content
         nodes = graph.num_nodes
-        src, dst, *relation = edges_of(graph, np.arange(len(graph.rows.indices))) if edges is None else edges
+        src, dst, *relation = all_edges(graph) if edges is None else edges
         items = dst + np.int64(nodes) * (relation[0] if relation else 0)
         shape = nodes, nodes * max(len(graph.relations), 1)
         self.edges = csr_array((np.random.default_rng(0).random(len(src), np.float32) + 1, (src, items)), shape)

@@ -11,7 +11,7 @@ from scipy.special import expit
 
 from gdbembed.evaluation.metrics import TOP
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.triples import RELATION, Relations, edges_of, turned
+from gdbembed.graph.triples import RELATION, Relations, all_edges, turned
 from gdbembed.models.core.probability import SUREST
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
@@ -37,7 +37,7 @@ class ColdSuggester:
 
     def __init__(self, graph: Graph, side: int, predicted: Sequence[int], seed: int, threads: int | None) -> None:
         self.graph, self.side, self.seed, self.threads = graph, side, seed, threads
-        edges = edges_of(graph, np.arange(len(graph.rows.indices)))
+        edges = all_edges(graph)
         edges = edges[:, np.isin(edges[RELATION], predicted)] if graph.is_relational else edges
         self.relations = Relations(graph) if graph.is_relational else None
         self.evidence = by_content.ContentEvidence(graph, turned(edges) if side == IN else edges)

@@ -12,7 +12,7 @@ from scipy.sparse import csr_array
 
 from gdbembed.graph.edge_table import UNDATED
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.triples import edges_of
+from gdbembed.graph.triples import all_edges
 from gdbembed.runtime.jit import parallel
 from gdbembed.runtime.largest import best_of_rows
 from gdbembed.runtime.lists import pack
@@ -38,7 +38,7 @@ class Members(NamedTuple):
 
 
 def columns(graph: Graph, predicted: Sequence[int], seed: int, threads: int | None) -> dict[str, pa.Array]:
-    src, dst, *relation = edges_of(graph, np.arange(len(graph.rows.indices)))
+    src, dst, *relation = all_edges(graph)
     rest = relation[0] if relation else np.zeros(len(src), np.int16), np.ones(len(src), np.float32)
     groups = [_with_baskets(graph, Members(src, dst, *rest)), Members(dst, src, *rest)][: 1 + graph.directed]
     random = np.random.default_rng([seed, 27])

@@ -5,7 +5,7 @@ import pyarrow as pa
 from scipy.sparse import csr_array
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.triples import RELATION, edges_of, target_codes
+from gdbembed.graph.triples import RELATION, all_edges, target_codes
 from gdbembed.node_columns import GRADES, GRADES_A_NAT, LABELS, LOWEST_SCORE
 from gdbembed.runtime.lists import pack, pack_rows
 from gdbembed.suggestions import companions, oddness, similarity
@@ -26,7 +26,7 @@ def lookups(job: Job, seen: Graph) -> dict[str, pa.Array]:
 
 def _degrees(graph: Graph) -> pa.Array:
     """How many edges of each label lead to each node."""
-    edges = edges_of(graph, np.arange(len(graph.rows.indices)))
+    edges = all_edges(graph)
     along = 2 * edges[RELATION] if graph.is_relational else np.zeros(edges.shape[1], np.int16)
     places = np.append(edges[1], edges[0]), np.append(along, along + 1)
     counts = csr_array((np.ones(len(places[0]), np.int32), places), (graph.num_nodes, LABELS))
