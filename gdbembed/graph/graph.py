@@ -395,11 +395,14 @@ class Graph:
 
     def compact(self) -> "Graph":
         """The graph less its nodes that have no edge."""
-        return self if self.has_edges.all() else replace(self.subgraph(self.has_edges), source=self.source)
+        return self._without_isolated(self.has_edges)
 
     def with_cold(self) -> "Graph":
         """The graph less its nodes that have neither an edge nor content. Those that are left get an embedding."""
-        kept = self.has_edges | self.is_cold
+        return self._without_isolated(self.has_edges | self.is_cold)
+
+    def _without_isolated(self, kept: np.ndarray) -> "Graph":
+        """No edge goes, so it is still the database's graph."""
         return self if kept.all() else replace(self.subgraph(kept), source=self.source)
 
     def with_content(self, nodes: pa.Table, text: Mapping[str, Any], features: Mapping[str, Any]) -> "Graph":
