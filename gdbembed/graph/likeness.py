@@ -72,8 +72,9 @@ def _centred(matrix: np.ndarray) -> np.ndarray:
 def _clusters(rows: np.ndarray) -> csr_array:
     count = int(np.clip(len(rows) // CLUSTER, 1, MOST_CLUSTERS))
     centres = MiniBatchKMeans(count, init="random", max_iter=3, random_state=0).fit(rows).cluster_centers_
+    directions = normalize(centres)
     closeness = (
-        csr_array((rows[span] @ normalize(centres).T + 1) * rows[span].any(axis=1)[:, None])
+        csr_array((rows[span] @ directions.T + 1) * rows[span].any(axis=1)[:, None])
         for span in spill.spans(len(rows), BLOCK)
     )
     return normalize(vstack([best_of_rows(some, CLUSTERS_A_NODE) for some in closeness]))
