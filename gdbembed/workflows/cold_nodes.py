@@ -59,12 +59,14 @@ def _placed(job: Job, embedding: Embedding, whole: Graph, entries: Entries) -> d
     if whole.is_relational:
         triples = np.hstack([all_triples(whole), np.vstack([pairs, label // 2])])
         graph = from_triples(whole.nodes, triples, whole.relations, whole.directed)
-        warm: WarmStart = RelationWarmStart(
-            replace(job, graph=graph, ranks=None), embedding, RelationChange(embedding.graph, graph)
-        )
     else:
         graph = whole.plus(*pairs)
-        warm = WarmStart(replace(job, graph=graph, ranks=None), embedding, Change(embedding.graph, graph))
+    local, change = replace(job, graph=graph, ranks=None), Change.between(embedding.graph, graph)
+    warm = (
+        RelationWarmStart(local, embedding, change)
+        if isinstance(change, RelationChange)
+        else WarmStart(local, embedding, change)
+    )
     state = warm.train_only(whole.is_cold, "Placing nodes with no edge", EPOCHS)
     values = state.layout.unpack(state.engine.host_state())
     return {name: values[name][whole.is_cold] for name in state.layout.fields}
