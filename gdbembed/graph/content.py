@@ -1,10 +1,10 @@
 """What nodes say about themselves, as text and numeric features; and which nodes are alike by that."""
 
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cache, cached_property
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -16,11 +16,18 @@ if TYPE_CHECKING:
     from scipy.sparse import csr_array
 
 
+class Likeness(NamedTuple):
+    """Each matrix has a row for each node."""
+
+    alike: "csr_array"  # the cosines of those that are most like it
+    terms: Sequence["csr_array"] = ()  # the weights of its terms of each kind, such as one column's words. Not stored
+
+
 @dataclass(frozen=True, eq=False)
 class Content:
     """Of the nodes of one graph. It refers to the nodes as they were read, so that other graphs share the search."""
 
-    search: Callable[[], "csr_array"]  # gives `alike` for the nodes as they were read
+    search: Callable[[], Likeness]  # for the nodes as they were read
     origin: np.ndarray  # each node's number among those, or −1
     is_given: np.ndarray  # whether each of those has any text or features
     digest: str
@@ -49,7 +56,7 @@ class Content:
             digest.update(matrix[is_given].data)
 
         @cache
-        def search() -> "csr_array":
+        def search() -> Likeness:
             from gdbembed.graph.likeness import nearest
 
             return nearest([column.to_pylist() for column in texts.values()], list(matrices.values()), has_edges)
@@ -63,14 +70,20 @@ class Content:
 
     @cached_property
     def alike(self) -> "csr_array":
-        """A row for each node, with the cosines of those that are most like it."""
+        return self._chosen @ self.search().alike @ self._chosen.T
+
+    @property
+    def terms(self) -> list["csr_array"]:
+        return [self._chosen @ kind for kind in self.search().terms]
+
+    @cached_property
+    def _chosen(self) -> "csr_array":
+        """What takes a matrix's rows from the nodes as they were read to these."""
         from scipy.sparse import csr_array
 
-        whole, known = self.search(), np.flatnonzero(self.origin >= 0)
-        chosen = csr_array(
-            (np.ones(len(known), np.float32), (known, self.origin[known])), (len(self.origin), whole.shape[0])
-        )
-        return chosen @ whole @ chosen.T
+        known = np.flatnonzero(self.origin >= 0)
+        shape = len(self.origin), len(self.is_given)
+        return csr_array((np.ones(len(known), np.float32), (known, self.origin[known])), shape)
 
     def renumbered(self, nodes: int, numbers: np.ndarray) -> "Content":
         """With node i as `numbers[i]`, or left out where that is −1."""

@@ -5,6 +5,7 @@ Nodes that share a rare term are candidates, and their cosine decides. The terms
 
 from collections.abc import Sequence
 from contextlib import suppress
+from typing import Any
 
 import numpy as np
 from scipy.sparse import csr_array, hstack, vstack
@@ -12,6 +13,7 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
+from gdbembed.graph.content import Likeness
 from gdbembed.runtime import spill
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
@@ -24,20 +26,24 @@ TERMS = 32  # of a node, at most, by which its candidates are found
 CLUSTER, MOST_CLUSTERS, CLUSTERS_A_NODE = 20, 4096, 4  # nodes in each, their number, and how many a node belongs to
 SPARSE = 0.1  # features of which a lower share is not zero are taken for counts of words
 WORDS = r"[\u3040-\u9fff]|[^\W\d_\u3040-\u9fff]+|\d+"  # Chinese and Japanese have no spaces, so each sign is a word
+NAME, PIECE = 5, 4  # a column with up to so many words a node has names, whose runs of so many letters are terms too
 BLOCK = 512  # nodes at a time
 
 
-def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_edges: np.ndarray) -> csr_array:
-    """Each column of text or features has the same say."""
+def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_edges: np.ndarray) -> Likeness:
+    """Each column of text or features has the same say, and one of names has that twice: by words and by letters."""
     is_sparse = [np.count_nonzero(matrix) < SPARSE * matrix.shape[1] * matrix.any(axis=1).sum() for matrix in features]
-    sparse = [_of_text(column) for column in texts]
+    sparse = [_of_text(column, token_pattern=WORDS) for column in texts]
+    names = [column for column, words in zip(texts, sparse) if words.nnz <= NAME * sum(map(bool, column))]
+    pieces = [_of_text(column, analyzer="char_wb", ngram_range=(PIECE, PIECE)) for column in names]
     sparse += [TfidfTransformer().fit_transform(csr_array(one)) for one, is_so in zip(features, is_sparse) if is_so]
     dense = [_centred(matrix) for matrix, is_so in zip(features, is_sparse) if not is_so and matrix.size]
     count = len(has_edges)
-    words = csr_array(hstack([csr_array((count, 1)), *sparse]), dtype=np.float32)
+    words = csr_array(hstack([csr_array((count, 1)), *sparse, *pieces]), dtype=np.float32)
     numbers = np.hstack([np.zeros((count, 0), np.float32), *dense])
     scale = (words.power(2).sum(axis=1) + (numbers**2).sum(axis=1)).clip(min=1e-20) ** -0.5
-    terms = csr_array(hstack([words, *map(_clusters, dense)]), dtype=np.float32)
+    clusters = list(map(_clusters, dense))
+    terms = csr_array(hstack([words, *clusters]), dtype=np.float32)
     holders = [best_of_rows((terms * is_so[:, None]).T.tocsr(), HOLDERS) for is_so in (has_edges, ~has_edges)]
     terms = best_of_rows(terms, TERMS)
 
@@ -52,14 +58,13 @@ def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_
         return found
 
     with one_blas_thread():
-        return vstack(parallel(of_block, spill.spans(count, BLOCK)), format="csr")
+        alike = vstack(parallel(of_block, spill.spans(count, BLOCK)), format="csr")
+    return Likeness(alike, [best_of_rows(csr_array(kind), TERMS) for kind in (*sparse, *pieces, *clusters)])
 
 
-def _of_text(column: Sequence[str]) -> csr_array:
+def _of_text(column: Sequence[str], **options: Any) -> csr_array:
     with suppress(ValueError):  # it has no word
-        return csr_array(
-            TfidfVectorizer(token_pattern=WORDS, sublinear_tf=True, dtype=np.float32).fit_transform(column)
-        )
+        return csr_array(TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **options).fit_transform(column))
     return csr_array((len(column), 1))
 
 

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from scipy.sparse import csr_array
 
 from gdbembed.embedding import Embedding
-from gdbembed.graph.content import Content
+from gdbembed.graph.content import Content, Likeness
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes, key_array
 from gdbembed.graph.numbering import MAX_RELATIONS
@@ -167,4 +167,4 @@ def _content_of(version: Version[Any], graph: Graph, digest: str) -> Content:
         csr_array((weights, others, starts), (graph.num_nodes,) * 2),
         (np.diff(starts) > 0) | ~graph.has_edges,
     )
-    return Content(lambda: alike, np.arange(graph.num_nodes), is_given, digest, version.manifest.graph.empty)
+    return Content(lambda: Likeness(alike), np.arange(graph.num_nodes), is_given, digest, version.manifest.graph.empty)

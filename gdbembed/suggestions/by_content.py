@@ -8,7 +8,7 @@ from gdbembed.graph.triples import all_edges
 from gdbembed.runtime.largest import best_of_rows
 
 PASSED_ON = 100  # of a node's edges, at most, so that a hub costs no more than others
-LIKELIEST = 16  # targets, whose own likes are followed
+LIKELIEST = 24  # targets, whose own likes are followed
 SHARPNESS = 4  # the power of a cosine that heeds only the nearest
 
 
@@ -63,12 +63,14 @@ def _places(matrix: csr_array) -> np.ndarray:
 
 def features(scores: list[csr_array], items: np.ndarray) -> np.ndarray:
     """At [feature, source, candidate]: each score, on a log scale and as a share of the source's best."""
-    rows = np.repeat(np.arange(len(items)), items.shape[1])
-    values = np.reshape([looked_up(score, rows, items.ravel()) for score in scores], (len(scores), *items.shape))
+    values = np.stack([looked_up(score, items) for score in scores])
     return np.vstack([np.log1p(30 * values), values / (values.max(axis=2, keepdims=True, initial=0) + 1e-6)])
 
 
-def looked_up(matrix: csr_array, rows: np.ndarray, columns: np.ndarray) -> np.ndarray:
-    """0 for a column of −1."""
+def looked_up(matrix: csr_array, columns: np.ndarray) -> np.ndarray:
+    """The entries in these columns of each row; 0 for a column of −1."""
+    if not columns.size:
+        return np.empty(columns.shape, np.float32)
     matrix.sum_duplicates()  # which sorts each row, for a binary search
-    return matrix[rows, columns.clip(min=0)] * (columns >= 0) if len(rows) else np.empty(0, np.float32)
+    found = matrix[np.indices(columns.shape)[0].ravel(), columns.ravel().clip(min=0)]
+    return found.reshape(columns.shape) * (columns >= 0)

@@ -16,10 +16,11 @@ from gdbembed.models.core.probability import SUREST
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import by_content, ranker
+from gdbembed.suggestions.by_terms import TermEvidence
 from gdbembed.suggestions.scratch import IN, OUT
 
-CANDIDATES, POPULAR = 80, 12  # by content, and by degree
-LESSONS, TESTED = 8000, 0.2  # nodes; and the share of them that only measures
+CANDIDATES, POPULAR = 120, 12  # by content, and by degree
+LESSONS, TESTED = 16_000, 0.2  # nodes; and the share of them that only measures
 BLOCK = 256  # nodes at a time
 
 
@@ -36,11 +37,13 @@ class ColdSuggester:
     """For one side: the edges out of a node, or those into it."""
 
     def __init__(self, graph: Graph, side: int, predicted: Sequence[int], seed: int, threads: int | None) -> None:
+        assert graph.content
         self.graph, self.side, self.seed, self.threads = graph, side, seed, threads
         edges = all_edges(graph)
         edges = edges[:, np.isin(edges[RELATION], predicted)] if graph.is_relational else edges
         self.relations = Relations(graph) if graph.is_relational else None
         self.evidence = by_content.ContentEvidence(graph, turned(edges) if side == IN else edges)
+        self.by_terms = [TermEvidence(kind, self.evidence.passed_on, graph.has_edges) for kind in graph.content.terms]
         self.items, self.counts = np.unique(self.evidence.edges.indices, return_counts=True)
         self.popular = self.items[np.argsort(-self.counts, kind="stable")[:POPULAR]]
         self.degrees = np.array([graph.out_degree, graph.in_degree])
@@ -100,8 +103,9 @@ class ColdSuggester:
         items = np.hstack([hints, popular])
         relation, other = np.divmod(items.clip(min=0), self.graph.num_nodes)
         own = np.broadcast_to(nodes[:, None], items.shape)
-        is_edge = by_content.looked_up(self.evidence.edges[nodes], np.indices(items.shape)[0].ravel(), items.ravel())
-        is_edge = is_edge.reshape(items.shape) > 0
+        is_edge, is_passed_on = (
+            by_content.looked_up(edges[nodes], items) > 0 for edges in (self.evidence.edges, self.evidence.passed_on)
+        )
         places = np.searchsorted(self.items[:-1], items)
         count = np.where(self.items[places] == items, self.counts[places], 0) - is_edge
         is_one_way = self.graph.directed and not self.relations  # or the other's degree would give the edge away
@@ -112,7 +116,8 @@ class ColdSuggester:
             (alike @ np.diff(self.evidence.passed_on.indptr)) / alike.sum(axis=1).clip(min=1e-9),
         ]
         more = np.log1p([count, onward, *(np.broadcast_to(values[:, None], items.shape) for values in of_node)])
-        rows = np.moveaxis(np.vstack([by_content.features(scores, items), more]), 0, -1).astype(np.float16)
+        of_terms = [kind.features(nodes, items.clip(min=0), is_passed_on, count.clip(min=0)) for kind in self.by_terms]
+        rows = np.moveaxis(np.vstack([by_content.features(scores, items), more, *of_terms]), 0, -1).astype(np.float16)
         return items, rows, is_edge, (items >= 0) & (other != own) & self._are_possible(own, other, relation)
 
     def _are_possible(self, own: np.ndarray, other: np.ndarray, relation: np.ndarray) -> np.ndarray:
