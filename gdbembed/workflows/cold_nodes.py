@@ -4,6 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
+from scipy.sparse import csr_array
 
 from gdbembed.embedding import Embedding
 from gdbembed.graph.change import Change, RelationChange
@@ -18,9 +19,10 @@ from gdbembed.training.relational_warm import RelationWarmStart
 from gdbembed.training.warm import WarmStart
 from gdbembed.workflows.suggest import suggesting
 
-GUESSED = 32  # of its suggestions on either side, at most, which a node is trained on as if they were edges
+GUESSED = 48  # of its suggestions on either side, at most, which a node is trained on as if they were edges
 LEAST_SHARE = 0.05  # of its surest one's confidence, that those need where edges have a direction
 EPOCHS = 20
+PULL = 0.3  # of the way to its surest guesses, that a point then goes: training takes all of them for equally sure
 
 
 def with_cold_nodes(job: Job, embedding: Embedding) -> Embedding:
@@ -68,8 +70,18 @@ def _placed(job: Job, embedding: Embedding, whole: Graph, entries: Entries) -> d
         else WarmStart(local, embedding, change)
     )
     state = warm.train_only(whole.is_cold, "Placing nodes with no edge", EPOCHS)
-    values = state.layout.unpack(state.engine.host_state())
+    trained = state.engine.host_state()
+    if embedding.model.symmetric and not whole.is_relational:
+        _pull(trained.table, entries)
+    values = state.layout.unpack(trained)
     return {name: values[name][whole.is_cold] for name in state.layout.fields}
+
+
+def _pull(points: np.ndarray, entries: Entries) -> None:
+    says = csr_array((entries.confidence.astype(float) ** 2, (entries.node, entries.other)), (len(points),) * 2)
+    moved = np.unique(entries.node)
+    means = says[moved] @ points / says[moved].sum(axis=1)[:, None]
+    points[moved] += PULL * (means - points[moved])
 
 
 def _of_content(whole: Graph, columns: dict[str, pa.Array]) -> dict[str, pa.Array]:
