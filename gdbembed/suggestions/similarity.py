@@ -10,7 +10,8 @@ from gdbembed.graph.triples import all_triples
 from gdbembed.node_columns import VECTOR_SIZE
 from gdbembed.runtime.blas import one_blas_thread
 
-OF_DEGREES, OF_RELATIONS = 12, 12  # entries of the vector. The others say which nodes it links with
+AROUND, ALONG, OF_RELATIONS = 48, 32, 12  # axes for its place without direction and with it, and for its relations
+ROLE_SAY, ALONG_SAY = 0.7, 0.5  # beside its place without direction
 # Of the mean over the neighbours after each step. An even number of steps ends at nodes on the same side, and counts double.
 SMOOTHING = 1, 2, 1, 2
 NEIGHBOURS_SAY = 0.7  # in a node's role, beside its own degrees
@@ -19,11 +20,13 @@ NEIGHBOURS_SAY = 0.7  # in a node's role, beside its own degrees
 def vectors(graph: Graph, seed: int) -> np.ndarray:
     """Each has length 1."""
     matrix = Matrix.of(graph.merged())
-    roles = [_of_degrees(matrix), *([_of_relations(graph, seed)] if graph.is_relational else [])]
     with one_blas_thread():
-        place = _place(matrix.either_way, VECTOR_SIZE - OF_DEGREES - OF_RELATIONS * graph.is_relational, seed)
-    found = np.zeros((graph.num_nodes, VECTOR_SIZE), np.float32)
-    np.concatenate([*roles, place], axis=1, out=found[:, : sum(part.shape[1] for part in (*roles, place))])
+        parts = [ROLE_SAY * _of_degrees(matrix), _place(matrix.either_way, AROUND, seed)]
+        if graph.directed:
+            parts += [ALONG_SAY * part for part in _along(matrix, seed)]
+        if graph.is_relational:
+            parts.append(_of_relations(graph, seed))
+        found = _on_main_axes(parts)
     found[~found.any(axis=1), -1] = 1  # a cosine needs a direction
     return unit(found)
 
@@ -32,6 +35,22 @@ def unit(rows: np.ndarray) -> np.ndarray:
     """In place."""
     rows /= np.sqrt(np.einsum("ij,ij->i", rows, rows))[:, None] + np.float32(1e-20)
     return rows
+
+
+def _on_main_axes(parts: list[np.ndarray]) -> np.ndarray:
+    """The parts side by side, in the VECTOR_SIZE numbers that best keep the products of their rows."""
+    _, axes = np.linalg.eigh(np.block([[one.T @ other for other in parts] for one in parts]))
+    main = np.pad(axes[:, ::-1], ((0, 0), (0, VECTOR_SIZE)))[:, :VECTOR_SIZE]
+    found = np.zeros((len(parts[0]), VECTOR_SIZE), np.float32)
+    for part, rows in zip(parts, np.split(main, np.cumsum([part.shape[1] for part in parts]))):
+        found += part @ rows
+    return found
+
+
+def _along(matrix: Matrix, seed: int) -> list[np.ndarray]:
+    """Which targets it has, and which its sources have."""
+    own = unit(truncated_svd(matrix, seed, ALONG).sources)
+    return [own, unit(matrix.T @ (own * (matrix.degree + 1) ** np.float32(-0.5)))]
 
 
 def _place(around: Matrix, rank: int, seed: int) -> np.ndarray:
