@@ -33,9 +33,9 @@ BLOCK = 512  # nodes at a time
 def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_edges: np.ndarray) -> Likeness:
     """Each column of text or features has the same say, and one of names has that twice: by words and by letters."""
     is_sparse = [np.count_nonzero(matrix) < SPARSE * matrix.shape[1] * matrix.any(axis=1).sum() for matrix in features]
-    sparse = [_of_text(column, token_pattern=WORDS) for column in texts]
+    sparse = [weighed(column, token_pattern=WORDS) for column in texts]
     names = [column for column, words in zip(texts, sparse) if words.nnz <= NAME * sum(map(bool, column))]
-    pieces = [_of_text(column, analyzer="char_wb", ngram_range=(PIECE, PIECE)) for column in names]
+    pieces = [weighed(column, analyzer="char_wb", ngram_range=(PIECE, PIECE)) for column in names]
     sparse += [TfidfTransformer().fit_transform(csr_array(one)) for one, is_so in zip(features, is_sparse) if is_so]
     dense = [_centred(matrix) for matrix, is_so in zip(features, is_sparse) if not is_so and matrix.size]
     count = len(has_edges)
@@ -62,7 +62,8 @@ def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_
     return Likeness(alike, [best_of_rows(csr_array(kind), TERMS) for kind in (*sparse, *pieces, *clusters)])
 
 
-def _of_text(column: Sequence[str], **options: Any) -> csr_array:
+def weighed(column: Sequence[str], **options: Any) -> csr_array:
+    """TF-IDF, with the options of scikit-learn's vectoriser."""
     with suppress(ValueError):  # it has no word
         return csr_array(TfidfVectorizer(sublinear_tf=True, dtype=np.float32, **options).fit_transform(column))
     return csr_array((len(column), 1))

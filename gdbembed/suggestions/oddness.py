@@ -17,7 +17,7 @@ from gdbembed.graph.steps import Steps
 from gdbembed.graph.triples import RELATION, SOURCE, TARGET, all_triples, are_edges, edges_of
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled, parallel
-from gdbembed.suggestions import ranker
+from gdbembed.suggestions import namesakes, ranker
 from gdbembed.suggestions.relational.slots import Slots
 from gdbembed.suggestions.scratch import EITHER, IN, OUT, Sides, degree, sides_of, thinned
 
@@ -27,16 +27,8 @@ SUSPECTS, MOST_SUSPECTS = 0.05, 20_000  # the share of the edges that get a seco
 FEWEST_SUSPECTS = 500  # that a second network can learn from
 MOST_STEPS, ONWARD = 6, 0.8  # of a walk; and the chance that it takes another
 BLOCK, PARTS = 2**17, 16  # edges at a time, and their parts for the threads
-PATHS, DEGREES, LIKENESS, REACHED, REVERSE, MEETING, APART, FEATURES = (
-    0,
-    4,
-    8,
-    12,
-    14,
-    15,
-    16,
-    17,
-)  # where each kind of feature begins
+# Where each kind of feature begins.
+PATHS, DEGREES, LIKENESS, REACHED, REVERSE, MEETING, APART, FEATURES = 0, 4, 8, 12, 14, 15, 16, 17
 
 
 class Effort(NamedTuple):
@@ -63,8 +55,10 @@ def scores(graph: Graph, seed: int, threads: int | None) -> np.ndarray:
     suspects = np.flatnonzero(found > least)
     if len(suspects) >= FEWEST_SUSPECTS:
         closer = replace(glance, effort=SECOND_LOOK)
-        of_suspects = closer.features(edges_of(graph, suspects), is_real=True)
-        of_rivals = closer.features(drawn[:, judge(of_drawn) > least], is_real=False)
+        edges, rivals = edges_of(graph, suspects), drawn[:, judge(of_drawn) > least]
+        rows = np.vstack([closer.features(edges, is_real=True), closer.features(rivals, is_real=False)])
+        rows = np.hstack([rows, namesakes.features(graph, glance.sides, np.hstack([edges, rivals])[:RELATION])])
+        of_suspects, of_rivals = np.split(rows, [len(suspects)])
         found[suspects] = closer.taught(of_suspects, of_rivals, count, drawn.shape[1])(of_suspects)
     return found
 
@@ -85,7 +79,7 @@ class _Judge:
             return _features(self.sides, sources, targets, self.effort)
 
         rows = np.vstack(parallel(of_block, np.array_split(edges, PARTS, axis=1), self.threads))
-        return np.hstack([rows, self.slots.features(edges, is_real)]) if self.slots and len(rows) else rows
+        return np.hstack([rows, self.slots.features(edges, is_real)]) if self.slots else rows
 
     def taught(
         self, real: np.ndarray, drawn: np.ndarray, all_real: int, all_drawn: int
@@ -122,6 +116,8 @@ class _Slots:
         self.holders = (self.counts > 0).sum(axis=0)
 
     def features(self, edges: np.ndarray, is_real: bool) -> np.ndarray:
+        if not edges.size:
+            return np.empty((0, 5), np.float32)
         labels = 2 * edges[RELATION].astype(np.int64) + np.array([[0], [1]])
         own = [self.counts[end, label] - is_real for end, label in zip(edges, labels)]
         first, end = (np.searchsorted(self.pairs, csr.pack(*edges[:RELATION]), side) for side in ("left", "right"))
