@@ -165,23 +165,31 @@ class Lookups:
             f"WHERE (among IS NULL OR c.id IS NOT NULL) AND (o.id IS NULL OR {may_repeat}) AND NOT {is_me}"
         )
 
+    def to_score(self) -> str:
+        """The pairs of the node with all of `among`, if the lists have fewer than k of those."""
+        listed = "SELECT count(DISTINCT (l.id, l.relation)) FROM gdbembed_listed_guesses l JOIN gdbembed_alive x ON x.id = l.id"
+        return (
+            "SELECT c.id, [a.id, c.id][1 + a.gdbembed_side] AS src, [c.id, a.id][1 + a.gdbembed_side] AS dst "
+            f"FROM gdbembed_anchor a, gdbembed_among c WHERE ({listed}) < k"
+        )
+
     def fillers(self) -> str:
-        """All of `among`, if the lists have fewer than k of them: by the model, or by degree for a node that it lacks."""
+        """What follows the lists: by the model, or by degree for a node that it lacks.
+
+        The model's formula takes long to bind, so it is a text that only a call with `among` turns into a query.
+        """
         sql = self.sql
-        is_short = "(SELECT count(DISTINCT (l.id, l.relation)) FROM gdbembed_listed_guesses l JOIN gdbembed_alive x ON x.id = l.id) < k"
         rows = f"gdbembed_among c JOIN {self.table} b ON b.id = c.id"
-        parts = []
-        for side, (src, dst) in enumerate([("a", "b"), ("b", "a")][: 1 + self.manifest.directed]):
-            anchor = f"SELECT a.* FROM gdbembed_anchor a WHERE a.gdbembed_side = {side} AND {is_short}"
-            pairs = f"({anchor}) a, {rows}, gdbembed_asked r WHERE true"
-            parts.append(
-                f"SELECT p.id, p.relation, {BY_MODEL} AS part, {'-p.probability' if sql.relational else 'p.energy'} AS place, "
-                f"p.probability AS confidence FROM ({sql.with_chance(src, dst, {'id': 'b.id'}, pairs)}) p"
-            )
+        pairs = f"gdbembed_to_score x JOIN {self.table} a ON a.id = x.src JOIN {self.table} b ON b.id = x.dst, gdbembed_asked r WHERE true"
+        scored = (
+            f"SELECT p.id, p.relation, {BY_MODEL} AS part, {'-p.probability' if sql.relational else 'p.energy'} AS place, "
+            f"p.probability AS confidence FROM ({sql.with_chance('a', 'b', {'id': 'x.id'}, pairs)}) p"
+        )
+        by_model = f"query(CASE WHEN among IS NULL THEN 'SELECT 0 AS id WHERE false' ELSE {literal(scored)} END)"
         unknown = (
             f"(SELECT b.* FROM {rows}, gdbembed_me m WHERE m.node IS NOT NULL AND NOT EXISTS (FROM gdbembed_anchor))"
         )
-        every = " UNION ALL BY NAME ".join([*parts, f"SELECT * FROM ({self.by_degree(unknown)})"])
+        every = f"SELECT * FROM {by_model} UNION ALL BY NAME SELECT * FROM ({self.by_degree(unknown)})"
         return f"SELECT * FROM ({self.open_to_me(every)}) WHERE among IS NOT NULL"
 
     def suggestions_for(self) -> str:
@@ -201,6 +209,7 @@ class Lookups:
             ),
             "alive": f"SELECT DISTINCT s.id FROM ({pool}) p JOIN {self.table} s ON s.id = p.id "
             f"SEMI JOIN {sql.present()} e ON {sql.is_node('e.near', 's')}",
+            "to_score": self.to_score(),
             "best": first_k(f"SELECT f.* FROM ({every}) f JOIN gdbembed_alive x ON x.id = f.id WHERE NOT {is_gone}"),
             "rows": f"SELECT p.*, b.node, b.type, {self.stored('b', 'degrees')} AS degrees "
             f"FROM gdbembed_best p JOIN {self.table} b ON b.id = p.id",
