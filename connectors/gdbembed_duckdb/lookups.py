@@ -276,13 +276,14 @@ class Lookups:
         sql = self.sql
         anchor = f"SELECT s.id, s.type, s.vector FROM {sql.arguments('node', where=sql.frame.check, rel=False)} {sql.find('s', 'node')}"
         vectors = (f"{row}.vector::FLOAT[{VECTOR_SIZE}]" for row in "ab")
+        is_wanted = "b.id <> a.id" + sql.if_typed(" AND b.type = a.type")  # as a join's condition it would copy each vector
         steps = {
             "among": sql.among(),
             "gone": sql.gone(),
             "anchor": f"SELECT a.* FROM ({anchor}) a LEFT JOIN gdbembed_gone g ON g.id = a.id WHERE g.id IS NULL",
-            "scored": f"SELECT b.id, array_inner_product({', '.join(vectors)}) AS product FROM gdbembed_anchor a, {sql.candidates()} b "
-            f"WHERE b.id <> a.id{sql.if_typed(' AND b.type = a.type')}",
-            "best": "SELECT p.* FROM gdbembed_scored p LEFT JOIN gdbembed_gone g ON g.id = p.id WHERE g.id IS NULL "
+            "scored": f"SELECT b.id, array_inner_product({', '.join(vectors)}) AS product, {is_wanted} AS is_wanted "
+            f"FROM gdbembed_anchor a, {sql.candidates()} b",
+            "best": "SELECT p.* FROM gdbembed_scored p LEFT JOIN gdbembed_gone g ON g.id = p.id WHERE g.id IS NULL AND p.is_wanted "
             "ORDER BY p.product DESC, p.id ASC LIMIT k",
         }
         return (
