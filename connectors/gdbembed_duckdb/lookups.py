@@ -10,6 +10,7 @@ from gdbembed.node_columns import GRADES, GRADES_A_NAT, HIGHEST_SCORE, LABELS, L
 from gdbembed.storage import reasons
 from gdbembed.storage.printing import concatenation
 from gdbembed.storage.queries import QUERIES
+from gdbembed.suggestions import by_content
 from gdbembed_duckdb import keys
 from gdbembed_duckdb.catalog import RELATION_TABLE, literal
 from gdbembed_duckdb.framing import failing
@@ -264,7 +265,7 @@ class Lookups:
         ]
         if self.sql.source.content:
             is_cold = "len(p.degrees) = 0 OR EXISTS (FROM gdbembed_anchor a WHERE len(a.degrees) = 0)"
-            cases.insert(1, f"CASE WHEN {is_cold} THEN {literal(reasons.BY_CONTENT)} END")
+            cases.insert(1, f"CASE WHEN {is_cold} THEN {literal(by_content.REASON)} END")
         if not self.sql.relational:
             linked = (
                 f"CASE WHEN n.is_own THEN {sentence(reasons.AGAIN)} WHEN NOT n.is_own THEN {sentence(reasons.BACK)} END"
@@ -276,7 +277,9 @@ class Lookups:
         sql = self.sql
         anchor = f"SELECT s.id, s.type, s.vector FROM {sql.arguments('node', where=sql.frame.check, rel=False)} {sql.find('s', 'node')}"
         vectors = (f"{row}.vector::FLOAT[{VECTOR_SIZE}]" for row in "ab")
-        is_wanted = "b.id <> a.id" + sql.if_typed(" AND b.type = a.type")  # as a join's condition it would copy each vector
+        is_wanted = "b.id <> a.id" + sql.if_typed(
+            " AND b.type = a.type"
+        )  # as a join's condition it would copy each vector
         steps = {
             "among": sql.among(),
             "gone": sql.gone(),

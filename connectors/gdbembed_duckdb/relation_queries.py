@@ -7,7 +7,7 @@ import pyarrow as pa
 from gdbembed.graph.numbering import MAX_RELATIONS
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import concatenation
-from gdbembed.storage.reasons import BY_CONTENT
+from gdbembed.suggestions import by_content
 from gdbembed.suggestions.relational.paths import LONGEST
 from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_PATH, CHANGED, without_a_path
 from gdbembed_duckdb import keys
@@ -234,7 +234,7 @@ class RelationQueries(PathQueries):
         )
         by_path = sentence(BY_PATH, src="g.src", steps=path, **counts)
         reason = (
-            f"CASE WHEN g.counts[1] < 0 THEN {literal(BY_CONTENT)} WHEN len(g.steps) = 0 THEN {by_model} "
+            f"CASE WHEN g.counts[1] < 0 THEN {literal(by_content.REASON)} WHEN len(g.steps) = 0 THEN {by_model} "
             f"ELSE coalesce({by_path}, {literal(CHANGED)}) END"
         )
         return (

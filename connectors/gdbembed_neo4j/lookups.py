@@ -11,6 +11,7 @@ from gdbembed.graph.numbering import MAX_RELATIONS
 from gdbembed.node_columns import GRADES, GRADES_A_NAT, HIGHEST_SCORE, LABELS, LOWEST_SCORE
 from gdbembed.storage import reasons
 from gdbembed.storage.printing import concatenation
+from gdbembed.suggestions import by_content
 from gdbembed_neo4j import state
 from gdbembed_neo4j.framing import Body, Needs, Stored
 from gdbembed_neo4j.names import ID_LISTS, MARKER, RELATION_PROPERTIES, string
@@ -217,7 +218,7 @@ class Lookups:
         ]
         if self.cypher.source.content:
             is_cold = " OR ".join(f"size({self.frame.property(node, 'degrees')}) = 0" for node in "ab")
-            cases.insert(1, f"CASE WHEN {is_cold} THEN {string(reasons.BY_CONTENT)} END")
+            cases.insert(1, f"CASE WHEN {is_cold} THEN {string(by_content.REASON)} END")
         if self.cypher.relational:
             return ", ".join(cases)
         linked = f"WHEN b IN taken THEN {sentence(reasons.AGAIN)}"

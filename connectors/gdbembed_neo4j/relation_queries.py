@@ -10,7 +10,7 @@ from gdbembed.models.core.formula import Expr
 from gdbembed.node_columns import BESIDE_SUGGESTED, RELATION_HUBS
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import concatenation
-from gdbembed.storage.reasons import BY_CONTENT
+from gdbembed.suggestions import by_content
 from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_PATH, CHANGED, without_a_path
 from gdbembed_neo4j import state
 from gdbembed_neo4j.cypher import DIMS, WIDTH
@@ -275,7 +275,7 @@ class RelationQueries(PathQueries):
             "WITH *, guess.suggested_label[0] AS label",
             "WITH *, CASE label % 2 WHEN 0 THEN a ELSE b END AS first, CASE label % 2 WHEN 0 THEN b ELSE a END AS last",
             f"WITH *, [s IN guess.reason_steps WHERE s >= 0] AS steps, [first] + COLLECT {{ {find} }} + [last] AS path",
-            f"WITH *, CASE WHEN guess.reason_counts[0] < 0 THEN {string(BY_CONTENT)}",
+            f"WITH *, CASE WHEN guess.reason_counts[0] < 0 THEN {string(by_content.REASON)}",
             f"  WHEN steps = [] THEN {sentence(without_a_path(self.manifest.is_forecast), node=key('b'), **counts)}",
             f"  WHEN size(path) = size(steps) + 1 THEN {by_path} END AS sentence",
             f"WITH *, coalesce(sentence, {string(CHANGED)}) AS reason",

@@ -8,6 +8,5 @@ TOGETHER = (
     "{src} links to {via}, and other nodes that do so link to {dst} too.",
     "{via} links to {dst}, and to other nodes that {src} links to.",
 )
-BY_CONTENT = "It rests on text and features, since one of the two had no edge at training."
 POPULAR = "{dst} is the target of {count} such edges.", "{src} is the source of {count} such edges."
 UNUSUAL = "No edge points to it. It is the best that is left."

@@ -4,9 +4,12 @@ import numpy as np
 from scipy.sparse import csr_array
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.pairs import are_absent
 from gdbembed.graph.triples import all_edges
 from gdbembed.runtime.largest import best_of_rows
 
+REASON = "It rests on text and features, and on the edges of the nodes that are alike in those."
+FURTHER = 32  # candidates, for a source that has edges
 PASSED_ON = 100  # of a node's edges, at most, so that a hub costs no more than others
 LIKELIEST = 24  # targets, whose own likes are followed
 SHARPNESS = 4  # the power of a cosine that heeds only the nearest
@@ -21,11 +24,11 @@ class ContentEvidence:
         nodes = graph.num_nodes
         src, dst, *relation = all_edges(graph) if edges is None else edges
         items = dst + np.int64(nodes) * (relation[0] if relation else 0)
-        shape = nodes, nodes * max(len(graph.relations), 1)
+        shape = nodes, nodes * (len(graph.relations) if relation else 1)
         self.edges = csr_array((np.random.default_rng(0).random(len(src), np.float32) + 1, (src, items)), shape)
         self.passed_on = best_of_rows(self.edges, PASSED_ON).sign()
         self.alike = graph.content.alike
-        self.is_plain = not graph.is_relational
+        self.is_plain = not relation
 
     def scores(self, sources: np.ndarray) -> list[csr_array]:
         """Each has a row for each source. None of them reads the source's own edges."""
@@ -36,8 +39,9 @@ class ContentEvidence:
             found += [alike, _shares(alike) @ self.alike, best_of_rows(by_votes[1], LIKELIEST) @ self.alike]
         return found
 
-    def like_its_own(self, sources: np.ndarray) -> csr_array:
-        return _shares(self.passed_on[sources]) @ self.alike
+    def of_linked(self, sources: np.ndarray) -> list[csr_array]:
+        """For sources that have edges: the `scores`, and which nodes are like their own targets."""
+        return [*self.scores(sources), _shares(self.passed_on[sources]) @ self.alike]
 
 
 def _shares(matrix: csr_array) -> csr_array:
@@ -55,6 +59,14 @@ def hints(scores: list[csr_array], count: int) -> np.ndarray:
     items = np.full((best.shape[0], count), -1, np.int64)
     items[np.repeat(np.arange(len(items)), np.diff(best.indptr)), _places(best)] = best.indices
     return items
+
+
+def further(graph: Graph, sources: np.ndarray, listed: np.ndarray, scores: list[csr_array]) -> np.ndarray:
+    """The hints, with −1 for those that are listed already or can be no new edge of the graph."""
+    hinted = hints(scores, FURTHER)
+    pairs = np.stack(np.broadcast_arrays(sources[:, None], hinted)).reshape(2, -1)
+    is_open = (are_absent(graph, pairs) & graph.joined[tuple(graph.nodes.type_ids[pairs])]).reshape(hinted.shape)
+    return np.where(is_open & (hinted[..., None] != listed[:, None]).all(axis=2), hinted, -1).astype(np.int32)
 
 
 def _places(matrix: csr_array) -> np.ndarray:

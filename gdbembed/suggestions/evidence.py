@@ -25,7 +25,6 @@ BLOCK = 128  # sources at a time, whose features fit in the cache
 POPULAR = 30  # candidates by in-degree, which fill the list of a source that walks say little about
 RANKED = 64  # candidates that the ranker sees; twice as many find 1% more edges
 POPULAR_NEXT, RANKED_NEXT = 100, 96  # the same two for a forecast, where they find 1% more
-BY_CONTENT = 32  # further ones, where nodes have text or features
 TOPPED_UP = 24  # see `topped_up`. With 10 the AUC of nodes that have no edge is 0.005 lower
 RESOLUTION = 100  # scores are on a log scale down to its inverse
 LINK_BACK_MERIT = 6  # where every edge has its reverse; that is about a perfect score in half of the other columns
@@ -115,10 +114,10 @@ class Evidence:
         if not hasattr(self._local, "scratch"):
             self._local.scratch = candidates.scratch(self.search)
         targets, found = candidates.short_lists(self.search, sources, self.ranked, self._local.scratch)
-        of_content = [*self.content.scores(sources), self.content.like_its_own(sources)] if self.content else []
+        of_content = self.content.of_linked(sources) if self.content else []
         if of_content:
-            targets = np.hstack([targets, self._further(sources, targets, by_content.hints(of_content, BY_CONTENT))])
-            found = np.pad(found, ((0, 0), (0, 0), (0, BY_CONTENT)))
+            targets = np.hstack([targets, by_content.further(self.graph, sources, targets, of_content)])
+            found = np.pad(found, ((0, 0), (0, 0), (0, by_content.FURTHER)))
         src, dst = np.repeat(sources, targets.shape[1]), targets.ravel().clip(min=0)
         products, cosines = np.stack([factors.products(src, dst) for factors in self.factors], axis=1)
         scores = np.vstack([found, products.reshape(2, *targets.shape) * (targets >= 0)])
@@ -143,12 +142,6 @@ class Evidence:
             features.append(of_history.reshape(len(of_history), *targets.shape))
             prior = prior + AGAINST_PRIOR * is_against.reshape(targets.shape)
         return Candidates(targets, is_link_back, prior, found[candidates.ROUGH], np.vstack(features))
-
-    def _further(self, sources: np.ndarray, listed: np.ndarray, hints: np.ndarray) -> np.ndarray:
-        """The hints, with −1 for those that are listed already or can be no new edge."""
-        pairs, types = np.stack(np.broadcast_arrays(sources[:, None], hints)).reshape(2, -1), self.search.type_of
-        is_open = (are_absent(self.graph, pairs) & self.graph.joined[tuple(types[pairs])]).reshape(hints.shape)
-        return np.where(is_open & (hints[..., None] != listed[:, None]).all(axis=2), hints, -1).astype(np.int32)
 
 
 def topped_up(graph: Graph) -> int:

@@ -41,6 +41,18 @@ def test_it_works_with_relations_and_times(timed):
         assert topic(nodes_of(embedding.successors(node, 1, rel=rows[0]["rel"]))[0]) == topic(node)
 
 
+def test_text_helps_sparsely_linked_nodes_with_relations_too():
+    src, dst = np.transpose(catalogue(2)[0])
+    rel = np.where(topic(src) < 4, "LOW", "HIGH")
+    with_text, without = (
+        gdbembed.train(graph, **SMALL) for graph in (graph_of(2, rel=rel), Graph.from_edges(src, dst, rel=rel))
+    )
+    assert with_text.metrics["suggestions"]["mrr_at_10"] > without.metrics["suggestions"]["mrr_at_10"] + 0.1
+    rows = [(node, row) for node in range(100, 140) for row in with_text.suggest(node, 3)]
+    assert np.mean([topic(row["node"]) == topic(node) for node, row in rows]) > 0.95
+    assert any("text and features" in row["reason"] for node in range(100, 140) for row in with_text.suggest(node))
+
+
 def test_bad_content_is_refused():
     with pytest.raises(InputError, match="entry for each key"):
         Graph.from_edges([1], [2], nodes=[1, 2], text=["one"])

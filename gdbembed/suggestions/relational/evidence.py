@@ -2,16 +2,18 @@
 
 import threading
 from collections.abc import Callable
+from functools import lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
 from gdbembed.engines.relation_scorer import RelationScorer
 from gdbembed.graph.steps import Queries, Steps, span
-from gdbembed.graph.triples import Relations, grouped
+from gdbembed.graph.triples import Relations, all_edges, grouped
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.largest import largest
+from gdbembed.suggestions import by_content
 from gdbembed.suggestions.evidence import AGAINST_PRIOR, RESOLUTION, Candidates
 from gdbembed.suggestions.history import Outlook
 from gdbembed.suggestions.relational import rules, slots
@@ -22,6 +24,7 @@ FROM_MODEL, FROM_RULES = 70, 30  # candidates
 FEW = 500  # more are found quicker by sorting all
 ABSENT = 1e9  # the energy of padding
 FARTHEST = 15.0  # nats behind the model's best, beyond which it matters no more
+BY_CONTENT = -2  # in place of a rule, where none leads to a candidate that nodes like the source have
 
 
 class Found(NamedTuple):
@@ -30,7 +33,7 @@ class Found(NamedTuple):
     label: int
     nodes: np.ndarray
     candidates: Candidates
-    rule: np.ndarray  # each candidate's surest, or −1
+    rule: np.ndarray  # each candidate's surest, or else −1 or BY_CONTENT
     rule_confidence: np.ndarray  # and that rule's
     slot: np.ndarray  # the features of `Slots`, at [feature, node]
     activity: np.ndarray  # the same of `History`; empty unless the candidates are for what comes next
@@ -61,6 +64,10 @@ class Evidence:
         self.along = scorer.along
         self._everyone = np.arange(knowledge.relations.graph.num_nodes)
         self._local = threading.local()
+        self._content_along = lru_cache(maxsize=4)(self._content)  # the work goes label by label
+
+    def _content(self, label: int) -> by_content.ContentEvidence:
+        return by_content.ContentEvidence(self.knowledge.relations.graph, all_edges(self.along(label).graph))
 
     def for_each(self, work: Callable[[Found], tuple[np.ndarray, ...]], queries: Queries) -> list[np.ndarray]:
         """Run `work` on blocks of the queries. It returns arrays with a row for each, which are joined in their order."""
@@ -90,10 +97,12 @@ class Evidence:
             self._local.place = np.full(len(self._everyone), -1, np.int32)
         nodes = nodes.astype(np.int64)
         targets, energy = _lowest_absent(knowledge.steps, label, nodes, pool, rows, from_model)
-        if knowledge.outlook:
-            more = self._timely(label, nodes, targets)
-            targets, energy = np.hstack([more, targets]), np.hstack([np.full(more.shape, ABSENT, np.float32), energy])
-            from_model += more.shape[1]
+        more = self._timely(label, nodes, targets) if knowledge.outlook else targets[:, :0]
+        of_content = self._content_along(label).of_linked(nodes) if knowledge.relations.graph.content else []
+        if of_content:
+            more = np.hstack([more, by_content.further(scorer.graph, nodes, np.hstack([more, targets]), of_content)])
+        targets, energy = np.hstack([more, targets]), np.hstack([np.full(more.shape, ABSENT, np.float32), energy])
+        from_model += more.shape[1]
         possible = rules.Possible(label, scorer.graph.nodes.type_ids, np.ascontiguousarray(scorer.graph.joined))
         by_rules, rule = rules.apply(
             knowledge.steps, own.bodies, own.confidence, nodes, targets, from_model, possible, self._local.place
@@ -126,7 +135,13 @@ class Evidence:
             *knowledge.of_labels[:, label],
             targets == nodes[:, None],
         ]
-        merit = 8 + 2 * np.log(0.2 * np.exp(log_share) + by_rules[rules.BEST] + 0.1 * by_rules[rules.BY_RULE])
+        belief = 0.2 * np.exp(log_share) + by_rules[rules.BEST] + 0.1 * by_rules[rules.BY_RULE]
+        if of_content:
+            features += list(by_content.features(of_content, targets))
+            votes = by_content.looked_up(of_content[0], targets)
+            rule[(rule < 0) & (votes > 0)] = BY_CONTENT
+            belief += votes
+        merit = 8 + 2 * np.log(belief)
         stacked = np.array(np.broadcast_arrays(*features), np.float32)
         prior, activity = np.zeros(1, np.float32), of_nodes[:0]
         if history := knowledge.history:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.suggestions.relational.evidence import Evidence
+from gdbembed.suggestions import by_content
+from gdbembed.suggestions.relational.evidence import BY_CONTENT, Evidence
 from gdbembed.suggestions.relational.paths import LONGEST, middles
 
 ALONG, AGAINST = "-[{rel}]->({node})", "<-[{rel}]-({node})"  # a step of a path
@@ -29,16 +30,18 @@ class Reasons(NamedTuple):
 
     steps: np.ndarray  # labels
     via: np.ndarray  # the nodes between them
-    counts: np.ndarray  # `reached` and `found`
+    counts: np.ndarray  # `reached` and `found`; −1 where it rests on text and features
 
 
 def reasons_for(evidence: Evidence, label: int, nodes: np.ndarray, others: np.ndarray, rule: np.ndarray) -> Reasons:
-    """For suggestions of others to these nodes, each with its surest rule or −1."""
+    """For suggestions of others to these nodes, each with its surest rule as in `Found`."""
+    is_by_content, rule = rule == BY_CONTENT, rule.clip(min=-1)
     rules = evidence.book[label]
     steps = np.vstack([rules.bodies, np.full((1, LONGEST), -1, np.int16)])[rule]
     via = middles(evidence.knowledge.steps, nodes.astype(np.int64), others.astype(np.int64), steps)
     counts = np.stack([np.append(rules.reached, 0)[rule], np.append(rules.found, 0)[rule]], axis=1)
     counts[rule < 0, 1] = evidence.knowledge.slots.count(others[rule < 0], label ^ 1)
+    counts[is_by_content] = -1
     if label % 2:
         steps, via = _backward(np.where(steps < 0, steps, steps ^ 1)), _backward(via)
     return Reasons(steps, via, counts.astype(np.int32))
@@ -58,6 +61,9 @@ def sentences(
     for other, steps, via, counts in zip(others.tolist(), *(part.tolist() for part in reasons)):
         src, dst = (other, node) if label % 2 else (node, other)
         first, *rest = (graph.keys[at].as_py() for at in (src, *via, dst) if at >= 0)
+        if counts[0] < 0:
+            found.append(by_content.REASON)
+            continue
         if steps[0] < 0:
             found.append(without_a_path(is_forecast).format(node=graph.keys[other].as_py(), found=counts[1], rel=name))
             continue
