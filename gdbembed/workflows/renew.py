@@ -35,11 +35,12 @@ FAR = 0.35  # the share of edges changed since the last cold start that calls fo
 
 def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     """The model stays the same. A gate may raise `Rejected`; without one, the new version is its own reference."""
-    if last.graph.content:  # its cold nodes are placed afresh
-        last = last.with_nodes(last.graph.compact().nodes)
     change = Change.between(last.graph, job.graph)
     with job.seconds("measure"):
         arrived = arrivals(last, change)
+    if last.graph.content:  # its cold nodes are placed afresh
+        last = last.with_nodes(last.graph.compact().nodes)
+        change = Change.between(last.graph, job.graph)
     record = last.record
     if last.graph.is_relational != job.graph.is_relational:  # which calls for another model
         embedding = by_settings(job).with_record(change=change.summary() | {"start": "cold", "drift": 0.0})

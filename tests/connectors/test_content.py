@@ -37,6 +37,9 @@ def test_nodes_with_no_edge_are_embedded_suggested_and_refreshed(store, db, cli,
     assert {topic(row["dst"]) for row in db.suggest(new, 5)} == {topic(1)} != {topic(new)}
     store.add_edges([(new, target) for source, target in EDGES if source == 2])
     assert {topic(row["dst"]) for row in db.suggest(new, 3)} == {topic(2)}
+    store.add_edges([(COLD[3], db.suggest(COLD[3], 1)[0]["dst"])])
+    arrivals = gdbembed.refresh(db)["arrivals"]
+    assert arrivals["unknown_share"] == 0 and arrivals["hits_at_10"] * arrivals["edges"] == pytest.approx(1)
     assert cli("train", store.address, "--no-content", "--no-suggestions")["graph"]["cold"] == 0
 
 
