@@ -109,7 +109,7 @@ class Job:
         if self.graph.mapped or not must_spill:
             return self
         log.info("The edges do not fit in memory beside the model, so they go to memory-mapped files")
-        return replace(self, graph=self.graph.spilled())
+        return replace(self, graph=self.graph.spilled(), whole=self.whole and self.whole.spilled())
 
 
 def _timeline(graph: Graph, settings: Settings) -> Timeline | None:
