@@ -49,10 +49,9 @@ class StoredQueries(Reader):
         optional = [*QUERIES[query].options, *types.values()]
         if arguments.keys() - optional != set(wanted):
             raise InputError(f"{query} takes {listing([*wanted, *optional])}, not {listing(arguments)}.")
-        self._check_stored(name, manifest, query)
         options = {option: arguments.pop(option, OPTIONS[option]) for option in QUERIES[query].options}
+        self._check_stored(name, manifest, query, bool(options.get("incoming")) or options.get("among") is not None)
         _check_options(manifest, query, options.get("rel"))
-        self._check_written(name, manifest, query, bool(options.get("incoming")) or options.get("among") is not None)
         if options.get("incoming") and manifest.directed and not manifest.is_relational:
             self._check_column(name, manifest, "suggested_in")
         # Only those that are given, so that the queries of an earlier release answer too.
@@ -194,11 +193,11 @@ class StoredQueries(Reader):
         if query not in QUERIES:
             raise not_found("query", query, QUERIES)
 
-    def _check_stored(self, name: str, manifest: Manifest[Any], query: str) -> None:
-        self._check_written(name, manifest, query)
+    def _check_stored(self, name: str, manifest: Manifest[Any], query: str, has_options: bool = False) -> None:
+        self._check_written(name, manifest, query, has_options)
         self._check_column(name, manifest, QUERIES[query].needs)
 
-    def _check_written(self, name: str, manifest: Manifest[Any], query: str, has_options: bool = False) -> None:
+    def _check_written(self, name: str, manifest: Manifest[Any], query: str, has_options: bool) -> None:
         if cause := _why_absent(manifest, query, has_options):
             raise InputError(f"{name!r} has no such query, since {cause}.")
 
