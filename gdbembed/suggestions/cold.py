@@ -13,8 +13,7 @@ from gdbembed.evaluation.metrics import TOP
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.triples import RELATION, Relations, all_edges, turned
 from gdbembed.models.core.probability import SUREST
-from gdbembed.runtime.blas import one_blas_thread
-from gdbembed.runtime.jit import parallel
+from gdbembed.runtime.blas import in_blocks
 from gdbembed.suggestions import by_content, ranker
 from gdbembed.suggestions.by_terms import TermEvidence
 from gdbembed.suggestions.scratch import IN, OUT
@@ -54,7 +53,7 @@ class ColdSuggester:
         assert self.graph.content
         linked = np.flatnonzero(self.graph.has_edges & self.graph.content.has_some)
         nodes = np.random.default_rng([self.seed, 28]).permutation(linked)[:LESSONS]
-        _, rows, is_edge, is_open = self._in_blocks(self._candidates, nodes)
+        _, rows, is_edge, is_open = in_blocks(self._candidates, nodes, BLOCK, self.threads)
         is_taught = is_open & (np.arange(len(nodes)) >= TESTED * len(nodes))[:, None]
         (self.network,) = ranker.fit([ranker.Examples(rows[is_taught], is_edge[is_taught])], self.seed).networks
         tested = slice(int(np.ceil(TESTED * len(nodes))))
@@ -79,15 +78,10 @@ class ColdSuggester:
             best = np.argsort(-chances, axis=1, kind="stable")[:, :count]
             return np.take_along_axis(items, best, axis=1), np.take_along_axis(chances, best, axis=1)
 
-        items, chances = self._in_blocks(of_block, nodes)
+        items, chances = in_blocks(of_block, nodes, BLOCK, self.threads)
         rows, _ = listed = np.nonzero(chances > 0)
         relation, other = np.divmod(items[listed], self.graph.num_nodes)
         return Entries(nodes[rows], other, 2 * relation + self.side, chances[listed])
-
-    def _in_blocks(self, work: Any, nodes: np.ndarray) -> list[np.ndarray]:
-        with one_blas_thread():
-            parts = parallel(work, np.split(nodes, range(BLOCK, len(nodes), BLOCK)), self.threads)
-        return list(map(np.concatenate, zip(*parts)))
 
     def _chances(self, rows: np.ndarray, is_open: np.ndarray) -> np.ndarray:
         """With too few edges to learn from, they follow the votes, and claim next to nothing."""

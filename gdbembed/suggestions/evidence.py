@@ -15,7 +15,7 @@ from gdbembed.graph.pairs import are_absent
 from gdbembed.graph.path_search import PathSearch
 from gdbembed.graph.statistics import cyclicity
 from gdbembed.graph.strength import strengths
-from gdbembed.runtime.blas import one_blas_thread
+from gdbembed.runtime.blas import in_blocks, one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.suggestions import by_content, candidates, ease, item_knn
 from gdbembed.suggestions.history import HALF_LIVES, NOTHING, History, Outlook
@@ -100,10 +100,9 @@ class Evidence:
         self, work: Callable[[np.ndarray, Candidates], tuple[np.ndarray, ...]], sources: np.ndarray
     ) -> list[np.ndarray]:
         """Run `work` on each block of sources with their candidates, and join the arrays that it returns."""
-        blocks = np.split(sources.astype(np.int64), range(BLOCK, len(sources), BLOCK))
-        with one_blas_thread():
-            results = parallel(lambda block: work(block, self._candidates(block)), blocks, self.threads)
-        return [np.concatenate(parts) for parts in zip(*results)]
+        return in_blocks(
+            lambda block: work(block, self._candidates(block)), sources.astype(np.int64), BLOCK, self.threads
+        )
 
     def activity(self, sources: np.ndarray) -> np.ndarray:
         if self.history and self.is_forecast:

@@ -8,13 +8,11 @@ import pyarrow as pa
 from gdbembed.evaluation.time_baselines import of_all_pairs
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import are_absent
-from gdbembed.sampling.split import RandomSplitter
 from gdbembed.suggestions.forecasting import Forecaster
 from gdbembed.suggestions.guesses import places
 from gdbembed.suggestions.suggester import Suggester, Suggestions
-from gdbembed.suggestions.teaching import MASK
 from gdbembed.training.job import Job
-from gdbembed.workflows.suggest import columns_of, finish, suggest, suggesting, teach
+from gdbembed.workflows.suggest import columns_of, finish, own_folds, suggest, suggesting, teach
 
 
 class Incoming(NamedTuple):
@@ -37,8 +35,7 @@ def incoming(job: Job, stored: dict[str, Any] | None) -> Incoming:
 
 def _missing(job: Job, graph: Graph) -> tuple[Suggester, Suggestions, np.ndarray]:
     """With the places of the test edges, but for those whose reverse was in training."""
-    splitter = RandomSplitter(MASK, job.settings.seed)
-    folds = splitter.folds(graph, splitter.split(graph))
+    folds = own_folds(job, graph)
     taught = teach(job, graph, folds)
     tested = (fold.test[:, are_absent(fold.training, fold.test[::-1])] for fold in folds)
     ranks = [places(lists.sources, lists.targets, edges) for lists, edges in zip(taught.folds, tested)]

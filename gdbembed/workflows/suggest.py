@@ -32,8 +32,12 @@ def suggesting(job: Job, name: str) -> Iterator[Teacher]:
 def teach(job: Job, graph: Graph, folds: Sequence[Split] = ()) -> Taught:
     """Where the model holds nothing out, the ranker still has folds of its own."""
     with suggesting(job, "Learning to suggest") as teacher:
-        splitter = RandomSplitter(MASK, job.settings.seed)
-        return teacher.teach(folds or splitter.folds(graph, splitter.split(graph)))
+        return teacher.teach(folds or own_folds(job, graph))
+
+
+def own_folds(job: Job, graph: Graph) -> list[Split]:
+    splitter = RandomSplitter(MASK, job.settings.seed)
+    return splitter.folds(graph, splitter.split(graph))
 
 
 def finish(job: Job, taught: Taught, graph: Graph) -> tuple[Suggester, Suggestions]:
