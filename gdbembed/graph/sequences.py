@@ -10,6 +10,8 @@ from gdbembed.runtime.errors import InputError
 
 
 def as_column(values: Any, name: str) -> pa.Array:
+    if isinstance(values, pa.ChunkedArray):  # which `pa.array` would take apart value by value
+        return values.combine_chunks()
     try:
         column = pa.array(list(np.asarray(values)) if getattr(values, "ndim", 1) == 2 else values)  # a matrix, as lists
     except (pa.ArrowException, TypeError, OverflowError) as error:
