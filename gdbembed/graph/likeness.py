@@ -14,8 +14,9 @@ from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
 from gdbembed.graph.content import Likeness
+from gdbembed.graph.linear import Factors
 from gdbembed.runtime import spill
-from gdbembed.runtime.blas import one_blas_thread
+from gdbembed.runtime.blas import in_blocks, one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.runtime.largest import best_of_rows
 
@@ -52,7 +53,7 @@ def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_
         for some, kept in zip(holders, (WITH_EDGES, WITHOUT)):
             shared = best_of_rows(terms[span] @ some, CANDIDATES * kept * (1 + 2 * bool(dense)))
             own, other = span.start + np.repeat(np.arange(found.shape[0]), np.diff(shared.indptr)), shared.indices
-            products = (words[own] * words[other]).sum(axis=1) + np.einsum("ij,ij->i", numbers[own], numbers[other])
+            products = (words[own] * words[other]).sum(axis=1) + Factors(numbers, numbers).products(own, other)[0]
             shared.data = (products * scale[own] * scale[other] * (own != other)).astype(np.float32)
             found += best_of_rows(shared, kept)
         return found
@@ -78,9 +79,14 @@ def _centred(matrix: np.ndarray) -> np.ndarray:
 def _clusters(rows: np.ndarray) -> csr_array:
     count = int(np.clip(len(rows) // CLUSTER, 1, MOST_CLUSTERS))
     centres = MiniBatchKMeans(count, init="random", max_iter=3, random_state=0).fit(rows).cluster_centers_
-    directions = normalize(centres)
-    closeness = (
-        csr_array((rows[span] @ directions.T + 1) * rows[span].any(axis=1)[:, None])
-        for span in spill.spans(len(rows), BLOCK)
-    )
-    return normalize(vstack([best_of_rows(some, CLUSTERS_A_NODE) for some in closeness]))
+    directions, kept = normalize(centres), min(CLUSTERS_A_NODE, count)
+
+    def nearest_of(block: np.ndarray) -> tuple[np.ndarray, ...]:
+        closeness = block @ directions.T + 1
+        best = np.argpartition(-closeness, kept - 1, axis=1)[:, :kept]
+        return best.copy(), np.take_along_axis(closeness, best, axis=1) * block.any(axis=1)[:, None]
+
+    clusters, weights = in_blocks(nearest_of, rows, BLOCK, None)
+    found = csr_array((weights.ravel(), clusters.ravel(), kept * np.arange(len(rows) + 1)), (len(rows), count))
+    found.eliminate_zeros()
+    return csr_array(normalize(found))
