@@ -25,6 +25,7 @@ from tests.support.graphs import (
 from tests.support.launcher import finished, torchrun
 from tests.support.learning import UNTRAINED, precision
 from tests.support.relations import graph_of_triples, patterns
+from tests.support.topics import COLD, catalogue, topic
 
 MODELS = ("vbc-box", "gbc-box", "hyperbolic")
 
@@ -75,6 +76,9 @@ def results(ranks):
     found["forecast"] = forecast.metrics["auc"], forecast.record.emphasis is not None
     with_relations = gdbembed.Graph.from_edges(**{name: column[:6000] for name, column in visits().items()})
     found["forecast with relations"] = gdbembed.train(with_relations, "vector", dim=8, **lean).metrics["auc"]
+    edges, nodes = catalogue()
+    described = gdbembed.Graph.from_edges(*zip(*edges), nodes=nodes["id"], text=nodes["about"])
+    found["cold"] = gdbembed.train(described, "vbc-box", dim=8, **lean).successors(COLD[3], 1)[0]["node"]
     found["one edge"] = float(gdbembed.train(graph_of([(1, 2)]), **lean).probability([1], [2])[0])
     for family, small in (("boxes", communities(200)), ("points", generators.latent(120, -1, 5.5, 5))):
         found[family] = [c.row() for c in gdbembed.select(small, device="cpu", ranks=ranks).candidates]
@@ -91,6 +95,7 @@ def test_four_ranks_hold_a_quarter_of_the_table_each_and_learn_as_one_process_do
         assert spread[case] - untrained > 0.6 * (alone[case] - untrained) > 0.02, case
     assert spread["typed"] == pytest.approx(alone["typed"], rel=0.5) and 0 < spread["one edge"] <= 1
     assert spread["relations"] > 0.8 * alone["relations"] > 0.2
+    assert topic(spread["cold"]) == topic(COLD[3])
     assert spread["forecast"] == pytest.approx(alone["forecast"], abs=0.03) and spread["forecast"][1]
     assert spread["forecast with relations"] == pytest.approx(alone["forecast with relations"], abs=0.05)
     assert (spread["boxes"], spread["points"]) == (alone["boxes"], alone["points"])
