@@ -32,6 +32,8 @@ class Content:
     is_given: np.ndarray  # whether each of those has any text or features
     digest: str
     empty: dict[str, int]  # how many nodes had nothing in each column
+    text_bytes: int = 0
+    feature_bytes: int = 0
 
     @staticmethod
     def of(
@@ -62,7 +64,8 @@ class Content:
             return nearest([column.to_pylist() for column in texts.values()], list(matrices.values()), has_edges)
 
         empty = {name: int((~is_so).sum()) for name, is_so in has.items()}
-        return Content(search, np.arange(len(keys)), is_given, digest.hexdigest()[:32], empty)
+        sizes = (sum(column.nbytes for column in kind.values()) for kind in (texts, matrices))
+        return Content(search, np.arange(len(keys)), is_given, digest.hexdigest()[:32], empty, *sizes)
 
     @property
     def has_some(self) -> np.ndarray:

@@ -105,7 +105,9 @@ class Job:
         """
         table = sum(column.nbytes for column in self.graph.table.columns.values()) if self.graph.table else 0
         held = 0 if frees_edges or self.graph.mapped else self.graph.indices.nbytes + table
-        must_spill = memory.must_spill(memory.Size.of(self.graph), model, self.settings, self.ranks, held=held)
+        must_spill = memory.must_spill(
+            memory.Size.of(self.whole or self.graph), model, self.settings, self.ranks, held=held
+        )
         if self.graph.mapped or not must_spill:
             return self
         log.info("The edges do not fit in memory beside the model, so they go to memory-mapped files")

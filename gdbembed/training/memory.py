@@ -27,23 +27,32 @@ LESSONS = 400 * 2**20  # at most, for the ranker of such a graph
 LISTS = 1100  # bytes for each of its edges: up to ten suggestions with their reasons, while they are sorted
 ROW, HISTORY = 40, 120  # bytes for a row with a time or a weight, with its copies; and for a node's sums of those
 LOOKUPS_A_NODE, LOOKUPS_AN_EDGE = 2400, 90  # bytes for the vectors, companions and odd edges, while they are made
+COLD_LESSON, COLD_LESSONS, ALIKE = (
+    30_000,
+    480 * 2**20,
+    1000,
+)  # bytes for a node with content: as a lesson, in all, and else
+RULES, LONGEST_TEXT = 10, 200  # bytes for each edge and each byte of its source's text, of which so many count
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long
 MARGIN, RESERVE = 0.85, 256 * 2**20  # a remedy aims at this share of the free memory, less what threads will reserve
 
 
 class Size(NamedTuple):
-    nodes: int  # that have an edge
+    nodes: int  # that have an edge, or text or features
     edges: int
     directed: bool = True
     key_bytes: float = 8  # for each node
     rows: int = 0  # that have a time or a weight
+    text: int = 0  # bytes, of all nodes
+    features: int = 0  # likewise
 
     @staticmethod
     def of(graph: Graph) -> "Size":
-        nodes = int(np.count_nonzero(graph.has_edges))
+        nodes = int(np.count_nonzero(graph.has_edges | graph.is_cold))
         rows = graph.table.size if graph.table and graph.has_strengths else 0
-        return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1), rows)
+        content = (graph.content.text_bytes, graph.content.feature_bytes) if graph.content else ()
+        return Size(nodes, graph.num_edges, graph.directed, graph.keys.nbytes / max(graph.num_nodes, 1), rows, *content)
 
 
 def compared(size: Size) -> Size:
@@ -91,6 +100,10 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
     if settings.suggestions:
         lookups = (LOOKUPS_A_NODE * nodes + LOOKUPS_AN_EDGE * seen) * (1 + bool(model.relations))
         stages["look up"] = graphs + table + SCIKIT_LEARN + lookups
+    if size.text or size.features:
+        rules = int(RULES * min(size.text / nodes, LONGEST_TEXT) * seen)
+        lessons = min(COLD_LESSON * nodes, COLD_LESSONS)
+        stages["cold"] = stages.get("look up", graphs + table + SCIKIT_LEARN) + lessons + ALIKE * nodes + rules
     if size.rows and "suggest" in stages:  # with relations, each end of an edge may have sums of its own
         stages["suggest"] += HISTORY * (nodes + 2 * given * bool(model.relations))
     if settings.reach:
@@ -99,7 +112,8 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
         stages["select"] = graphs + fits_at_once(size, cores()) * _fit_bytes(size)
     program = PROGRAM + (TORCH if ranks > 1 or "select" in stages else 0)
     rows = ROW * size.rows * kept * (seen / max(given, 1))
-    return int(program + size.key_bytes * nodes + rows + max(stages.values()))
+    content = 2 * size.features + 8 * size.text  # as read and centred; as Python's strings and as weighed terms
+    return int(program + size.key_bytes * nodes + rows + content + max(stages.values()))
 
 
 def must_spill(

@@ -28,7 +28,7 @@ def inspect(graph: Graph, **settings: Any) -> dict[str, Any]:
         "directed": graph.directed,
         "types": dict(zip(graph.nodes.types, graph.nodes.sizes.tolist())),
         "edge_sets": _edge_sets(graph),
-        "isolated": graph.num_nodes - size.nodes,
+        "isolated": int((~graph.has_edges).sum()),
         **graph.ignored,
         **({"odd_values": graph.table.odd_values} if graph.table and graph.has_strengths else {}),
         "cyclicity": cyclic_edges,

@@ -50,6 +50,15 @@ def test_under_a_real_cap_a_job_is_refused_before_the_read_and_its_advice_works(
     assert json.loads(train(*advice[1].split()).stdout).get("outcome") == "published"
 
 
+def test_text_and_features_count_towards_the_memory():
+    edges, keys = list(zip(*community_edges())), range(2000)
+    plain, text, features = (
+        gdbembed.inspect(gdbembed.Graph.from_edges(*edges, nodes=list(keys), **content))["memory_bytes"]
+        for content in ({}, {"text": [f"thing {key}" for key in keys]}, {"features": np.ones((2000, 5000), np.float32)})
+    )
+    assert plain < text < features - 4 * 2000 * 5000
+
+
 def test_a_refusal_names_each_kind_of_remedy(monkeypatch):
     monkeypatch.setattr(spill, "room", lambda: 2**33)
     with pytest.raises(InputError, match=r"It would fit with --no-suggestions --no-reach\.$"):
