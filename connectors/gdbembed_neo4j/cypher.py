@@ -8,7 +8,7 @@ from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
 from gdbembed_neo4j import state
 from gdbembed_neo4j.framing import NODE_COLUMNS, Body, Frame
 from gdbembed_neo4j.names import MARKER
-from gdbembed_neo4j.patterns import block, every, let
+from gdbembed_neo4j.patterns import block, every, first_k, let
 from gdbembed_neo4j.source import Neo4jSource
 
 
@@ -175,9 +175,9 @@ class Cypher(StoredFormulas[Neo4jSource]):
                 f"WITH *, {self.lists('b', 'b')}",
                 f"WHERE CASE WHEN {is_container} THEN {bounds[0]} ELSE {bounds[1]} END <= most",
             ]
-        order = f"energy, {self.frame.property('b', MARKER)}"
+        best = first_k("energy", self.frame.property("b", MARKER))
         scan += [f"WITH b WHERE {wanted}", *self.score(*ends, "state, names, b")]
-        scan += [f"WITH state, names, b, energy WHERE energy IS NOT NULL WITH * ORDER BY {order} LIMIT $k"]
+        scan += [f"WITH state, names, b, energy WHERE energy IS NOT NULL WITH * {best}"]
         return [*lines, *scan, f"WITH b, 0 AS relation, {self.chance('energy')} AS probability"]
 
     def chance_of_edge(self) -> list[str]:

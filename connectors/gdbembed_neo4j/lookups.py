@@ -15,7 +15,7 @@ from gdbembed.suggestions import by_content
 from gdbembed_neo4j import state
 from gdbembed_neo4j.framing import Body, Needs, Stored
 from gdbembed_neo4j.names import ID_LISTS, MARKER, RELATION_PROPERTIES, string
-from gdbembed_neo4j.patterns import block, every, let, where
+from gdbembed_neo4j.patterns import block, every, first_k, let, where
 from gdbembed_neo4j.query_builder import NO_DIRECTION, SUGGESTIONS, QueryBuilder
 
 MOST_VOTERS = 500  # of a node's neighbours, whose companions are read
@@ -91,7 +91,7 @@ class Lookups:
             "UNWIND votes AS vote WITH *, vote.via AS via, vote.label / 2 AS relation",
             *self.cypher.listed_nodes("via", ["[vote.key]", "[vote.type]", "[vote.id]"]),
             f"WITH * WHERE {every(self.graph.has_edge('b'), is_open)}",
-            f"WITH b, relation ORDER BY vote.total DESC, {self.number('b')}, relation LIMIT $k",
+            f"WITH b, relation {first_k('-vote.total', self.number('b'), 'relation')}",
         ]
 
     def by_degree(self, among: bool, is_open: str) -> list[str]:
@@ -102,7 +102,7 @@ class Lookups:
             f"{self.cypher.every_candidate(among) if among else self.cypher.every_stored('b')} WHERE {self.frame.embedded('b')}",
             f"UNWIND wanted AS label WITH b, label, label / 2 AS relation, coalesce({self.degree('b', 'label')}, 0) AS degree",
             f"WHERE {every(f'(degree > 0 OR {fits})' if among else 'degree > 0', is_open, self.graph.has_edge('b'))}",
-            f"WITH * ORDER BY degree DESC, {self.number('b')}, relation LIMIT $k",
+            f"WITH * {first_k('-degree', self.number('b'), 'relation')}",
         ]
 
     def degree(self, node: str, label: str) -> str:
@@ -243,7 +243,7 @@ class Lookups:
             f"WITH *, {self.frame.property('a', 'vector')} AS own WHERE a IS NOT NULL AND {graph.has_edge('a')}",
             f"{candidates}{where('b <> a', same_type, self.frame.embedded('b'), graph.has_edge('b'))}",
             f"WITH b, 2 * vector.similarity.cosine(own, {self.frame.property('b', 'vector')}) - 1 AS similarity",
-            f"WITH * WHERE similarity IS NOT NULL WITH * ORDER BY similarity DESC, {self.number('b')} LIMIT $k",
+            f"WITH * WHERE similarity IS NOT NULL WITH * {first_k('-similarity', self.number('b'))}",
         ]
         clauses, columns = self.frame.listed(clauses, cypher.identity("b") | {"similarity": "similarity"})
         return Body({"src": "node"}, [*graph.gather_ends(), *clauses], columns, Needs.NODES, needing("similar"))
@@ -288,7 +288,7 @@ class Lookups:
             f"  COLLECT {{ {edges} WHERE {every(is_scored, is_asked)} RETURN DISTINCT {entry} }} AS ends",
             f"WITH *, [end IN ends | end[0]] AS present, [entry IN entries | entry / {GRADES}] AS trained",
             block("CALL (*)", [*of_old, "UNION ALL", *of_new]),
-            f"WITH a, ends, code, score ORDER BY score DESC, {self.number('a')}, code LIMIT $k",
+            f"WITH a, ends, code, score {first_k('-score', self.number('a'), 'code')}",
             "WITH *, [end IN ends WHERE end[0] = code][0][1] AS b",
         ]
         columns = cypher.edge_columns() | ({"rel": f"relations[code % {codes}]"} if cypher.relational else {})

@@ -36,6 +36,14 @@ def block(opening: str, clauses: Sequence[str], closing: str = "") -> str:
     return f"{opening} {{\n{indent(chr(10).join(clauses))}\n}}{closing}"
 
 
+def first_k(*keys: str) -> str:
+    """The end of a WITH that keeps the k rows with the lowest keys.
+
+    They are one list. Given several, the planner may sort all rows by the first, which takes memory for each.
+    """
+    return f"ORDER BY [{', '.join(keys)}] LIMIT $k"
+
+
 def every(*conditions: str) -> str:
     return " AND ".join(condition for condition in conditions if condition != "true") or "true"
 

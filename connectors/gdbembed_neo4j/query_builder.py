@@ -6,7 +6,7 @@ from gdbembed_neo4j import state
 from gdbembed_neo4j.cypher import Cypher
 from gdbembed_neo4j.framing import Body, Needs, Stored
 from gdbembed_neo4j.names import ID_LISTS, MARKER
-from gdbembed_neo4j.patterns import block, every, let, where
+from gdbembed_neo4j.patterns import block, every, first_k, let, where
 
 ONE, PAIR = {"src": "node"}, {"src": "src", "dst": "dst"}
 SUGGESTIONS = Stored(state.HAS_SUGGESTIONS, "suggestions")
@@ -102,7 +102,7 @@ class QueryBuilder(Cypher):
 
     def best_guesses(self) -> list[str]:
         """A node's first guess is its surest, so a few nodes set a threshold that spares reading the others' edges."""
-        best = f"WITH a, b, i, confidence{', guess' if self.relational else ''} ORDER BY confidence DESC, {self.graph.key('a')}, i LIMIT $k"
+        best = f"WITH a, b, i, confidence{', guess' if self.relational else ''} {first_k('-confidence', self.graph.key('a'), 'i')}"
         if not self.graph.by_rel:  # whose query is run whole anyway
             return [*self.guesses(self.every_source()), best]
         match, *neighbours = self.every_source()
@@ -129,7 +129,7 @@ class QueryBuilder(Cypher):
             f"WITH * WHERE {every('b <> a AND NOT b IN taken', self.joined('a', 'b'), self.frame.embedded('b'))}",
             f"WITH state, names, a, b, min({graph.key('middle')}) AS via",
             *self.score("a", "b", "state, names, b, via"),
-            f"WITH * WHERE energy IS NOT NULL WITH * ORDER BY energy, {self.frame.property('b', MARKER)} LIMIT $k",
+            f"WITH * WHERE energy IS NOT NULL WITH * {first_k('energy', self.frame.property('b', MARKER))}",
         ]
         clauses, columns = self.frame.listed(
             clauses, self.identity("b") | {"via": "via", "probability": self.chance("energy")}

@@ -17,7 +17,7 @@ from gdbembed_neo4j.cypher import DIMS, WIDTH
 from gdbembed_neo4j.framing import Body, Needs, failure
 from gdbembed_neo4j.names import ID_LISTS, MARKER, RELATION_PROPERTIES, prefix, string
 from gdbembed_neo4j.paths import PathQueries
-from gdbembed_neo4j.patterns import block, every, let, where, with_names
+from gdbembed_neo4j.patterns import block, every, first_k, let, where, with_names
 from gdbembed_neo4j.query_builder import ELEMENT_ID_PREFIX, NO_DIRECTION, ONE, PAIR, SUGGESTIONS
 from gdbembed_neo4j.source import Neo4jSource
 
@@ -155,14 +155,14 @@ class RelationQueries(PathQueries):
             f"WITH *, {self.links('a', 'type(link) = relations[relation]', self.manifest.directed, incoming)} AS taken",
             *candidates,
             f"WITH {kept}, {self.energy(incoming)} + added AS energy WHERE energy IS NOT NULL",
-            f"WITH * ORDER BY energy, {number} LIMIT $k",
+            f"WITH * {first_k('energy', number)}",
             f"RETURN {kept}, energy, {self.chance('energy')} AS probability",
         ]
         return [
             f"WITH * WHERE a IS NOT NULL AND {self.graph.has_edge('a')}",
             self.each_relation(),
             block("CALL (*)", own),
-            f"WITH {kept}, relation, energy, probability ORDER BY probability DESC, relation, energy, {number} LIMIT $k",
+            f"WITH {kept}, relation, energy, probability {first_k('-probability', 'relation', 'energy', number)}",
         ]
 
     def listing(self, best: list[str], *more: str) -> tuple[list[str], dict[str, str]]:

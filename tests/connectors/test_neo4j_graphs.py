@@ -138,3 +138,16 @@ def test_the_queries_about_the_graph_are_short_enough_to_review(store, db, label
         texts = db.queries(["closes_cycle", "suggestions_for"], subquery=subquery)
         lines = {query: len(text.splitlines()) for query, text in texts.items()}
         assert lines["closes_cycle"] <= 24 and lines["suggestions_for"] <= 90  # with reasons, and answers for new nodes
+
+
+def test_a_top_k_never_sorts_all_of_its_rows(neo4j_store):
+    """That would take memory for each edge of the graph, and a PartialTop is what follows such a sort."""
+
+    def operators(plan):
+        return [plan["operatorType"], *(name for child in plan.get("children", ()) for name in operators(child))]
+
+    with gdbembed.connect(neo4j_store.address) as db:
+        embed(db, neo4j_store.load(EDGES))
+        for query, text in db.queries(["anomalies", "similar", "successors"]).items():
+            plan = neo4j_store.driver.execute_query(f"EXPLAIN {text}", k=10, node=5).summary.plan
+            assert not [name for name in operators(plan) if "Sort" in name or "PartialTop" in name], query
