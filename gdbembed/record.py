@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal
 
 Goal = Literal["predict", "reconstruct", "reach"]  # unseen edges, the given ones, or every pair that a path joins
-Init = Literal["smooth", "constructed", "dnml"]  # docs/models.md describes each
+Init = Literal["random", "smooth", "constructed", "dnml"]  # docs/models.md describes each
 Curve = list[dict[str, float]]  # `epoch` and `loss`; with validation edges, `error` too, and `auc` or `mrr`
 
 

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any
+from typing import Any, cast
 
+from gdbembed.record import Init
 from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.runtime.spans import Span, as_span
 
 CHOICES = {
     "orientation": ("auto", "source", "target"),
+    "init": ("auto", "random", "smooth", "constructed"),
     "target": ("edges", "reach"),
     "family": ("auto", "boxes", "points", "any"),
 }
@@ -42,6 +44,7 @@ class Settings:
     repeats: bool = False  # suggest existing edges too, where they are likely to happen again
     suggestions: int = 10  # stored for each node
     reach: bool = True  # store what `reaches` and `back_edges` need
+    init: str = "auto"  # constructed where boxes can be written down for the graph, and otherwise smooth
     seed: int = 0
     epochs: int | None = None  # exactly this many, with no early stop
     holdout: float = 0.1  # the share of edges held out, half to choose settings on and half to measure on
@@ -73,6 +76,11 @@ class Settings:
     @property
     def has_model(self) -> bool:
         return self.model != "none"
+
+    @property
+    def usual_init(self) -> Init:
+        """The one that is used, unless `auto` finds a better."""
+        return "smooth" if self.init == "auto" else cast(Init, self.init)
 
     def predicted(self, relations: Sequence[str]) -> list[int]:
         """The numbers of those that are to be suggested and measured."""

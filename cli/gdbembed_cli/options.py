@@ -136,6 +136,7 @@ def settings(
     repeats: Annotated[
         bool | None, setting("With times: suggest existing edges too, if they may recur.", "--repeats/--no-repeats")
     ] = None,
+    init: Annotated[Text, setting("How parameters begin: auto (the default), random, smooth or constructed.")] = None,
     seed: Annotated[int | None, setting("Fixes the result on the CPU. Default: 0.")] = None,
     epochs: Annotated[int | None, setting("Run exactly this many epochs, with no early stop.")] = None,
     holdout: Annotated[

@@ -26,6 +26,8 @@ EDGES_TO_TRAIN_ON = {"predict": 0, "reconstruct": 10**7, "reach": 2 * 10**7}
 
 
 def choose(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
+    if settings.init == "constructed" and (model.relations or not model.formula.bounds):
+        raise InputError("--init constructed writes down boxes for a graph with one relation. Use a box model, or another init.")
     if model.relations:
         return _to_rank(model, graph, settings)
     if settings.target == "reach":
@@ -36,8 +38,14 @@ def choose(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
         preset = _to_reconstruct(model, graph)
     given = {name: value for name in USERS_OWN if (value := getattr(settings, name)) is not None}
     given |= {"sharpening": 1.0} if "negative_weight" in given else {}
-    closed = settings.target == "reach" or is_closed(graph)
+    closed = _begins_nested(graph, settings)
     return replace(preset, flipped=_is_flipped(graph, settings.orientation), closed=closed, **given)
+
+
+def _begins_nested(graph: Graph, settings: Settings) -> bool:
+    if settings.init == "auto":
+        return settings.target == "reach" or is_closed(graph)
+    return settings.init == "constructed"
 
 
 def _to_predict(model: Model, graph: Graph) -> Hyperparameters:

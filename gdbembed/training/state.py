@@ -86,6 +86,7 @@ class TrainState:
             threads=self.job.threads,
             one_way=self.hyperparameters.reverse_weight / MOST_REVERSE_WEIGHT,
             closed=self.hyperparameters.closed,
+            kind=self.job.settings.init,
             mapped=self.job.ranks is not None or self.graph.mapped,
         )
 

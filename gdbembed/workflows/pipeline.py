@@ -94,7 +94,7 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     else:
         result = evaluate_on_training_edges(job, state.scorer(graph))
 
-    init: Init = "dnml" if fitted else "constructed" if constructed else "smooth"
+    init: Init = "dnml" if fitted else "constructed" if constructed else job.settings.usual_init
     record = TrainingRecord(
         hyperparameters=hyper,
         init=init,

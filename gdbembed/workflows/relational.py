@@ -64,7 +64,7 @@ def train_relational(job: Job, model: Model) -> Embedding:
         state = loop.run("Refitting" if trial else "Training", graph, trial.epochs if trial else epochs)
         record = TrainingRecord(
             hyperparameters=hyper,
-            init="smooth",
+            init=job.settings.usual_init,
             epochs=state.epochs_done,
             curve=trial.curve if trial and trial.curve else state.curve,
             emphasis=trial.emphasis if trial else None,

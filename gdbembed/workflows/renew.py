@@ -49,7 +49,7 @@ def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
         with job.seconds("measure"):
             gate.check_edges(change, job.settings.seed)
     drift = change.share + (record.change["drift"] if record.change else 0)
-    can_warm = record.hyperparameters.goal == "predict" and record.init != "constructed"
+    can_warm = record.hyperparameters.goal == "predict"
     has_failed = gate and arrived and gate.is_far_below_the_record(arrived)
     has_more = job.graph.has_strengths or job.graph.content  # than `change` counts
     is_changed = job.graph.fingerprint != last.graph.fingerprint if has_more else change.share > 0

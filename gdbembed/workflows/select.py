@@ -71,6 +71,8 @@ class Selection(Choice):
 
     def _fitted_init(self) -> FittedInit | None:
         """Points go on from their fit, unless that was of a sample, or the aim is to reconstruct with no prior."""
+        if self.job.settings.init != "auto":
+            return None
         if not self.chosen.model.symmetric or self.trials.job is not self.job or not self.job.settings.holdout:
             return None
         from gdbembed.selection.spaces import state_of  # which imports torch

@@ -36,6 +36,18 @@ def test_a_long_cycle_is_constructed_as_a_path_and_recorded_as_such(model):
     assert embedding.record.init == "constructed" and held["f1"] >= 2 * 499 / (499 + 500)
 
 
+@pytest.mark.parametrize("init", ["random", "smooth", "constructed"])
+def test_the_init_that_is_asked_for_is_used_and_recorded(init):
+    embedding, held = reconstructed(generators.tree(500, 3), "vbc-box", params=12, init=init, **UNTRAINED)
+    least, most = {"random": (0, 0.05), "smooth": (0.05, 0.9), "constructed": (1, 1)}[init]
+    assert embedding.record.init == init and least <= held["f1"] <= most
+
+
+def test_only_boxes_can_be_constructed():
+    with pytest.raises(gdbembed.InputError, match="Use a box model"):
+        gdbembed.train(generators.tree(50, 3), "vector", init="constructed")
+
+
 def test_the_container_is_chosen_from_the_data():
     down = generators.tree(300, 4, closure=True)
     results = [gdbembed.train(graph, "gumbel-box", dim=8) for graph in (down, down.reversed())]

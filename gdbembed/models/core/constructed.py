@@ -20,10 +20,9 @@ def _forest(context: InitContext) -> np.ndarray:
 
 @once
 def is_forest(context: InitContext) -> bool:
-    """Whether the aim is to reconstruct a graph that is a forest, but for a few edges."""
-    return context.goal == "reconstruct" and int(np.sum(_forest(context)[0] > 0)) >= NEARLY_ALL * len(
-        context.graph.indices
-    )
+    """Whether the graph is a forest but for a few edges, and is to be written down as one."""
+    is_wanted = context.goal == "reconstruct" and context.kind in ("auto", "constructed")
+    return is_wanted and int(np.sum(_forest(context)[0] > 0)) >= NEARLY_ALL * len(context.graph.indices)
 
 
 def _spaced(context: InitContext, low: np.ndarray, high: np.ndarray, margin: float | np.ndarray) -> Boxes:

@@ -36,6 +36,7 @@ class InitContext:
     threads: int | None = None
     one_way: float = 0.0  # from 0 to 1: how sure it is that an edge's reverse is no edge
     closed: bool = False  # paths are to be embedded, or nearly every path is an edge already
+    kind: str = "auto"  # as in `Settings.init`
     mapped: bool = False  # keep what has a row for every node in files
     rows: slice = field(default_factory=lambda: slice(None))
     cache: dict[Any, Any] = field(default_factory=dict)  # shared by all blocks; see `once`
@@ -58,7 +59,7 @@ class InitContext:
     @property
     def position_of_targets(self) -> np.ndarray:
         """Unit rows that point to where each node's targets are. In many graphs that is not where the node is."""
-        return _positions_of_targets(self)[self.rows]
+        return self.position[:, ::-1] if self.kind == "random" else _positions_of_targets(self)[self.rows]
 
     @property
     def height(self) -> np.ndarray:
@@ -104,7 +105,7 @@ def _generator(context: InitContext) -> np.random.Generator:
 def _heights(context: InitContext) -> np.ndarray:
     graph = context.graph
     height = np.zeros(context.graph.num_nodes, np.float32)
-    if context.one_way:
+    if context.one_way and context.kind != "random":
         surplus = graph.out_degree - graph.in_degree
         degree = np.maximum(graph.out_degree + graph.in_degree, 1)
         for _ in range(ROUNDS):
@@ -126,7 +127,8 @@ def _positions(context: InitContext) -> np.ndarray:
         graph.indptr + np.arange(len(old) + 1), np.linspace(0, len(graph.indices) + len(old), pieces + 1)
     )
     # A graph with hardly more nodes than dimensions would collapse to a few points.
-    for left in reversed(range(min(ROUNDS, graph.num_nodes // 8))):
+    rounds = 0 if context.kind == "random" else min(ROUNDS, graph.num_nodes // 8)
+    for left in reversed(range(rounds)):
         average = partial(_average, graph.indptr, graph.indices, STAY if left else LAST_STAY, old, _mean(old), new)
         parallel(average, pairwise(cuts), context.threads)
         old, new = new, old
