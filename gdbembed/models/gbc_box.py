@@ -7,14 +7,13 @@ As in `vbc-box`, all but the last `d_bin` entries of each code stay on.
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from typing import Any
 
 import numpy as np
 
 from gdbembed.models.core.base import Parameter, Symbols
 from gdbembed.models.core.codes import CodedBox
-from gdbembed.models.core.formula import Expr, fmin
+from gdbembed.models.core.formula import Expr
 from gdbembed.models.core.init import InitContext
 from gdbembed.runtime.errors import InputError
 
@@ -33,9 +32,6 @@ class GbcBox(CodedBox):
 
     def weights(self, u: Symbols, v: Symbols, c: Symbols) -> Sequence[Expr]:
         return [getattr(c, code.name) for code in self.common()]
-
-    def head(self, sums: Sequence[Expr], c: Symbols) -> Expr:
-        return reduce(fmin, sums)
 
     def init(self, context: InitContext) -> Mapping[str, Any]:
         owner = np.arange(self.dim) % self.k  # each code begins with a subspace of its own

@@ -2,7 +2,7 @@
 
     E = Σ code_u · code_v · e_i,    with e_i the term of a Gumbel box
 
-The last `d_bin` entries of a code are learned. The rest, one at least, stay on, so that no sum is empty.
+The last `d_bin` entries of a code are learned. Any others stay on.
 """
 
 from collections.abc import Mapping, Sequence
@@ -36,4 +36,4 @@ class VbcBox(CodedBox):
         if params < 2:
             return super().within(params, **options)
         dim = max(1, 3 * params // 8)
-        return cls(dim=dim, **{**options, "d_bin": min(dim - 1, params - 2 * dim)})
+        return cls(dim=dim, **{**options, "d_bin": min(dim, params - 2 * dim)})

@@ -6,6 +6,7 @@ import numpy as np
 
 from gdbembed.embedding import Embedding
 from gdbembed.models.core.arrays import NUMPY
+from gdbembed.models.core.codes import EMPTY, CodedBox
 from gdbembed.models.core.formula import Program
 from gdbembed.runtime.errors import InputError
 
@@ -36,6 +37,9 @@ def explain(
     values |= {f"c_{name}": value for name, value in (model.constants() | shared).items()}
     numbers = {name: np.asarray(value, np.float64) for name, value in values.items()}
     terms = np.stack(Program(model.formula.terms, NUMPY)(NUMPY, numbers.__getitem__))
+    if isinstance(model, CodedBox) and model.may_be_empty:  # its charge is spread over the dimensions
+        terms, off = np.split(terms, 2)
+        terms += EMPTY * (off.sum(axis=1, keepdims=True) - (model.dim - 1)).clip(min=0) / model.dim
     used = int(terms.sum(axis=1).argmin())  # of several global codes, the one that decides
     codes = (
         {"src_code": "v_code", "dst_code": "u_code"}

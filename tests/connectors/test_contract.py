@@ -13,10 +13,12 @@ from tests.support.graphs import community_edges, graph_of, shopping_edges
 
 
 @pytest.mark.cypher
-@pytest.mark.parametrize("model", models.NAMES)
+@pytest.mark.parametrize("model", [*models.NAMES, "free-codes"])
 def test_every_model_answers_as_the_float64_module_does(store, db, model):
-    flipped = models.NAMES.index(model) % 2
-    embedding = embed(db, store.load(EDGES), model=model, orientation=("source", "target")[flipped])
+    settings = {"model": "vbc-box", "dim": 2, "d_bin": 2, "soft_codes": True, "code_penalty": 0}
+    if model in models.NAMES:
+        settings = {"model": model, "orientation": ("source", "target")[models.NAMES.index(model) % 2]}
+    embedding = embed(db, store.load(EDGES), **settings)
     module = embedding.module.double()
     reference = module(torch.cartesian_prod(torch.arange(60), torch.arange(60)).T).detach().numpy().reshape(60, 60)
     for src, dst in [*EDGES[:3], (40, 7), (7, 40), (5, 5)]:

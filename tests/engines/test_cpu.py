@@ -10,10 +10,10 @@ from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
 from gdbembed.runtime.spill import aligned
-from tests.support.reference import PAIRS, assert_close, autograd, call, fused_gradients, random_state
+from tests.support.reference import FREE_CODES, PAIRS, assert_close, autograd, call, fused_gradients, random_state
 
 
-@pytest.mark.parametrize("name", models.NAMES)
+@pytest.mark.parametrize("name", [*models.NAMES, *FREE_CODES])
 @pytest.mark.parametrize("dim", [5, 70])
 def test_fused_energies_and_gradients_equal_autograd(name, dim):
     layout, state = random_state(name, dim)

@@ -20,7 +20,7 @@ from gdbembed.sampling.negatives import Negatives
 from tests.support.events import visits
 from tests.support.graphs import communities, community_edges, edge_set, graph_of, shopping_edges
 from tests.support.learning import UNTRAINED, precision
-from tests.support.reference import NODES, PAIRS, assert_close, autograd, random_state
+from tests.support.reference import FREE_CODES, NODES, PAIRS, assert_close, autograd, random_state
 from tests.support.relations import MODELS, films, graph_of_triples
 
 gpu = pytest.importorskip("gdbembed.engines.gpu", reason="Triton is not installed")
@@ -36,7 +36,7 @@ def attached(layout, state, graph):
     return engine
 
 
-@pytest.mark.parametrize("name", models.NAMES)
+@pytest.mark.parametrize("name", [*models.NAMES, *FREE_CODES])
 def test_energies_gradients_and_updates_equal_the_float64_reference(name):
     layout, state = random_state(name, 21)
     reference = EagerEngine(layout, layout.pack(layout.unpack(state), NODES), "cpu")

@@ -8,7 +8,7 @@ from gdbembed import DivergedError, InputError, models
 from gdbembed.engines.cpu import CpuEngine
 from tests.support.graphs import communities, community_edges, graph_of
 from tests.support.learning import UNTRAINED, precision
-from tests.support.reference import PAIRS, assert_close, random_state
+from tests.support.reference import FREE_CODES, PAIRS, assert_close, random_state
 
 every_model = pytest.mark.parametrize("name", models.NAMES)
 
@@ -107,9 +107,17 @@ def test_codes_end_as_bits_with_some_always_on(name):
     assert len(set(codes(soft_codes=True).ravel())) > 2
 
 
+@pytest.mark.parametrize("name", FREE_CODES)
+def test_codes_that_leave_no_dimension_on_make_no_edge(name):
+    layout, state = random_state(name, 4)
+    for code in (value for key, value in layout.unpack(state).items() if key.startswith("code")):
+        code[:] = 0
+    assert CpuEngine(layout, state).energy(*PAIRS) == pytest.approx(20)
+
+
 def test_wrong_options_are_named():
     for options, words in [
-        ({"d_bin": 8}, "d_bin"),
+        ({"d_bin": 9}, "d_bin"),
         ({"k": 2}, "no option 'k'"),
         ({"params": 9}, "not both"),
         ({"tau": 0}, "tau"),

@@ -11,6 +11,7 @@ from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
 from gdbembed.runtime.spill import aligned
 
+FREE_CODES = ["vbc-box, with none always on", "gbc-box, with none always on"]
 NODES = 20
 PAIRS = np.array([(u, v) for u in range(NODES) for v in ((u + 1) % NODES, (u + 7) % NODES)]).T
 WEIGHTS = np.random.default_rng(0).normal(size=PAIRS.shape[1])  # positive for an edge, negative for a negative
@@ -20,7 +21,12 @@ SATURATION = 0.01
 
 def random_state(name, dim, published=False, relations=0):
     """Parameters that give energies of a few units, where every term has a slope."""
-    layout, random = Layout(models.create(name, dim).with_relations(relations)), np.random.default_rng(1)
+    name, _, has_free_codes = name.partition(", ")
+    dim = (
+        min(dim, 5) if has_free_codes else dim
+    )  # float32 rounds a long count of soft codes, and the charge magnifies that
+    options = {"d_bin": dim} if has_free_codes else {}
+    layout, random = Layout(models.create(name, dim, **options).with_relations(relations)), np.random.default_rng(1)
     model, shape = layout.model, (NODES, layout.width)
     point = random.normal(size=shape) + 1
     point *= random.uniform(0.3, 0.9, (NODES, 1)) ** (name != "spherical") / np.linalg.norm(
@@ -36,6 +42,9 @@ def random_state(name, dim, published=False, relations=0):
     values |= {
         p.name: random.uniform(0.1, 1, (relations, layout.width) if relations else layout.width) for p in model.shared()
     } | {p.name: 1.3 for p in model.scalars()}
+    if has_free_codes:  # so that pairs have about one dimension, some less and some more
+        scale = (3.3 / dim) ** 0.5 if name == "vbc-box" else 1.7 / dim
+        values |= {key: scale * value for key, value in values.items() if key.startswith("code")}
     values |= {} if published else {key: max(value, 0.05) for key, value in model.training_constants(0).items()}
     return layout, layout.pack(
         values | {"saturation": SATURATION, "adversarial": 1, "regularization": REGULARIZATION}, NODES
