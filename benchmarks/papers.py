@@ -38,11 +38,14 @@ PAPER = {  # Tables 1, 2 (24 parameters) and 3 (CORA, uniform); for vbc-box, its
 }  # fmt: skip
 
 
-def reconstructed(generator, shape, model, params, epochs, seed=0):
-    graph = getattr(generators, generator)(*shape)
-    embedding = gdbembed.train(
-        graph, model, params=params, holdout=0, epochs=epochs, seed=seed, suggestions=0, reach=False
-    )
+def chorded_cycle(nodes, share):
+    chords = np.random.default_rng(0).integers(nodes, size=(2, round(share * nodes)))
+    return generators.cycle(nodes).plus(*chords[:, chords[0] != chords[1]])
+
+
+def reconstructed(generator, shape, model, params, **settings):
+    graph = (chorded_cycle if generator == "chorded_cycle" else getattr(generators, generator))(*shape)
+    embedding = gdbembed.train(graph, model, params=params, holdout=0, suggestions=0, reach=False, **settings)
     return reconstruction(embedding.scorer, graph)["f1"]
 
 
@@ -103,19 +106,26 @@ def spread(values, digits):
 
 
 def synthetic(data, saved):
-    cycles = [saved(reconstructed, "cycle", [4096], "vbc-box", 12, 30, seed) for seed in SEEDS]
-    rows = [{"task": "cycle of 4,096, 12 parameters", "F1": spread(cycles, 4), "paper": 0.973}]
-    for closure, paper in ((False, (0.929, 0.994, 1.0)), (True, (1.0, 1.0, 1.0))):
-        for params, theirs in zip((12, 24, 48), paper):
-            trees = [
-                np.mean(
-                    [saved(reconstructed, "tree", [8192, b, closure], "vbc-box", params, 10, s) for b in (2, 3, 5, 10)]
-                )
-                for s in SEEDS
-            ]
-            rows.append(
-                {"task": f"trees{' with closure' * closure}, {params} numbers", "F1": spread(trees, 4), "paper": theirs}
-            )
+    def f1(graphs, params, **settings):
+        return np.mean([saved(reconstructed, *graph, "vbc-box", params, **settings) for graph in graphs])
+
+    tasks = [
+        ("cycle of 4,096", [("cycle", [4096])], 12, 0.973),
+        ("with chords", [("chorded_cycle", [1024, 0.03])], 12, ""),
+    ]
+    trees, closures = ([("tree", [8192, branches, closure]) for branches in (2, 3, 5, 10)] for closure in (False, True))
+    tasks += [("trees", trees, params, paper) for params, paper in ((12, 0.929), (24, 0.994), (48, 1.0))]
+    rows = []
+    for task, graphs, params, paper in tasks:
+        row = {"task": task, "parameters": params, "learned": f1(graphs, params, init="smooth")}
+        if task != "trees":
+            row |= {
+                f"soft codes, {init}": f1(graphs, params, init=init, soft_codes=True) for init in ("smooth", "random")
+            }
+        if task != "with chords":
+            row["constructed"] = f1(graphs, params, init="constructed", epochs=10)
+        rows.append(row | {"paper": paper})
+    rows.append({"task": "closures", "parameters": 12, "constructed": f1(closures, 12, epochs=10), "paper": 1.0})
     show("Reconstruction by vbc-box", rows)
 
 
@@ -144,12 +154,12 @@ def every_model(data, saved):
     rows = []
     for name in DIRECTED:
         ours = {
-            "cycle": saved(reconstructed, "cycle", [4096], name, 12, 300),
-            "tree": saved(reconstructed, "tree", [8192, 3, False], name, 24, 300),
+            "cycle": saved(reconstructed, "cycle", [4096], name, 12, epochs=300, init="smooth"),
+            "tree": saved(reconstructed, "tree", [8192, 3, False], name, 24, epochs=300, init="smooth"),
             "cora": saved(predicted, data, "cora", name)["uniform"],
             "in silico": saved(dream, data, DREAM[0], name),
             **{
-                f"cyclicity {share}": saved(reconstructed, "scale_free", [8192, share], name, 48, 150)
+                f"cyclicity {share}": saved(reconstructed, "scale_free", [8192, share], name, 48, epochs=150)
                 for share in (0.1, 0.4, 0.7)
             },
         }

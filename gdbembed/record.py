@@ -33,6 +33,9 @@ class Hyperparameters:
     sharpening: float = 1.0  # multiplies `negative_weight` in the cool-down
     flipped: bool = False  # the target of an edge is the container
     closed: bool = False  # boxes begin nested, each around all that its node reaches
+    unrolls: bool = False  # the init lays long paths out, and spreads boxes as far as those need
+    code_rate: float = 1.0  # multiplies the learning rate of codes
+    hardens_early: bool = False  # codes are pushed to bits from the first epoch, and not only in the cool-down
     frozen: tuple[str, ...] = ()  # parameters that keep their initial value
 
 

@@ -87,7 +87,7 @@ class Layout:
         }
 
     def rules(
-        self, rate: float, penalty: float, frozen_codes: bool, frozen: Container[str] = ()
+        self, rate: float, penalty: float, frozen_codes: bool, frozen: Container[str] = (), code_rate: float = 1.0
     ) -> tuple[np.ndarray, np.ndarray]:
         """For a node's row and for the shared row, each entry's rate, penalty gradient, lower and upper limit."""
         both = aligned(4, self.row), aligned(4, self.shared)
@@ -95,7 +95,8 @@ class Layout:
             rules[LOW], rules[HIGH] = -np.inf, np.inf
             for parameter in parameters:
                 if not (parameter.name in frozen or (parameter.binary and frozen_codes)):
-                    entry = rate * parameter.rate, -penalty * parameter.binary, parameter.low, parameter.high
+                    own_rate = rate * parameter.rate * (code_rate if parameter.binary else 1)
+                    entry = own_rate, -penalty * parameter.binary, parameter.low, parameter.high
                     rules[:, self.learned(parameter)] = np.array(entry)[:, None]
         return both
 

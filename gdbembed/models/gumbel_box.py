@@ -23,6 +23,7 @@ from gdbembed.runtime.errors import InputError
 
 # The init, in units of ν. Centres lie on a sphere, and boxes are wide enough that most pairs overlap and have a gradient.
 SPREAD, HALF_WIDTH = 5.5, 2.8
+STEP, MOST_SPREAD = 4.0, 2000  # where paths are unrolled: between neighbours, and the limit that float32 resolves well
 WIDER_A_LEVEL = 0.15  # so that containers begin a little larger than their members
 # With relations:
 RELATION_RATE = 0.015  # of the nodes'. Every edge moves its relation, and larger steps shake all of its boxes at once
@@ -37,6 +38,7 @@ class GumbelBox(Model):
     nu: float = 1.0
 
     learning_rate = 1.2
+    reconstruction_boost = 4.0
     ranking_rate = 4.0
     boost_power = 0.5  # with all of it, results vary from run to run, and with twice that training collapses
 
@@ -112,7 +114,8 @@ class GumbelBox(Model):
         elif is_forest(context):
             lo, hi = layered(context)
         else:
-            centre = SPREAD * context.position
+            spread = np.clip(STEP / (context.edge_length + 1e-9), SPREAD, MOST_SPREAD) if context.unrolls else SPREAD
+            centre = float(spread) * context.position
             half = (HALF_WIDTH + WIDER_A_LEVEL * context.height).clip(min=0)
             lo, hi = centre - half, centre + half
         return {"lo": lo * self.nu, "hi": hi * self.nu}

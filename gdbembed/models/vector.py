@@ -24,6 +24,7 @@ PENALTY = 0.08  # on the cubed moduli (Lacroix et al. 2018). With a third of it,
 @dataclass(frozen=True)
 class Vector(Model):
     learning_rate = 0.25
+    reconstruction_boost = 4.0
     ranking_rate = 3.0
 
     def fields(self) -> Sequence[Parameter]:

@@ -22,12 +22,15 @@ USUAL_DEGREE, MOST_BOOST = 20, 2.5  # with relations; see `_boost`
 
 # With no validation edges: the epochs of a usual early stop; or, to fit a small graph closely, this many edges in all.
 USUAL_EPOCHS, MOST_EPOCHS = 30, 500
+MOST_TO_HARDEN = 2000  # where codes harden early, since a direction spreads along a cycle one node at a time
 EDGES_TO_TRAIN_ON = {"predict": 0, "reconstruct": 10**7, "reach": 2 * 10**7}
 
 
 def choose(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
     if settings.init == "constructed" and (model.relations or not model.formula.bounds):
-        raise InputError("--init constructed writes down boxes for a graph with one relation. Use a box model, or another init.")
+        raise InputError(
+            "--init constructed writes down boxes for a graph with one relation. Use a box model, or another init."
+        )
     if model.relations:
         return _to_rank(model, graph, settings)
     if settings.target == "reach":
@@ -95,15 +98,27 @@ def _boost(graph: Graph) -> float:
 
 def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
     """Every non-edge is truly none, and one threshold must part them all from the edges."""
-    return Hyperparameters(
+    usual = Hyperparameters(
         goal="reconstruct",
-        learning_rate=model.learning_rate,
+        learning_rate=round(model.reconstruction_boost * model.learning_rate, 3),
         negative_weight=4.0,  # F1 counts a missed edge as much as a false one
         hub_discount=0.0,
         reverse_weight=0.5 if graph.directed else 0.0,
-        saturation=0.01 if model.symmetric else 0.1,  # a box that cannot avoid a stranger gives up on it sooner
+        saturation=0.01 if model.symmetric else 0.1,  # what cannot avoid a stranger gives up on it sooner
         nearby=NEARBY_WALKS,  # the hard non-edges are close by, where uniform draws seldom land
         decay=0.9,  # over hundreds of epochs, steps would otherwise die out
+    )
+    if not model.formula.bounds:
+        return usual
+    return replace(
+        usual,
+        negative_weight=13.0,  # boxes that are unrolled seldom meet a stranger, so each meeting must count
+        reverse_weight=2.0
+        * graph.directed,  # with less, some edges find no direction; with more, no code dares turn off
+        saturation=0.05,
+        unrolls=True,
+        code_rate=0.12,  # or codes flip before the boxes have followed
+        hardens_early=True,
     )
 
 
@@ -123,7 +138,7 @@ def _to_reach(model: Model) -> Hyperparameters:
 
 def epochs_without_validation(graph: Graph, hyperparameters: Hyperparameters) -> int:
     wanted = EDGES_TO_TRAIN_ON[hyperparameters.goal] // len(graph.rows.indices)
-    return min(max(wanted, USUAL_EPOCHS), MOST_EPOCHS)
+    return min(max(wanted, USUAL_EPOCHS), MOST_TO_HARDEN if hyperparameters.hardens_early else MOST_EPOCHS)
 
 
 def _is_flipped(graph: Graph, orientation: str) -> bool:

@@ -28,6 +28,9 @@ CONSTRUCTED_RATE = 0.01  # of the learning rate: a constructed init holds the gr
 HARDENING = 20  # how fast codes are pushed away from ½: enough that freezing them changes few energies
 RANKING_CODE_PENALTY = 50  # times the usual. With less, nodes turn off the dimensions that they get wrong
 FROZEN_AFTER = 0.5  # the share of the cool-down after which codes are bits, and only the boxes move
+# Boxes that have long leant on half-on codes lose a reconstruction when those are rounded. So there the push begins at
+# once, and grows from the first to the last over this share of the epochs.
+FIRST_PUSH, LAST_PUSH, EARLY_SHARE = 0.04, 0.8, 0.6
 
 
 def cool_epochs(total: int) -> int:
@@ -86,6 +89,7 @@ class TrainState:
             threads=self.job.threads,
             one_way=self.hyperparameters.reverse_weight / MOST_REVERSE_WEIGHT,
             closed=self.hyperparameters.closed,
+            unrolls=self.hyperparameters.unrolls,
             kind=self.job.settings.init,
             mapped=self.job.ranks is not None or self.graph.mapped,
         )
@@ -110,9 +114,10 @@ class TrainState:
         hyper, settings = self.hyperparameters, self.job.settings
         cool = cool_epochs(total or 1)
         cooled = max(0.0, (self.epochs_done + 1 - total + cool) / cool) if total else 0.0
-        frozen_codes = self.constructed or (cooled > FROZEN_AFTER and not settings.soft_codes)
-        if cooled and not settings.soft_codes:
-            self.engine.each(_harden, None if frozen_codes else 1 + HARDENING / cool)
+        hardening = self._hardening(total, cooled)
+        frozen_codes = self.constructed or hardening is None
+        if hardening != 1:
+            self.engine.each(_harden, None if frozen_codes else hardening)
         if not self.constructed and hyper.decay < 1:
             self.engine.each(_decay, hyper.decay)
         self.engine.each(_set, self.model.training_constants(cooled))
@@ -120,11 +125,20 @@ class TrainState:
         rate = hyper.learning_rate * (CONSTRUCTED_RATE if self.constructed else 1) * (1 - cooled * cool / (cool + 1))
         is_ranking = bool(self.model.relations)
         penalty = settings.code_penalty * (RANKING_CODE_PENALTY if is_ranking else 1)
-        rules = self.layout.rules(rate, penalty, frozen_codes, hyper.frozen)
+        rules = self.layout.rules(rate, penalty, frozen_codes, hyper.frozen, hyper.code_rate)
         weights = float(hyper.negative_weight * (hyper.sharpening if cooled else 1)), float(hyper.reverse_weight)
         negatives = Negatives(settings.negatives or hyper.negatives, *weights, hyper.nearby)
         negatives = negatives._replace(draws=ranking.DRAWS) if is_ranking else negatives
         return Epoch(self.epochs_done, *rules, negatives)
+
+    def _hardening(self, total: int | None, cooled: float) -> float | None:
+        """The factor by which codes are pushed away from ½ before the next epoch; or None, once they are bits."""
+        if self.job.settings.soft_codes or not total:
+            return 1
+        if self.hyperparameters.hardens_early:
+            gone = (self.epochs_done + 1) / (EARLY_SHARE * total)
+            return None if gone > 1 else 1 + FIRST_PUSH * (LAST_PUSH / FIRST_PUSH) ** gone
+        return None if cooled > FROZEN_AFTER else 1 + bool(cooled) * HARDENING / cool_epochs(total)
 
     @cached_property
     def _paths(self) -> tuple[Graph, KnownPairs]:

@@ -40,7 +40,11 @@ class Schedule:
             state = loop.fit(split)
             chosen, best = emphasis.choose(loop, state, split, timeline.unit)
         record = TrainingRecord(
-            hyperparameters=hyper, init=job.settings.usual_init, epochs=state.epochs_done, curve=state.curve, emphasis=chosen
+            hyperparameters=hyper,
+            init=job.settings.usual_init,
+            epochs=state.epochs_done,
+            curve=state.curve,
+            emphasis=chosen,
         )
         return Schedule(loop, record), best
 

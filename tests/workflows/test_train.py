@@ -36,6 +36,13 @@ def test_a_long_cycle_is_constructed_as_a_path_and_recorded_as_such(model):
     assert embedding.record.init == "constructed" and held["f1"] >= 2 * 499 / (499 + 500)
 
 
+def test_binary_codes_learn_the_direction_of_a_long_cycle_with_chords():
+    cycle = generators.cycle(300).plus(np.arange(9) * 31, (np.arange(9) * 77 + 100) % 300)
+    embedding, learned = reconstructed(cycle, "vbc-box", params=12, epochs=600)
+    assert embedding.record.init == "smooth" and set(embedding.values["code"].ravel()) == {0, 1}
+    assert learned["f1"] > 0.8  # without a direction it is 2/3
+
+
 @pytest.mark.parametrize("init", ["random", "smooth", "constructed"])
 def test_the_init_that_is_asked_for_is_used_and_recorded(init):
     embedding, held = reconstructed(generators.tree(500, 3), "vbc-box", params=12, init=init, **UNTRAINED)

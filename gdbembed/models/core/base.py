@@ -49,6 +49,7 @@ class Model:
 
     min_dim: ClassVar[int] = 1
     learning_rate: ClassVar[float] = 0.3
+    reconstruction_boost: ClassVar[float] = 1.0  # of that rate, where a close fit is the aim and no harm
     ranking_rate: ClassVar[float] = 1.0  # the learning rate with relations, whose loss is another
     boost_power: ClassVar[float] = 1.0  # of the factor by which a sparse graph raises that rate and the penalty
 

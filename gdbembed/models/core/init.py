@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from functools import partial, wraps
 from itertools import pairwise
-from typing import Any, cast
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 
 from gdbembed.graph.graph import Graph
+from gdbembed.graph.pairs import sample_edges
 from gdbembed.graph.triples import Relations
 from gdbembed.runtime.jit import at, compiled, cores, fetch_row, parallel, prefetch
 from gdbembed.runtime.spill import aligned
@@ -17,7 +18,12 @@ ROUNDS = 24  # of averaging over neighbours: enough for communities to gather, a
 STAY = 0.1  # the share of its own point that a node keeps in a round, without which two-sided graphs oscillate
 LAST_STAY = 0.5  # in the last round. It cancels what oscillation is left, which would put neighbours opposite
 WHITENING = 0.7  # 1 would give every direction the same variance, and blow up those that hold only noise
+# To unroll a graph, the rounds are multiplied by MORE for as long as the edges' length falls to SHORTER of it, and their
+# crowding does not grow to CROWDED times. It grows where whole communities collapse.
+MORE, SHORTER, CROWDED = 4, 0.7, 1.5
+MOST_ROUNDS, MOST_WORK = 7000, 4 * 10**9  # the second is of rounds times edges times the width: a few seconds
 MIRRORED = 4  # one dimension in so many. With half of them, too little of the smooth init is left
+MEASURED = 20_000  # edges and other pairs, for their length and crowding
 AHEAD = 24  # edges by which memory is fetched before it is needed
 PARALLEL_FROM = 50_000  # edges, below which threads cost more than they save
 
@@ -37,6 +43,7 @@ class InitContext:
     one_way: float = 0.0  # from 0 to 1: how sure it is that an edge's reverse is no edge
     closed: bool = False  # paths are to be embedded, or nearly every path is an edge already
     kind: str = "auto"  # as in `Settings.init`
+    unrolls: bool = False  # average for as long as neighbours come much closer
     mapped: bool = False  # keep what has a row for every node in files
     rows: slice = field(default_factory=lambda: slice(None))
     cache: dict[Any, Any] = field(default_factory=dict)  # shared by all blocks; see `once`
@@ -55,6 +62,11 @@ class InitContext:
     def position(self) -> np.ndarray:
         """Unit rows, alike for nodes that are near in the graph."""
         return _positions(self)[self.rows]
+
+    @property
+    def edge_length(self) -> float:
+        """The mean distance between the `position` of two neighbours."""
+        return _edge_length(self)
 
     @property
     def position_of_targets(self) -> np.ndarray:
@@ -115,10 +127,43 @@ def _heights(context: InitContext) -> np.ndarray:
 
 @once
 def _positions(context: InitContext) -> np.ndarray:
+    """Long paths need many rounds to unroll. Without those they cross themselves, which only reconstruction minds."""
+    graph = context.graph.undirected()
+    if context.kind == "random":
+        return _smoothed(context, graph, 0)
+    rounds = min(ROUNDS, graph.num_nodes // 8)  # a graph with hardly more nodes than dimensions would collapse
+    points = _smoothed(context, graph, rounds)
+    most = min(MOST_ROUNDS, MOST_WORK // (len(graph.indices) * context.width + 1)) if context.unrolls else 0
+    while ROUNDS < (rounds := MORE * rounds) <= most:
+        further = _smoothed(context, graph, rounds)
+        before, after = _fit(graph, points), _fit(graph, further)
+        if after.length > SHORTER * before.length or after.crowding > CROWDED * before.crowding:
+            break
+        points = further
+    return points
+
+
+@once
+def _edge_length(context: InitContext) -> float:
+    return _fit(context.graph, _positions(context)).length
+
+
+class _Fit(NamedTuple):
+    length: float  # of an edge, on average
+    crowding: float  # the chance that two random nodes are closer than the ends of an edge
+
+
+def _fit(graph: Graph, points: np.ndarray) -> _Fit:
+    random = np.random.default_rng(0)
+    samples = sample_edges(graph, MEASURED, random), random.integers(len(points), size=(2, MEASURED))
+    edges, others = (np.linalg.norm(points[src] - points[dst], axis=1) for src, dst in samples)
+    return _Fit(float(edges.mean()), float(np.searchsorted(np.sort(others), edges).mean() / MEASURED))
+
+
+def _smoothed(context: InitContext, graph: Graph, rounds: int) -> np.ndarray:
     """Random points are averaged over each node's neighbours, round after round. On a graph with hubs that leaves few
     directions in use, so the weaker ones are then stretched back out.
     """
-    graph = context.graph.undirected()
     old = context.matrix()
     new = context.matrix()
     context.random.standard_normal(dtype=np.float32, out=old)
@@ -126,8 +171,6 @@ def _positions(context: InitContext) -> np.ndarray:
     cuts = np.searchsorted(
         graph.indptr + np.arange(len(old) + 1), np.linspace(0, len(graph.indices) + len(old), pieces + 1)
     )
-    # A graph with hardly more nodes than dimensions would collapse to a few points.
-    rounds = 0 if context.kind == "random" else min(ROUNDS, graph.num_nodes // 8)
     for left in reversed(range(rounds)):
         average = partial(_average, graph.indptr, graph.indices, STAY if left else LAST_STAY, old, _mean(old), new)
         parallel(average, pairwise(cuts), context.threads)
