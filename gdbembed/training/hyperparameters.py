@@ -113,8 +113,8 @@ def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
     return replace(
         usual,
         negative_weight=13.0,  # boxes that are unrolled seldom meet a stranger, so each meeting must count
-        reverse_weight=2.0
-        * graph.directed,  # with less, some edges find no direction; with more, no code dares turn off
+        # A node's own code settles on a direction only under pressure. Global codes then give up on the edge instead.
+        reverse_weight=usual.reverse_weight * (4 if any(field.binary for field in model.fields()) else 1),
         saturation=0.05,
         unrolls=True,
         code_rate=0.12,  # or codes flip before the boxes have followed
