@@ -61,7 +61,8 @@ class Content:
         def search() -> Likeness:
             from gdbembed.graph.likeness import nearest
 
-            return nearest([column.to_pylist() for column in texts.values()], list(matrices.values()), has_edges)
+            words = [column.to_pylist() for column in texts.values()]
+            return Likeness(*nearest(words, list(matrices.values()), has_edges))
 
         empty = {name: int((~is_so).sum()) for name, is_so in has.items()}
         sizes = (sum(column.nbytes for column in kind.values()) for kind in (texts, matrices))

@@ -13,12 +13,11 @@ from sklearn.cluster import MiniBatchKMeans
 from sklearn.feature_extraction.text import TfidfTransformer, TfidfVectorizer
 from sklearn.preprocessing import normalize
 
-from gdbembed.graph.content import Likeness
-from gdbembed.graph.linear import Factors
 from gdbembed.runtime import spill
 from gdbembed.runtime.blas import in_blocks, one_blas_thread
 from gdbembed.runtime.jit import parallel
 from gdbembed.runtime.largest import best_of_rows
+from gdbembed.runtime.products import row_products
 
 WITH_EDGES, WITHOUT = 24, 8  # neighbours of each kind. Only the first have edges to pass on
 CANDIDATES = 2  # times as many are compared exactly
@@ -31,8 +30,13 @@ NAME, PIECE = 5, 4  # a column with up to so many words a node has names, whose 
 BLOCK = 512  # nodes at a time
 
 
-def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_edges: np.ndarray) -> Likeness:
-    """Each column of text or features has the same say, and one of names has that twice: by words and by letters."""
+def nearest(
+    texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_edges: np.ndarray
+) -> tuple[csr_array, list[csr_array]]:
+    """Each node's cosines with those that are most like it, and its terms of each kind.
+
+    Each column of text or features has the same say, and one of names has that twice: by words and by letters.
+    """
     is_sparse = [np.count_nonzero(matrix) < SPARSE * matrix.shape[1] * matrix.any(axis=1).sum() for matrix in features]
     sparse = [weighed(column, token_pattern=WORDS) for column in texts]
     names = [column for column, words in zip(texts, sparse) if words.nnz <= NAME * sum(map(bool, column))]
@@ -53,14 +57,14 @@ def nearest(texts: Sequence[Sequence[str]], features: Sequence[np.ndarray], has_
         for some, kept in zip(holders, (WITH_EDGES, WITHOUT)):
             shared = best_of_rows(terms[span] @ some, CANDIDATES * kept * (1 + 2 * bool(dense)))
             own, other = span.start + np.repeat(np.arange(found.shape[0]), np.diff(shared.indptr)), shared.indices
-            products = (words[own] * words[other]).sum(axis=1) + Factors(numbers, numbers).products(own, other)[0]
+            products = (words[own] * words[other]).sum(axis=1) + row_products(numbers, numbers, own, other)[0]
             shared.data = (products * scale[own] * scale[other] * (own != other)).astype(np.float32)
             found += best_of_rows(shared, kept)
         return found
 
     with one_blas_thread():
         alike = vstack(parallel(of_block, spill.spans(count, BLOCK)), format="csr")
-    return Likeness(alike, [best_of_rows(csr_array(kind), TERMS) for kind in (*sparse, *pieces, *clusters)])
+    return (alike, [best_of_rows(csr_array(kind), TERMS) for kind in (*sparse, *pieces, *clusters)])
 
 
 def weighed(column: Sequence[str], **options: Any) -> csr_array:

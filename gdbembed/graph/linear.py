@@ -6,7 +6,8 @@ from functools import cached_property
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.runtime.jit import at, compiled, fetch_row, prefetch, vectorised
+from gdbembed.runtime.jit import at, compiled, prefetch
+from gdbembed.runtime.products import row_products
 
 AHEAD = 8  # edges by which a row is fetched before it is needed
 SVD_ROUNDS = 4  # of subspace iteration; more change no ranking
@@ -82,7 +83,7 @@ class Factors:
 
     def products(self, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
         """For each pair, its product at [0] and its cosine at [1]."""
-        return _products(self.sources, self.targets, src, dst)
+        return row_products(self.sources, self.targets, src, dst)
 
 
 def truncated_svd(matrix: Matrix, seed: int, rank: int | None = None) -> Factors:
@@ -104,19 +105,3 @@ def truncated_svd(matrix: Matrix, seed: int, rank: int | None = None) -> Factors
     sources = matrix @ (basis * by_target)
     sources *= by_source
     return Factors(sources, basis)
-
-
-@vectorised
-def _products(sources: np.ndarray, targets: np.ndarray, src: np.ndarray, dst: np.ndarray) -> np.ndarray:
-    out = np.empty((2, len(src)), np.float32)
-    for pair in range(len(src)):
-        fetch_row(targets, dst[min(pair + AHEAD, len(dst) - 1)])
-        a, b = sources[src[pair]], targets[dst[pair]]
-        product = a_squared = b_squared = np.float32(0)
-        for i in range(len(a)):
-            product += a[i] * b[i]
-            a_squared += a[i] * a[i]
-            b_squared += b[i] * b[i]
-        out[0, pair] = product
-        out[1, pair] = product / (np.sqrt(a_squared * b_squared) + np.float32(1e-9))
-    return out
