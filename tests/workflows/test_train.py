@@ -50,6 +50,17 @@ def test_the_init_that_is_asked_for_is_used_and_recorded(init):
     assert embedding.record.init == init and least <= held["f1"] <= most
 
 
+@pytest.mark.parametrize("model", ["vbc-box", "gbc-box"])
+def test_the_parts_of_an_energy_add_up_where_no_dimension_is_always_on(model):
+    embedding, _ = reconstructed(generators.cycle(30), model, dim=3, d_bin=3, soft_codes=True, **UNTRAINED)
+    for code in (value for name, value in embedding.values.items() if name.startswith("code")):
+        code *= 0.5
+    embedding = embedding.with_nodes(embedding.graph.nodes)
+    parts = gdbembed.explain(embedding, 1, 2)
+    assert sum(part["energy"] for part in parts) == pytest.approx(embedding.energy([1], [2])[0], 1e-4)
+    assert embedding.energy([1], [2])[0] > 9
+
+
 def test_only_boxes_can_be_constructed():
     with pytest.raises(gdbembed.InputError, match="Use a box model"):
         gdbembed.train(generators.tree(50, 3), "vector", init="constructed")
