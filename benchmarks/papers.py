@@ -125,7 +125,10 @@ def synthetic(data, saved):
         if task != "with chords":
             row["constructed"] = f1(graphs, params, init="constructed", epochs=10)
         rows.append(row | {"paper": paper})
-    rows.append({"task": "closures", "parameters": 12, "constructed": f1(closures, 12, epochs=10), "paper": 1.0})
+    for params in (12, 24, 48):
+        rows.append(
+            {"task": "closures", "parameters": params, "constructed": f1(closures, params, epochs=10), "paper": 1.0}
+        )
     show("Reconstruction by vbc-box", rows)
 
 
