@@ -277,9 +277,8 @@ class Lookups:
         sql = self.sql
         anchor = f"SELECT s.id, s.type, s.vector FROM {sql.arguments('node', where=sql.frame.check, rel=False)} {sql.find('s', 'node')}"
         vectors = (f"{row}.vector::FLOAT[{VECTOR_SIZE}]" for row in "ab")
-        is_wanted = "b.id <> a.id" + sql.if_typed(
-            " AND b.type = a.type"
-        )  # as a join's condition it would copy each vector
+        # This is a column, since as a join's condition it would copy each vector.
+        is_wanted = "b.id <> a.id" + sql.if_typed(" AND b.type = a.type")
         steps = {
             "among": sql.among(),
             "gone": sql.gone(),

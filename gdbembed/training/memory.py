@@ -27,11 +27,11 @@ LESSONS = 400 * 2**20  # at most, for the ranker of such a graph
 LISTS = 1100  # bytes for each of its edges: up to ten suggestions with their reasons, while they are sorted
 ROW, HISTORY = 40, 120  # bytes for a row with a time or a weight, with its copies; and for a node's sums of those
 LOOKUPS_A_NODE, LOOKUPS_AN_EDGE = 2400, 90  # bytes for the vectors, companions and odd edges, while they are made
-COLD_LESSON, COLD_LESSONS, ALIKE = (
+COLD_LESSON, COLD_LESSONS = (
     30_000,
     480 * 2**20,
-    1000,
-)  # bytes for a node with content: as a lesson, in all, and else
+)  # bytes for each node that teaches the ranker of cold nodes, and at most
+ALIKE = 1000  # bytes for a node's list of those with like text or features
 RULES, LONGEST_TEXT = 10, 200  # bytes for each edge and each byte of its source's text, of which so many count
 ROW_GROUP = 122_880  # rows that each of DuckDB's threads holds, more than once, while it writes
 MOST_NODES, MOST_EDGES = 100_000, 3_000_000  # beyond these, fitting every candidate of points takes too long

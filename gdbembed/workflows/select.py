@@ -70,10 +70,9 @@ class Selection(Choice):
         return embedding.with_record(selection=summary)
 
     def _fitted_init(self) -> FittedInit | None:
-        """Points go on from their fit, unless that was of a sample, or the aim is to reconstruct with no prior."""
-        if self.job.settings.init != "auto":
-            return None
-        if not self.chosen.model.symmetric or self.trials.job is not self.job or not self.job.settings.holdout:
+        """Points go on from their fit, unless that was of a sample, an init is given, or the aim is to reconstruct."""
+        is_wanted = self.job.settings.init == "auto" and self.job.settings.holdout
+        if not (is_wanted and self.chosen.model.symmetric and self.trials.job is self.job):
             return None
         from gdbembed.selection.spaces import state_of  # which imports torch
 
