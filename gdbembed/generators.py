@@ -4,6 +4,7 @@ from itertools import product
 
 import numpy as np
 import pyarrow as pa
+from scipy.special import expit
 
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes
@@ -11,6 +12,7 @@ from gdbembed.graph.statistics import cyclicity
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.jit import compiled
 from gdbembed.runtime.random import below
+from gdbembed.selection.geometry import distances
 
 
 def cycle(nodes: int, reverse_edge: bool = False) -> Graph:
@@ -92,19 +94,14 @@ def latent_settings(space: str) -> list[dict[str, float]]:
 
 def latent(nodes: int, curvature: float, sigma: float, gamma: float, dim: int = 8, seed: int = 0) -> Graph:
     """An undirected graph on points from a wrapped normal of variance σ: an edge has chance 1/(1 + e^(d − γ))."""
-    import torch
-
-    from gdbembed.selection.geometry import distance, factors
-
     random = np.random.default_rng(seed)
     points = np.empty((0, dim))
     while len(points) < nodes:
         drawn = random.normal(0, sigma**0.5, (100_000, dim))
         points = np.vstack([points, drawn[curvature * (drawn**2).sum(axis=1) < np.pi**2]])
-    left, right = factors(torch.tensor(points[:nodes]), torch.tensor(curvature))
     edges = []
     for first in range(0, nodes, 500):
-        chance = (gamma - distance(left[first : first + 500] @ right.T, curvature)[0]).sigmoid().numpy()
+        chance = expit(gamma - distances(points[first : min(first + 500, nodes)], points[:nodes], curvature))
         edges.append(np.argwhere(np.triu(random.random(chance.shape) < chance, first + 1)) + np.array([first, 0]))
     src, dst = np.vstack(edges).T
     return Graph.from_numbers(Nodes(pa.array(np.arange(nodes)), np.array([0, nodes])), src, dst, directed=False)

@@ -3,22 +3,19 @@
 import math
 from dataclasses import dataclass
 from functools import cache
-from itertools import chain
 
 import numpy as np
-import torch
 from scipy.optimize import brentq, minimize
 from scipy.special import chdtr, expit, logsumexp
-from torch import Tensor
 
 from gdbembed.selection.gaussian import SIGMA, gaussian_normaliser
-from gdbembed.selection.geometry import sinc
-from gdbembed.selection.likelihood import AllPairs, negative_log_likelihood
+from gdbembed.selection.geometry import log_sincs, polar
+from gdbembed.selection.likelihood import AllPairs, placed
+from gdbembed.selection.pair_loops import BINS_A_UNIT, FURTHEST, edge_distances, other_distances
 
 GAMMA = 0.1, 10.0
 CURVATURES = 100  # a fitted K is sent as one of this many values
 SAMPLES = 8
-BINS_A_UNIT = 256
 
 
 @dataclass(frozen=True)
@@ -31,26 +28,29 @@ class EdgeCode:
     normaliser: float
 
 
-def edge_code(pairs: AllPairs, tangent: Tensor, curvature: float) -> EdgeCode:
-    edges, samples = pairs.distances(tangent, curvature, SAMPLES)
-    # γ and the Fisher information need the distances many times over, so they use narrow bins, each at its own mean.
-    sums = torch.zeros(2, 60 * BINS_A_UNIT + 1, dtype=torch.float64, device=edges.device)
-    for values, weight in chain([(edges, 1.0)], ((sample(), pairs.weight / len(samples)) for sample in samples)):
-        bins = (values.clamp(max=60) * BINS_A_UNIT).long()
-        sums += weight / 2 * torch.stack([bins.bincount(minlength=sums.shape[1]), bins.bincount(values, sums.shape[1])])
-    counts, totals = sums[:, sums[0] > 0].cpu().numpy()
+def edge_code(pairs: AllPairs, tangent: np.ndarray, curvature: float) -> EdgeCode:
+    """The distances are needed many times over, so they are kept in narrow bins, each at its own mean."""
+    points = placed(*polar(tangent), curvature)
+    edges = edge_distances(pairs.links, points)
+    dealt = [pairs.deal() for _ in range(SAMPLES if pairs.blocks > 1 else 1)]
+    samples = pairs.share * np.array([other_distances(pairs.links, points, blocks) for blocks in dealt])
+    bins = samples.mean(axis=0)
+    which = (edges.clip(max=FURTHEST) * BINS_A_UNIT).astype(np.int64)
+    bins += np.column_stack([np.bincount(which, weights, len(bins)) for weights in (None, edges)])
+    used = bins[:, 0] > 0
+    counts, totals = bins[used].T
 
     def chances(gamma: float) -> np.ndarray:
         return expit(gamma - totals / counts)
 
     def surplus(gamma: float) -> float:
-        return float(counts @ chances(gamma) - len(edges) / 2)
+        return float(counts @ chances(gamma) - len(edges))
 
     gamma = GAMMA[0] if surplus(GAMMA[0]) >= 0 else GAMMA[1] if surplus(GAMMA[1]) <= 0 else brentq(surplus, *GAMMA)
     places, weights = np.polynomial.legendre.leggauss(32)
     half = (GAMMA[1] - GAMMA[0]) / 2
     information = [counts @ ((p := chances(GAMMA[0] + half * (1 + place))) * (1 - p)) / pairs.count for place in places]
-    estimates = [negative_log_likelihood(edges, sample(), pairs.weight, gamma) for sample in samples]
+    estimates = np.logaddexp(edges - gamma, 0).sum() + samples[:, used, 0] @ np.logaddexp(gamma - totals / counts, 0)
     error = float(np.std(estimates) / math.sqrt(max(len(samples) - 1, 1)))
     normaliser = math.log(pairs.count / (2 * math.pi)) / 2 + math.log(half * weights @ np.sqrt(information) + 1e-300)
     return EdgeCode(gamma, float(np.mean(estimates)), error, normaliser)
@@ -79,8 +79,8 @@ def point_cost(squares: np.ndarray, sigma: np.ndarray, curvature: float, terms: 
     return (np.log(2 * math.pi * sigma) + squares / sigma).sum(axis=-1) / 2 + log_inside(sigma, curvature, terms)
 
 
-def log_jacobian(tangent: Tensor, curvature: float | Tensor) -> Tensor:
-    return (tangent.shape[-1] - 1) * sinc(curvature * tangent.square().sum(-1)).log()
+def log_jacobian(tangent: np.ndarray, curvature: float) -> np.ndarray:
+    return (tangent.shape[1] - 1) * log_sincs(curvature * np.square(tangent).sum(axis=1))
 
 
 def fit_sigma(squares: np.ndarray, curvature: float) -> np.ndarray:
@@ -98,9 +98,9 @@ def fit_sigma(squares: np.ndarray, curvature: float) -> np.ndarray:
     return np.exp(minimize(cost, np.log(sigma), jac=True, method="L-BFGS-B", bounds=limits, options={"maxiter": 15}).x)
 
 
-def prior_code(tangent: Tensor, curvature: float) -> float:
+def prior_code(tangent: np.ndarray, curvature: float) -> float:
     """−log p(z) at the best variances."""
-    squares = tangent.square().mean(0).cpu().numpy()
+    squares = np.square(tangent).mean(axis=0)
     return float(
         len(tangent) * point_cost(squares, fit_sigma(squares, curvature), curvature)
         + log_jacobian(tangent, curvature).sum()

@@ -1,48 +1,64 @@
 """Spaces of any constant curvature K, in one set of formulas that is smooth through K = 0.
 
-A point is its tangent vector at the origin. Two points' `gap` is (1 − cos(√K·d))/K, which is d²/2 in flat space. It is
-an inner product of the points' `factors`, so a matrix product gives it for all pairs.
+A point is its tangent vector at the origin: a radius and a direction. Distances come from its stereographic `place` and
+`weight`. The squared `chord` between two points is |place − place'|²·weight·weight', and their distance is
+(2/√K)·asin(√K·chord/2). Nothing there subtracts two large numbers, so float32 is enough for the loops over all pairs.
 """
 
-import torch
-from torch import Tensor
+import math
 
-SERIES_BELOW = 1e-3
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from gdbembed.runtime.jit import compiled
+
+LEAST_COSINE = 1e-6  # the antipode itself has no place
 
 
-def sinc(square: Tensor) -> Tensor:
+@compiled
+def sinc(square: float) -> float:
     """sin(x)/x of x², which for a negative square is sinh(|x|)/|x|."""
-    root = square.abs().clamp(min=SERIES_BELOW).sqrt()
-    exact = torch.where(square > 0, root.sin(), root.sinh()) / root
-    return torch.where(square.abs() < SERIES_BELOW, 1 - square / 6 + square**2 / 120, exact)
+    root = math.sqrt(abs(square))
+    if root == 0:
+        return 1.0
+    return (math.sin(root) if square > 0 else math.sinh(root)) / root
 
 
-def factors(tangent: Tensor, curvature: Tensor) -> tuple[Tensor, Tensor]:
-    radius2 = tangent.square().sum(-1, keepdim=True)
-    sideways = tangent * sinc(curvature * radius2)
-    lift = radius2 / 2 * sinc(curvature * radius2 / 4) ** 2
-    return torch.cat([lift, torch.ones_like(lift), sideways], -1), torch.cat(
-        [1 - curvature * lift, lift, -sideways], -1
-    )
+@compiled
+def log_sincs(squares: np.ndarray) -> np.ndarray:
+    return np.array([math.log(sinc(square)) for square in squares])
 
 
-def distance(gap: Tensor, curvature: float) -> tuple[Tensor, Tensor]:
-    """Distances, and the reciprocal of their slope by the gap. It has no gradient, and overwrites `gap`."""
-    if abs(curvature) < 1e-9:
-        flat = gap.clamp_(min=1e-8).mul_(2).sqrt_()
-        return flat, flat
+@compiled
+def stereographic(radius: np.ndarray, curvature: float) -> tuple[np.ndarray, np.ndarray]:
+    """The length of each point's place, and its weight."""
+    length, weight = np.empty(len(radius)), np.empty(len(radius))
+    for i in range(len(radius)):
+        half = math.sqrt(abs(curvature)) * radius[i] / 2
+        cosine = max(math.cos(half), LEAST_COSINE) if curvature > 0 else math.cosh(half)
+        length[i] = radius[i] * sinc(curvature * radius[i] ** 2 / 4) / cosine
+        weight[i] = cosine**2
+    return length, weight
+
+
+def polar(tangent: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each point's radius, and its direction as a unit row."""
+    tangent = np.ascontiguousarray(tangent, np.float64)
+    radius = np.linalg.norm(tangent, axis=1).clip(min=1e-9)
+    return radius, tangent / radius[:, None]
+
+
+def distance(chord2: np.ndarray, curvature: float) -> np.ndarray:
+    if not curvature:
+        return np.sqrt(chord2)
     scale = abs(curvature) ** 0.5
-    sine2 = gap.clamp_(min=1e-8).mul_(scale**2 / 2)  # of half the angle
-    if curvature > 0:
-        cosine = (1 - sine2.clamp_(max=1 - 1e-6)).sqrt_()
-        half = sine2.sqrt_().asin()
-    else:
-        cosine = (1 + sine2).sqrt_()
-        half = (sine2.sqrt_() + cosine).log_()
-    return half.mul_(2 / scale), cosine.mul_(sine2).mul_(2 / scale)
+    sine = scale / 2 * np.sqrt(chord2)
+    return 2 / scale * (np.arcsin(sine.clip(max=1)) if curvature > 0 else np.arcsinh(sine))
 
 
-def pair_distances(tangent: Tensor, curvature: float, pairs: Tensor) -> Tensor:
-    left, right = factors(tangent, tangent.new_tensor(curvature))
-    gaps = [(left[some[0]] * right[some[1]]).sum(-1) for some in pairs.split(50_000, dim=1)]
-    return distance(torch.cat(gaps), curvature)[0]
+def distances(first: np.ndarray, second: np.ndarray, curvature: float) -> np.ndarray:
+    """From each of the first tangent vectors to each of the second, in float64."""
+    radius, direction = polar(np.vstack([first, second]))
+    length, weight = stereographic(radius, curvature)
+    places, weights = (np.split(values, [len(first)]) for values in (length[:, None] * direction, weight))
+    return distance(cdist(*places, "sqeuclidean") * np.outer(*weights), curvature)

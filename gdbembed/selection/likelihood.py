@@ -4,118 +4,82 @@ Edges always count exactly. The other pairs do too in a small graph. In a larger
 blocks, and the pairs within blocks stand for all: an unbiased estimate whose cost is linear in the graph.
 """
 
-import warnings
-from collections.abc import Callable, Sequence
-from functools import partial
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
-import torch
-from torch import Tensor
-from torch.nn.functional import softplus
 
 from gdbembed.graph.graph import Graph
-from gdbembed.selection.geometry import distance, factors
+from gdbembed.runtime.jit import compiled, vectorised
+from gdbembed.selection import pair_loops
+from gdbembed.selection.geometry import stereographic
+from gdbembed.selection.pair_loops import Links, Placed, Slopes
 
 BLOCK = 192
-FAR = 1e4  # a distance at which a pair adds nothing
+
+
+class Gradient(NamedTuple):
+    by_radius: np.ndarray
+    by_direction: np.ndarray  # at right angles to the direction
+    by_curvature: float
+    by_gamma: float
 
 
 class AllPairs:
-    def __init__(self, graph: Graph, device: str, exact_up_to: int, seed: int = 0) -> None:
-        def tensor(array: Any) -> Tensor:
-            return torch.tensor(array, device=device)
-
+    def __init__(self, graph: Graph, exact_up_to: int, seed: int = 0) -> None:
         self.nodes = graph.num_nodes
         self.count = graph.num_pairs // 2
-        self.device = device
-        self.indptr = tensor(graph.indptr)
-        self.ends = tensor(np.stack([graph.sources, graph.indices], dtype=np.int64))
-        self.types = tensor(graph.nodes.type_ids.astype(np.int64))
-        self.apart = tensor(~graph.joined)
+        ends = np.column_stack([graph.sources, graph.indices]).astype(np.uint32)
+        self.links = Links(
+            np.array(graph.indptr, np.int64),
+            np.array(graph.indices, np.uint32),
+            ends[ends[:, 0] < ends[:, 1]],
+            graph.nodes.type_ids.astype(np.uint32),
+            np.array(graph.joined),
+        )
         self.blocks = 1 if self.nodes <= exact_up_to else -(-self.nodes // BLOCK)
         self.size = self.nodes // self.blocks
-        self.weight = self.nodes * (self.nodes - 1) / (self.blocks * self.size * (self.size - 1))
-        self.random = torch.Generator(device).manual_seed(seed)
-        self._whole = self._deal(torch.arange(self.nodes, device=device)) if self.blocks == 1 else None
+        self.share = self.nodes * (self.nodes - 1) / (self.blocks * self.size * (self.size - 1))
+        self.random = np.random.default_rng([seed, 11])
 
-    def _deal(self, order: Tensor) -> tuple[Tensor, Tensor]:
-        """The members of each block, and the flat places of the pairs there that are edges, loops or impossible."""
-        members = order[: self.blocks * self.size].view(self.blocks, self.size)
-        place = order.argsort()
-        u, v = place[self.ends]
-        together = ((u // self.size == v // self.size) & (u < members.numel())).nonzero()[:, 0]
-        own = torch.arange(members.numel(), device=self.device)
-        skipped = [u[together] * self.size + v[together] % self.size, own * self.size + own % self.size]
-        if self.apart.any():
-            skipped.append(
-                self.apart[self.types[members][:, :, None], self.types[members][:, None, :]].flatten().nonzero()[:, 0]
-            )
-        return members, torch.cat(skipped)
+    def deal(self) -> np.ndarray:
+        """The members of each block."""
+        order = np.arange(self.nodes) if self.blocks == 1 else self.random.permutation(self.nodes)
+        return order[: self.blocks * self.size].reshape(self.blocks, self.size)
 
-    def deal(self) -> tuple[Tensor, Tensor]:
-        return self._whole or self._deal(torch.randperm(self.nodes, generator=self.random, device=self.device))
-
-    def sparse(self, values: Tensor) -> Tensor:
-        with warnings.catch_warnings(action="ignore"):  # torch calls this layout a beta
-            return torch.sparse_csr_tensor(self.indptr, self.ends[1], values, (self.nodes,) * 2, check_invariants=False)
-
-    def edge_gaps(self, left: Tensor, right: Tensor) -> Tensor:
-        return torch.sparse.sampled_addmm(
-            self.sparse(left.new_zeros(self.ends.shape[1])), left, right.T, beta=0
-        ).values()
-
-    def distances(
-        self, tangent: Tensor, curvature: float, samples: int
-    ) -> tuple[Tensor, Sequence[Callable[[], Tensor]]]:
-        """Those of the edges, and a function for those of each sample of the other pairs, which are too many to keep.
-        Every pair comes in both directions.
-        """
-        left, right = factors(tangent, tangent.new_tensor(curvature))
-
-        def others(members: Tensor, skipped: Tensor) -> Tensor:
-            return distance(left[members] @ right[members].mT, curvature)[0].flatten().index_fill_(0, skipped, FAR)
-
-        dealt = [partial(others, *self.deal()) for _ in range(samples if self.blocks > 1 else 1)]
-        return distance(self.edge_gaps(left, right), curvature)[0], dealt
-
-    def turning_stiffness(self, tangent: Tensor, curvature: Tensor) -> Tensor:
-        """About how sharply each point's edges resist a change of its direction, as a column."""
-        left, right = factors(tangent, curvature)
-        sine = distance(self.edge_gaps(left, right), float(curvature))[1]
-        arm = left[:, 2:].norm(dim=1, keepdim=True)
-        return arm * (self.sparse(1 / sine.clamp(min=1)) @ arm)
-
-    def loss(self, tangent: Tensor, curvature: Tensor, gamma: Tensor) -> Tensor:
-        """A stand-in for the negative log-likelihood that has its gradient, though not its value."""
-        left, right = factors(tangent, curvature)
-        with torch.no_grad():
-            members, skipped = self.deal()
-            known = float(curvature), float(gamma)
-            by_gap, *on_edges = _derivatives(self.edge_gaps(left, right).float(), *known, None)
-            to_left = self.sparse(by_gap.double()) @ right
-            others = right[members]
-            by_gap, *on_others = _derivatives((left[members] @ others.mT).float(), *known, skipped)
-            to_left.index_add_(0, members.flatten(), (by_gap.double() @ others).flatten(0, 1), alpha=self.weight)
-            by_curvature, by_gamma = ((first + self.weight * second) / 2 for first, second in zip(on_edges, on_others))
-            # The gap is symmetric, so moving the left factor alone counts each pair once. That misses only K's own
-            # part in the right factor, −K·lift·lift'.
-            by_curvature = by_curvature - (to_left[:, 1] @ left[:, 0]) / 2
-        return (to_left * left).sum() + by_curvature * curvature + by_gamma * gamma
+    def gradient(self, radius: np.ndarray, direction: np.ndarray, curvature: float, gamma: float) -> Gradient:
+        points = placed(radius, direction, curvature, gamma)
+        slopes = Slopes(np.zeros_like(points.place), np.zeros(self.nodes), np.zeros(2))
+        pair_loops.add_edge_slopes(self.links, points, slopes)
+        pair_loops.add_other_slopes(self.links, points, self.deal(), self.share, slopes)
+        return _by_points(slopes, radius, direction, float(curvature))
 
 
-def _derivatives(gap: Tensor, curvature: float, gamma: float, skipped: Tensor | None) -> tuple[Tensor, Tensor, Tensor]:
-    """The loss's derivative by each gap, and its total derivatives by K and γ. With no `skipped`, the pairs are edges."""
-    length, sine = distance(gap.clone(), curvature)
-    excess = (gamma - length).sigmoid_()  # the chance of an edge, less whether there is one
-    excess = excess.sub_(1) if skipped is None else excess.flatten().index_fill_(0, skipped, 0).view_as(gap)
-    by_gamma = excess.sum()
-    moment = excess.flatten() @ length.flatten()
-    if abs(curvature) < 1e-4:
-        return -excess / sine, -(excess * length**3).sum() / 24, by_gamma
-    by_gap = excess.div_(sine).neg_()
-    return by_gap, (by_gap.flatten() @ gap.flatten() + moment / 2) / curvature, by_gamma
+def placed(radius: np.ndarray, direction: np.ndarray, curvature: float, gamma: float = 0.0) -> Placed:
+    length, weight = stereographic(radius, float(curvature))
+    place = np.multiply(length[:, None], direction, dtype=np.float32, order="C")
+    return Placed(place, weight.astype(np.float32), float(curvature), float(gamma))
 
 
-def negative_log_likelihood(edges: Tensor, others: Tensor, weight: float, gamma: float) -> float:
-    return float(softplus(edges - gamma).sum() + weight * softplus(gamma - others).sum()) / 2
+@vectorised
+def _by_points(slopes: Slopes, radius: np.ndarray, direction: np.ndarray, curvature: float) -> Gradient:
+    """The chain rule, from places and weights back to radii, directions and K."""
+    length, weight = stereographic(radius, curvature)
+    by_radius, by_direction = np.empty(len(radius)), np.empty(direction.shape)
+    by_curvature = slopes.by_scalars[0]
+    for i in range(len(radius)):
+        by_length = 0.0
+        for d in range(direction.shape[1]):
+            by_length += slopes.by_place[i, d] * direction[i, d]
+        for d in range(direction.shape[1]):
+            by_direction[i, d] = length[i] * (slopes.by_place[i, d] - by_length * direction[i, d])
+        by_radius[i] = by_length / weight[i] - slopes.by_log_weight[i] * curvature * length[i] / 2
+        growth = _length_by_curvature(radius[i], length[i], weight[i], curvature)
+        by_curvature += by_length * growth - slopes.by_log_weight[i] * radius[i] * length[i] / 4
+    return Gradient(by_radius, by_direction, by_curvature, slopes.by_scalars[1])
+
+
+@compiled
+def _length_by_curvature(radius: float, length: float, weight: float, curvature: float) -> float:
+    if abs(curvature) * radius**2 < 1e-6:
+        return radius**3 / 12
+    return (radius / weight - length) / (2 * curvature)

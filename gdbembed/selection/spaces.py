@@ -1,12 +1,9 @@
 """The candidates of the DNML paper: points in each space and dimension, each fitted on its own."""
 
 import math
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import replace
 
 import numpy as np
-import torch
 
 from gdbembed.engines.cpu import CpuEngine
 from gdbembed.engines.layout import Layout, State
@@ -21,20 +18,11 @@ from gdbembed.selection.gaussian import information_criteria
 from gdbembed.selection.likelihood import AllPairs
 from gdbembed.training.job import Job
 
-EXACT_NODES = {"cpu": 1000, "cuda": 4000}  # up to here every pair counts; the sampler of K takes this many nodes
+EXACT_NODES = 1000  # up to here every pair counts in each step of a fit
+CODED_EXACTLY = 4000  # and up to here in its code length
+SAMPLED_NODES = 2000  # the most that the sampler of K takes, since it needs every pair in each of its steps
 # About what Adagrad gathers in a whole run. From zero, its first steps would scatter the points.
 ACCUMULATED_PER_EDGE = 10
-
-
-@contextmanager
-def one_thread_each() -> Iterator[None]:
-    """torch's sums depend on its number of threads, and whole candidates share out better than single operations."""
-    before = torch.get_num_threads()
-    torch.set_num_threads(1)
-    try:
-        yield
-    finally:
-        torch.set_num_threads(before)
 
 
 def state_of(candidate: Candidate, graph: Graph) -> State:
@@ -50,25 +38,20 @@ class Spaces:
         self.job = job
         self.graph = graph
         self.seed = job.settings.seed
-        self.device = job.device if job.device.startswith("cuda") else "cpu"  # it needs float64
-        self.exact = EXACT_NODES[self.device.partition(":")[0]]
 
     def scorer(self, candidate: Candidate) -> Scorer:
         return Scorer(CpuEngine(Layout(candidate.model), state_of(candidate, self.graph), threads=1), False, self.graph)
-
-    def pairs(self, graph: Graph) -> AllPairs:
-        return AllPairs(graph, self.device, self.exact, self.seed)
 
     def position(self, width: int) -> np.ndarray:
         return InitContext(self.graph, width, seed=self.seed, threads=self.job.threads).position
 
     def fit(self, model: Model, position: np.ndarray, criteria: bool) -> Candidate:
-        pairs = self.pairs(self.graph)
+        pairs, coded = (AllPairs(self.graph, limit, self.seed) for limit in (EXACT_NODES, CODED_EXACTLY))
         nodes = self.graph.num_nodes
         dim = model.dim
         sign = points.SIGNS[model.name]
-        fit = points.fit(pairs, points.init(position[:, :dim], self.graph.out_degree, sign, self.device))
-        code = codelength.edge_code(pairs, fit.tangent, fit.curvature)
+        fit = points.fit(pairs, points.init(position[:, :dim], self.graph.out_degree, sign))
+        code = codelength.edge_code(coded, fit.tangent, fit.curvature)
         candidate = Candidate(
             model,
             fit.curvature,
@@ -78,11 +61,11 @@ class Spaces:
             prior=codelength.prior_code(fit.tangent, fit.curvature),
             prior_normaliser=codelength.prior_normaliser(nodes, dim, sign)
             + abs(sign) * math.log(codelength.CURVATURES),
-            fit=points.Fit(fit.tangent.cpu(), fit.curvature, code.gamma),
+            fit=points.Fit(fit.tangent, fit.curvature, code.gamma),
         )
         if criteria:
             free = points.fit(pairs, fit, prior=False)
-            nll = codelength.edge_code(pairs, free.tangent, free.curvature).nll
+            nll = codelength.edge_code(coded, free.tangent, free.curvature).nll
             candidate.aic, candidate.bic = information_criteria(nll, nodes * dim, pairs.count)
         return candidate
 
@@ -93,20 +76,21 @@ class Spaces:
         """
         given = self.job.graph.with_nodes(self.job.all_nodes).undirected()
         random = np.random.default_rng([self.seed, 10])
-        fitted = candidate.fit.tangent.numpy()
+        fitted = candidate.fit.tangent
         tangent = random.normal(size=(given.num_nodes, fitted.shape[1]))
         tangent *= np.quantile(np.linalg.norm(fitted, axis=1), 0.9) / np.linalg.norm(tangent, axis=1, keepdims=True)
         tangent[given.has_edges] = fitted
-        keep = random.permutation(given.num_nodes) < self.exact
+        keep = random.permutation(given.num_nodes) < SAMPLED_NODES
         sample = Graph.from_numbers(given.nodes.take(keep), *given.adjacency()[keep][:, keep].nonzero(), directed=False)  # type: ignore[misc]
-        first = replace(candidate.fit, tangent=torch.tensor(tangent[keep], device=self.device))
+        first = replace(candidate.fit, tangent=tangent[keep])
         sample = sample.joining(given.joined)
 
         def chain(start: tuple[int, points.Fit]) -> np.ndarray:
-            return curvature.sample_curvature(self.pairs(sample), start[1], 2 * self.seed + start[0], held=start[0] > 0)
+            return curvature.sample_curvature(
+                AllPairs(sample, SAMPLED_NODES), start[1], 2 * self.seed + start[0], held=start[0] > 0
+            )
 
-        with one_thread_each():
-            draws = parallel(chain, enumerate(curvature.starts(first)), self.job.threads if self.device == "cpu" else 1)
+        draws = parallel(chain, enumerate(curvature.starts(first)), self.job.threads)
         low, high = np.quantile(draws, [0.025, 0.975])
         median = np.mean(np.median(draws, axis=1))
         return {"low": float(low), "median": float(median), "high": float(high), "nodes": int(keep.sum())}

@@ -3,7 +3,6 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
-from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from gdbembed.evaluation.evaluator import model_ranks, most_ranked, spaced
 from gdbembed.evaluation.validator import Validator
 from gdbembed.models.core.base import Model
 from gdbembed.runtime import spill
+from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.runtime.jit import cores, parallel
 from gdbembed.runtime.progress import Update, silent
 from gdbembed.runtime.ranks import Ranks
@@ -19,12 +19,10 @@ from gdbembed.sampling.split import GivenSplitter, Split
 from gdbembed.selection import boxes
 from gdbembed.selection.candidates import Candidate
 from gdbembed.selection.gaussian import information_criteria
+from gdbembed.selection.spaces import Spaces
 from gdbembed.training import hyperparameters, memory
 from gdbembed.training.job import Job
 from gdbembed.training.loop import TrainLoop
-
-if TYPE_CHECKING:
-    from gdbembed.selection.spaces import Spaces
 
 # Boxes are compared after a short run: of this many edges a node, but within these numbers of epochs.
 TRIAL_EDGES, TRIAL_EPOCHS = 150, (5, 10)
@@ -51,9 +49,7 @@ class Trials:
         return GivenSplitter(held[:, first[~is_test]], held[:, first[is_test]]).split(self.job.graph.undirected())
 
     @cached_property
-    def spaces(self) -> "Spaces":
-        from gdbembed.selection.spaces import Spaces  # which imports torch
-
+    def spaces(self) -> Spaces:
         split = self.undirected_split
         return Spaces(self.job, split.training if split else self.job.graph.undirected())
 
@@ -82,10 +78,9 @@ class Trials:
         return tried
 
     def _at_once(self, are_points: bool, ranks: Ranks | None) -> int:
-        """Points take one thread each. Boxes take all the threads of a process."""
+        """Points take one thread of the CPU each. Boxes take all the threads of a process."""
         threads = ranks.threads(self.job.threads) if ranks else self.job.threads or cores()
-        side_by_side = are_points and self.job.device == "cpu"
-        each = memory.fits_at_once(memory.Size.of(self.job.graph), threads) if side_by_side else 1
+        each = memory.fits_at_once(memory.Size.of(self.job.graph), threads) if are_points else 1
         return each * (ranks.count if ranks else 1)
 
     def _fit_on(self, ranks: Ranks | None, models: Sequence[Model]) -> list[Candidate]:
@@ -96,12 +91,10 @@ class Trials:
     def _fit(self, models: Sequence[Model]) -> list[Candidate]:
         if not any(model.symmetric for model in models):
             return [self._fit_boxes(model) for model in models]
-        from gdbembed.selection.spaces import one_thread_each
-
-        with one_thread_each():
+        with one_blas_thread():
             return parallel(partial(self._fit_points, self.spaces), models, self.job.threads)
 
-    def _fit_points(self, spaces: "Spaces", model: Model) -> Candidate:
+    def _fit_points(self, spaces: Spaces, model: Model) -> Candidate:
         assert self.position is not None
         candidate = spaces.fit(model, self.position, self.information)
         return self._validated(candidate, spaces.scorer(candidate))

@@ -110,7 +110,7 @@ def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool =
         stages["reach"] = table + 38 * given + 150 * nodes
     if settings.model == "auto" and model.symmetric:
         stages["select"] = graphs + fits_at_once(size, cores()) * _fit_bytes(size)
-    program = PROGRAM + (TORCH if ranks > 1 or "select" in stages else 0)
+    program = PROGRAM + (TORCH if ranks > 1 else 0)
     rows = ROW * size.rows * kept * (seen / max(given, 1))
     content = 2 * size.features + 8 * size.text  # as read and centred; as Python's strings and as weighed terms
     return int(program + size.key_bytes * nodes + rows + content + max(stages.values()))

@@ -12,6 +12,7 @@ from gdbembed.runtime.progress import Progress, silent
 from gdbembed.runtime.ranks import Ranks
 from gdbembed.selection.gaussian import SIGMA
 from gdbembed.selection.selector import Choice, Search, Selector
+from gdbembed.selection.spaces import state_of
 from gdbembed.settings import Settings
 from gdbembed.training.job import Job
 from gdbembed.workflows.pipeline import FittedInit, train_model
@@ -74,8 +75,6 @@ class Selection(Choice):
         is_wanted = self.job.settings.init == "auto" and self.job.settings.holdout
         if not (is_wanted and self.chosen.model.symmetric and self.trials.job is self.job):
             return None
-        from gdbembed.selection.spaces import state_of  # which imports torch
-
         return FittedInit(partial(state_of, self.chosen, self.trials.spaces.graph), self.trials.undirected_split)
 
     def summary(self, interval: bool = True) -> dict[str, Any]:

@@ -1,21 +1,22 @@
 import math
 
 import numpy as np
+import pyarrow as pa
 import pytest
-import torch
 
 import gdbembed
-from gdbembed import InputError, generators, models
+from gdbembed import Graph, InputError, generators, models
+from gdbembed.graph.nodes import Nodes
 from gdbembed.selection import codelength, points
 from gdbembed.selection.candidates import Candidate, ordered
 from gdbembed.selection.gaussian import gaussian_normaliser
-from gdbembed.selection.geometry import pair_distances
-from gdbembed.selection.likelihood import AllPairs, negative_log_likelihood
+from gdbembed.selection.geometry import distances, polar
+from gdbembed.selection.likelihood import AllPairs
 from gdbembed.selection.measures import conciseness, dimension_map
 from gdbembed.training import memory
 from tests.support.graphs import communities, community_edges, edge_set, graph_of
 
-TANGENT = torch.tensor([[1.0, 0], [0, 2], [-1, -1]], dtype=torch.float64)
+TANGENT = np.array([[1.0, 0], [0, 2], [-1, -1]])
 
 
 @pytest.mark.parametrize(
@@ -27,13 +28,11 @@ TANGENT = torch.tensor([[1.0, 0], [0, 2], [-1, -1]], dtype=torch.float64)
     ],
 )
 def test_the_worked_example(k, distance, cost, gamma, nll, normaliser, latent):
-    assert pair_distances(TANGENT, k, torch.tensor([[0], [1]])).item() == pytest.approx(distance, abs=1e-9)
-    found = (
-        codelength.point_cost(np.array([0, 4.0]), np.array([1, 2.0]), k) + codelength.log_jacobian(TANGENT[1], k).item()
-    )
+    assert distances(TANGENT, TANGENT, k)[0, 1] == pytest.approx(distance, abs=1e-9)
+    found = codelength.point_cost(np.array([0, 4.0]), np.array([1, 2.0]), k) + codelength.log_jacobian(TANGENT, k)[1]
     assert found == pytest.approx(cost, abs=1e-9)
-    code = codelength.edge_code(AllPairs(graph_of([(0, 1), (2, 2)], directed=False), "cpu", 10), TANGENT, k)
-    assert (code.gamma, code.nll, code.normaliser, code.error) == pytest.approx((gamma, nll, normaliser, 0), abs=1e-8)
+    code = codelength.edge_code(AllPairs(graph_of([(0, 1), (2, 2)], directed=False), 10), TANGENT, k)
+    assert (code.gamma, code.nll, code.normaliser, code.error) == pytest.approx((gamma, nll, normaliser, 0), abs=2e-6)
     if latent:
         assert codelength.prior_code(TANGENT, k) + codelength.prior_normaliser(3, 2, k) == pytest.approx(
             latent, abs=1e-9
@@ -51,35 +50,45 @@ def test_the_normalisers():
     assert codelength.sphere_normaliser(400, 1) == pytest.approx(2.85, abs=0.06)
 
 
-@pytest.mark.parametrize("k", [-0.7, 0.0, 0.1])
-def test_the_gradient_is_that_of_the_likelihood(k):
-    pairs = AllPairs(generators.latent(30, -1, 2, 3, dim=3), "cpu", 100)
-    at = [
-        torch.tensor(np.random.default_rng(0).normal(size=(30, 3))),
-        torch.tensor(k).double(),
-        torch.tensor(2.0).double(),
-    ]
-    gradients = torch.autograd.grad(pairs.loss(*(part.requires_grad_() for part in at)), at)
-    for i, gradient in enumerate(gradients):
-        step = 1e-4 * torch.ones_like(gradient)
-        ends = [
-            [part.detach() + sign * step * (i == j) if i == j else part.detach() for j, part in enumerate(at)]
-            for sign in (1, -1)
-        ]
-        up, down = (
-            negative_log_likelihood(edges, others(), 1, float(gamma))
-            for v, kk, gamma in ends
-            for edges, (others,) in [pairs.distances(v, float(kk), 1)]
-        )
-        assert gradient.sum().item() == pytest.approx((up - down) / 2e-4, rel=1e-3, abs=1e-3)
+def plain_nll(graph, radius, direction, k, gamma):
+    tangent = radius[:, None] * direction / np.linalg.norm(direction, axis=1, keepdims=True)
+    logits = gamma - distances(tangent, tangent, k)
+    possible = np.triu(graph.joined[np.ix_(*[graph.nodes.type_ids] * 2)], 1)
+    return (np.logaddexp(logits, 0) - graph.adjacency().toarray() * logits)[possible].sum()
+
+
+@pytest.mark.parametrize("types", [1, 2])
+@pytest.mark.parametrize(("k", "spread"), [(-0.7, 1), (-1, 4), (-1e-4, 1), (0.0, 1), (1e-4, 1), (0.1, 1), (0.6, 1)])
+def test_the_likelihood_and_its_gradient_are_those_of_float64(k, spread, types):
+    random = np.random.default_rng(0)
+    src, dst = random.integers(0, 20, 150), random.integers(20 * (types - 1), 40, 150)
+    nodes = Nodes(pa.array(np.arange(40)), np.linspace(0, 40, types + 1).astype(int), ("a", "b")[:types])
+    graph = Graph.from_numbers(nodes, src, dst, directed=False)
+    radius, direction = polar(random.normal(0, spread, (40, 3)))
+    code = codelength.edge_code(AllPairs(graph, 100), radius[:, None] * direction, k)
+    assert code.nll == pytest.approx(plain_nll(graph, radius, direction, k, code.gamma), rel=1e-5)
+
+    at = [radius, direction, k, 2.0]
+    for i, gradient in enumerate(AllPairs(graph, 100).gradient(*at)):
+        step = 1e-6 * random.normal(size=np.shape(gradient))
+        up, down = (plain_nll(graph, *at[:i], at[i] + move, *at[i + 1 :]) for move in (step, -step))
+        assert np.sum(gradient * step) == pytest.approx((up - down) / 2, rel=2e-3)
+
+
+def test_the_gradient_from_random_blocks_is_on_average_the_exact_one():
+    graph = generators.latent(450, 0, 4, 3, dim=3)
+    at = *polar(np.random.default_rng(0).normal(0, 2, (450, 3))), -0.1, 3.0
+    exact, sampled = AllPairs(graph, 450).gradient(*at), AllPairs(graph, 0)
+    for true, draws in zip(exact, zip(*(sampled.gradient(*at) for _ in range(2000)))):
+        assert np.linalg.norm(np.mean(draws, axis=0) - true) < 0.025 * np.linalg.norm(true)
 
 
 def test_the_sampled_likelihood_is_within_its_standard_error_of_the_exact_one():
     graph, tangent = (
         generators.latent(1000, 0, 12, 5),
-        torch.tensor(np.random.default_rng(0).normal(0, 12**0.5, (1000, 8))),
+        np.random.default_rng(0).normal(0, 12**0.5, (1000, 8)),
     )
-    exact, sampled = (codelength.edge_code(AllPairs(graph, "cpu", limit), tangent, 0) for limit in (1000, 0))
+    exact, sampled = (codelength.edge_code(AllPairs(graph, limit), tangent, 0) for limit in (1000, 0))
     assert 0 < sampled.error < 0.01 * exact.nll and abs(sampled.nll - exact.nll) < 4 * sampled.error
 
 
@@ -88,7 +97,7 @@ def test_a_fit_is_the_same_points_as_its_model_and_training_keeps_its_curvature(
     graph = communities(100).undirected()
     selection = gdbembed.select(graph, spaces=[space], dims=[3], device="cpu")
     fit, pairs = selection.chosen.fit, np.stack([graph.sources, graph.indices])
-    distance = pair_distances(fit.tangent, fit.curvature, torch.tensor(pairs).long()).numpy()
+    distance = distances(fit.tangent, fit.tangent, fit.curvature)[tuple(pairs)]
     energy = selection.trials.spaces.scorer(selection.chosen)(pairs)
     assert energy == pytest.approx(np.logaddexp(distance - fit.gamma, 0), rel=1e-3, abs=1e-3)
     assert selection.best.model.curvature(selection.best.values) == pytest.approx(selection.chosen.curvature, abs=1e-5)
