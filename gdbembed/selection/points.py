@@ -19,6 +19,10 @@ POINT_RATE, SCALE_RATE, GAMMA_RATE = 0.9, 0.03, 0.12  # γ has further to go tha
 MOMENTUM_STEP, POWER_STEP = 0.2, 0.02  # Adam's 1 − β₁ and 1 − β₂, short to suit so few steps
 LEAST_STRETCH = 0.3  # or a point near the sphere's antipode would spin around it
 FURTHEST = {-1: 2 * math.atanh(EDGE), 0: math.inf, 1: 0.99 * math.pi}  # at curvature ±1
+# The prior's Jacobian draws points to a sphere's antipode with no bound, so its slope is cut off here. At 3 the fits of
+# spherical graphs stop short, and at 8 small graphs of any kind collapse.
+STRONGEST_PULL = 5.0
+FIRST_CURVATURES = {-1: -0.3, 0: 0.0, 1: 0.1}
 SCALES = 0.01, 10.0  # of √|K|
 
 
@@ -44,9 +48,14 @@ class Fit:
 
 
 def init(position: np.ndarray, degree: np.ndarray, sign: int) -> Fit:
-    """Directions from the graph, with hubs nearer the origin."""
-    radius = 6 * (degree / np.median(degree)) ** -0.15
-    return Fit(radius[:, None] * polar(position)[1], {-1: -0.3, 0: 0.0, 1: 0.1}[sign], 2.0)
+    """Directions from the graph, with hubs nearer the centre. On a sphere that is the antipode, where codes are shorter."""
+    smallness = np.median(degree) / degree
+    curvature = FIRST_CURVATURES[sign]
+    if sign > 0:
+        radius, gamma = (math.pi - (0.7 * smallness**0.3).clip(max=2)) / curvature**0.5, 0.5
+    else:
+        radius, gamma = 6 * smallness**0.15, 2.0
+    return Fit(radius[:, None] * polar(position)[1], curvature, gamma)
 
 
 def fit(pairs: AllPairs, first: Fit, prior: bool = True) -> Fit:
@@ -82,7 +91,6 @@ def _within(value: float, limits: tuple[float, float]) -> float:
 
 @vectorised
 def _add_prior(gradient: Gradient, angle: np.ndarray, direction: np.ndarray, sign: int) -> None:
-    """On the sphere the Jacobian stays out, since it would make the objective unbounded at the antipode."""
     nodes, dim = direction.shape
     precision = np.zeros(dim)
     for i in range(nodes):
@@ -97,8 +105,9 @@ def _add_prior(gradient: Gradient, angle: np.ndarray, direction: np.ndarray, sig
         for d in range(dim):
             gradient.by_direction[i, d] += angle[i] ** 2 * (precision[d] - along) * direction[i, d]
         gradient.by_radius[i] += angle[i] * along
-        if sign < 0:
-            gradient.by_radius[i] += (dim - 1) * (1 / math.tanh(angle[i]) - 1 / angle[i])
+        if sign:
+            tangent = math.tan(angle[i]) if sign > 0 else math.tanh(angle[i])
+            gradient.by_radius[i] += max((dim - 1) * (1 / tangent - 1 / angle[i]), -STRONGEST_PULL)
 
 
 class _Adam:
