@@ -11,6 +11,7 @@ from gdbembed.selection.candidates import ordered
 from gdbembed.selection.measures import conciseness, dimension_map
 
 CRITERIA = ("default", "dnml", "aic", "bic")
+DIMS = (2, 4, 8, 16, 32)
 SEED = 7000  # no graph of these seeds was looked at while the selector was built
 ORDER = sorted(range(12), key=lambda index: 5 * index % 12)  # so that the first few settings are spread out
 REAL = ("ca_astroph", "ca_hepph", "airport", "wordnet_mammal_closure", "wordnet_solid_closure")
@@ -20,12 +21,12 @@ def recovered(space, nodes, index):
     """For each criterion, whether its winner has the true space, and the reciprocal rank of the true dimension there."""
     setting = generators.latent_settings(space)[index]
     graph = generators.latent(nodes, **setting, seed=SEED + index)
-    selection = gdbembed.select(graph, dims=[2, 4, 8, 16, 32], information=True, drop=False)
+    selection = gdbembed.select(graph, dims=DIMS, information=True, drop=False)
     own, found = [c for c in selection.candidates if c.model.name == space], {}
     for criterion in CRITERIA:
-        ranked = [c.model.dim for c in ordered(own, criterion, "auc")]
+        ranked = [c.model.dim for c in ordered(own, criterion)]
         found[criterion] = [
-            ordered(selection.candidates, criterion, "auc")[0].model.name == space,
+            ordered(selection.candidates, criterion)[0].model.name == space,
             dimension_map(ranked, 8),
         ]
     return found
@@ -75,7 +76,7 @@ def concise(data, name):
     tests = trials.split.test, uniform_negatives(trials.job.graph, 20_000, np.random.default_rng(1))
     aucs = {c: auc(*map(trials.spaces.scorer(c), tests)) for c in selection.candidates}
     for criterion in CRITERIA:
-        chosen = ordered(selection.candidates, criterion, "auc")[0].model
+        chosen = ordered(selection.candidates, criterion)[0].model
         own = {c.model.dim: value for c, value in aucs.items() if c.model.name == chosen.name}
         found[criterion] = [
             f"{chosen.name[0].upper()}{chosen.dim}",

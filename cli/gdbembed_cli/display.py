@@ -86,7 +86,7 @@ def selection(document: Document) -> None:
         "prior": "-log p(z)",
         "prior_normaliser": "log C_z",
     }
-    parts |= {"code_length": "DNML", "aic": "AIC", "bic": "BIC"}
+    parts |= {"code_length": "DNML", "aic": "AIC", "bic": "BIC", "mismatch": "mismatch"}
     rows = [
         {key: row[key] for key in ("space", "dim", "d_bin", "curvature")}
         | {label: None if row[key] is None or row["dropped"] else f"{row[key]:,.0f}" for key, label in parts.items()}

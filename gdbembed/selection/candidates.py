@@ -1,5 +1,6 @@
 """The table of candidates, and the rules that order it."""
 
+import math
 from dataclasses import dataclass, field, fields
 from typing import Any
 
@@ -7,10 +8,15 @@ import numpy as np
 
 from gdbembed.evaluation.metrics import standard_error
 from gdbembed.models.core.base import Model
+from gdbembed.selection.codelength import CURVATURES
 from gdbembed.selection.gaussian import SIGMA
 
 CRITERIA = ("default", "dnml", "aic", "bic", "heldout")
 AUC_MARGIN = 0.005  # differences below this are no reason to spend more numbers
+# The AUC that each doubling of the points' dimension has to gain. The first is for `train`: on eleven real graphs it
+# predicted as well as no price did. The second is for `select`, which is asked how few dimensions a graph needs.
+TO_PREDICT, TO_DESCRIBE = 0.003, 0.005
+LARGEST_MISMATCH = 40  # a χ² of about ten degrees of freedom, which the true recipe seldom takes past 25
 SOUND_CURVATURE = 2 * np.pi * SIGMA[0]  # past it an unused dimension shortens the code, so collapsed points would win
 MRR_MARGIN = 0.02  # nor is a gap above this share ever a tie, however noisy the measure
 
@@ -31,6 +37,7 @@ class Candidate:
     mrr: float | None = None
     aic: float | None = None
     bic: float | None = None
+    mismatch: float | None = None  # χ² between the graph and its random graphs; see `simulation`
     tied: bool = False  # with the best held-out score
     scores: dict[str, np.ndarray] = field(default_factory=dict, repr=False)  # auc and mrr, for each held-out edge
     fit: Any = field(default=None, repr=False)
@@ -38,6 +45,17 @@ class Candidate:
     @property
     def code_length(self) -> float:
         return np.inf if self.nll is None else self.nll + self.edge_normaliser + self.prior + self.prior_normaliser
+
+    @property
+    def passes(self) -> bool:
+        """Whether its random graphs pass for the real one."""
+        return self.mismatch is not None and self.mismatch <= LARGEST_MISMATCH
+
+    @property
+    def surprise(self) -> float:
+        """The mismatch in nats, with what the code length charges for naming K."""
+        naming = 0 if self.model.name == "euclidean" else math.log(CURVATURES)
+        return math.inf if self.mismatch is None else self.mismatch / 2 + naming
 
     def row(self) -> dict[str, Any]:
         shape = {
@@ -59,18 +77,33 @@ def ties(candidate: Candidate, best: Candidate, score: str) -> bool:
     )
 
 
-def ordered(candidates: list[Candidate], criterion: str, score: str) -> list[Candidate]:
-    """Best first. By default: those that tie with the best held-out score by code length, then the rest by that score."""
+def ordered(candidates: list[Candidate], criterion: str, price: float = TO_DESCRIBE) -> list[Candidate]:
+    """One family, best first. By default those whose random graphs pass for the real one lead. Then come those that tie
+    with the best held-out score, by code length, and then the rest, by that score.
+    """
     fitted = [candidate for candidate in candidates if not candidate.dropped]
-    best = max(fitted, key=lambda candidate: getattr(candidate, score) or 0)
+
+    def score(candidate: Candidate) -> float:
+        if not candidate.model.symmetric:
+            return candidate.mrr or 0
+        return (candidate.auc or 0) - (criterion == "default") * price * math.log2(candidate.model.dim)
+
+    best = max(fitted, key=score)
     for candidate in fitted:
-        candidate.tied = bool(candidate.scores) and ties(candidate, best, score)
+        if candidate.scores and candidate.model.symmetric:
+            candidate.tied = score(best) - score(candidate) <= AUC_MARGIN
+        elif candidate.scores:
+            candidate.tied = ties(candidate, best, "mrr")
 
     def key(candidate: Candidate) -> tuple[float, ...]:
-        if criterion == "default" and not candidate.scores:
-            return abs(candidate.curvature or 0) > SOUND_CURVATURE, candidate.code_length
-        if criterion == "heldout" or (criterion == "default" and not candidate.tied):
-            return 1, -getattr(candidate, score)
-        return 0, getattr(candidate, criterion if criterion in ("aic", "bic") else "code_length")
+        if criterion == "heldout":
+            return (-score(candidate),)
+        if criterion != "default":
+            return (getattr(candidate, "code_length" if criterion == "dnml" else criterion),)
+        if candidate.passes:
+            return 0, candidate.surprise
+        if not candidate.scores:
+            return 1 + (abs(candidate.curvature or 0) > SOUND_CURVATURE), candidate.code_length
+        return (1, candidate.code_length) if candidate.tied else (2, -score(candidate))
 
     return sorted(fitted, key=key) + [candidate for candidate in candidates if candidate.dropped]

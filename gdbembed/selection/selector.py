@@ -13,8 +13,9 @@ from gdbembed.models.core.base import Model
 from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.runtime.progress import log
 from gdbembed.selection import search_space
-from gdbembed.selection.candidates import CRITERIA, Candidate, ordered, ties
+from gdbembed.selection.candidates import CRITERIA, TO_PREDICT, Candidate, ordered, ties
 from gdbembed.selection.search_space import BOXES, SPACES
+from gdbembed.selection.simulation import mismatches
 from gdbembed.selection.trials import Trials
 from gdbembed.training import memory
 from gdbembed.training.job import Job
@@ -30,6 +31,7 @@ class Search:
     information: bool = False  # AIC and BIC are wanted
     drop: bool = True  # leave out candidates that cannot win
     spread: bool = False  # ranks take whole boxes each, as they always do points, and do not share one's table
+    price: float = TO_PREDICT  # the AUC that a doubling of the points' dimension has to gain
 
     def __post_init__(self) -> None:
         if self.criterion not in CRITERIA:
@@ -43,7 +45,7 @@ class Search:
 class Choice:
     candidates: list[Candidate]  # best first
     criterion: str
-    overruled: bool  # validation edges set aside the shortest code
+    overruled: bool  # validation edges or random graphs set aside the shortest code
     reason: str
     job: Job = field(repr=False)
     trials: Trials = field(repr=False)  # whose job has a sample of the graph, if that is large
@@ -87,9 +89,9 @@ class Selector:
         criterion, families = self.search.criterion, []
         with self.job.seconds("select"):
             if self.points:
-                families.append(ordered(self._try_points(), criterion, "auc"))
+                families.append(ordered(self._try_points(), criterion, self.search.price))
             if self.boxes:
-                families.append(ordered(self._try_boxes(), criterion, "mrr"))
+                families.append(ordered(self._try_boxes(), criterion))
 
         def standing(family: list[Candidate]) -> tuple[float, bool]:
             """By the MRR of its winner; failing that, by whether it suits the graph's direction."""
@@ -106,18 +108,29 @@ class Selector:
 
     def _try_points(self) -> list[Candidate]:
         """Every space, in order of dimension."""
+        listed = [model for sized in self.points.values() for model in sized]
+        simulated = self._simulate(listed)
+        passing = [c for model in simulated if (c := Candidate(model, mismatch=simulated[model])).passes]
+        favourite = min(passing, key=lambda candidate: candidate.surprise).model if passing else None
 
         def is_hopeless(model: Model, tried: list[Candidate]) -> bool:
             """Whether the two before it in its space each cost more, and predicted no better, than the one before them."""
             smaller = [candidate for candidate in tried if candidate.model.name == model.name]
-            if not self.drop or len(smaller) < 3:
+            if not self.drop or len(smaller) < 3 or model == favourite:
                 return False
             base, *later = smaller[-3:]
             return any(candidate.dropped for candidate in later) or all(_gains_nothing(c, base) for c in later)
 
-        listed = [model for sized in self.points.values() for model in sized]
         tried = self.trials.run("Comparing spaces", sorted(listed, key=lambda model: model.dim), is_hopeless)
+        for candidate in tried:
+            candidate.mismatch = simulated.get(candidate.model)
         return sorted(tried, key=lambda candidate: listed.index(candidate.model))
+
+    def _simulate(self, models: list[Model]) -> dict[Model, float]:
+        """A connected sample follows no recipe, so a graph that is compared on one is not simulated."""
+        if self.search.criterion != "default" or len(models) == 1 or self.trials.job is not self.job:
+            return {}
+        return mismatches(self.job.graph.undirected(), models, self.job.settings.seed, self.job.threads)
 
     def _try_boxes(self) -> list[Candidate]:
         """Each model at the largest size; then the best one at smaller sizes, for as long as they predict as well."""
@@ -158,16 +171,17 @@ def _why(winner: Candidate, shortest: Candidate, criterion: str) -> str:
         return f"it has the best validation {score}"
     if criterion in ("aic", "bic"):
         return f"it has the lowest {criterion.upper()}"
+    overruling = "" if winner is shortest else f", which overrules DNML's choice of {_name(shortest)}"
+    if winner.passes:
+        return f"its random graphs pass for this one in degrees, triangles and squares{overruling}"
+    for_size = " for its size" if winner.model.symmetric else ""
     if winner is shortest and winner.tied:
-        return f"it has the shortest code, and none predicts held-out edges clearly better ({score})"
+        return f"it has the shortest code, and none predicts held-out edges clearly better{for_size} ({score})"
     if winner is shortest:
         return "it has the shortest code"
     if not winner.scores:
         return f"it has the shortest code but for {_name(shortest)}, whose points have collapsed"
-    return (
-        f"its code is the shortest among those that predict held-out edges best ({score}), "
-        f"which overrules DNML's choice of {_name(shortest)}"
-    )
+    return f"its code is the shortest among those that predict held-out edges best{for_size} ({score}){overruling}"
 
 
 def _sample(graph: Graph) -> Graph | None:

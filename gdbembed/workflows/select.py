@@ -10,6 +10,7 @@ from gdbembed.graph.graph import Graph
 from gdbembed.runtime.errors import InputError, listing
 from gdbembed.runtime.progress import Progress, silent
 from gdbembed.runtime.ranks import Ranks
+from gdbembed.selection.candidates import TO_DESCRIBE
 from gdbembed.selection.gaussian import SIGMA
 from gdbembed.selection.selector import Choice, Search, Selector
 from gdbembed.selection.spaces import state_of
@@ -46,7 +47,7 @@ def select(
             "select compares models of one relation. Name one with --rel, give --merge-relations, or run `train`."
         )
     job = Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress)
-    return Selection.of(job, Search(spaces, dims, criterion, information, drop, spread=True))
+    return Selection.of(job, Search(spaces, dims, criterion, information, drop, spread=True, price=TO_DESCRIBE))
 
 
 class Selection(Choice):

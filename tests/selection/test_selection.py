@@ -8,7 +8,7 @@ import gdbembed
 from gdbembed import Graph, InputError, generators, models
 from gdbembed.graph.nodes import Nodes
 from gdbembed.selection import codelength, points
-from gdbembed.selection.candidates import Candidate, ordered
+from gdbembed.selection.candidates import TO_PREDICT, Candidate, ordered
 from gdbembed.selection.gaussian import gaussian_normaliser
 from gdbembed.selection.geometry import distances, polar
 from gdbembed.selection.likelihood import AllPairs
@@ -123,15 +123,25 @@ def test_each_criterion_gives_its_own_order_at_any_thread_count():
     assert len(set(map(tuple, orders.values()))) == 1
 
 
-def test_held_out_edges_overrule_a_shorter_code_only_when_they_are_sure():
-    def candidate(dim, nll, auc):
-        scores = auc + np.random.default_rng(dim).normal(0, 0.1, 400)
-        return Candidate(models.create("euclidean", dim), nll=nll, auc=scores.mean(), scores={"auc": scores})
+def candidate(dim, nll, auc, space="euclidean", **more):
+    return Candidate(models.create(space, dim), nll=nll, auc=auc, scores={"auc": np.full(9, auc)}, **more)
 
-    ranked = ordered(
-        [candidate(2, 10, 0.7), candidate(4, 20, 0.9), candidate(8, 30, 0.905), candidate(3, 15, 0.8)], "default", "auc"
-    )
-    assert [(c.model.dim, c.tied) for c in ranked] == [(4, True), (8, True), (3, False), (2, False)]
+
+def test_held_out_edges_overrule_a_shorter_code_where_they_pay_for_the_dimensions():
+    field = [candidate(2, 10, 0.7), candidate(4, 20, 0.9), candidate(32, 30, 0.917), candidate(3, 15, 0.8)]
+    assert [(c.model.dim, c.tied) for c in ordered(field, "default")] == [(4, True), (32, True), (3, False), (2, False)]
+    assert [c.model.dim for c in ordered(field, "default", TO_PREDICT)] == [32, 4, 3, 2]
+    assert [c.model.dim for c in ordered(field, "heldout")] == [32, 4, 3, 2]
+
+
+def test_random_graphs_that_pass_lead_by_default_alone_and_curvature_must_earn_its_place():
+    field = [
+        candidate(2, 10, 0.9, mismatch=41),
+        candidate(4, 20, 0.8, "hyperbolic", curvature=-0.01, mismatch=9),
+        candidate(8, 30, 0.8, curvature=0, mismatch=12),
+    ]
+    assert [c.model.dim for c in ordered(field, "default")] == [8, 4, 2]
+    assert [c.model.dim for c in ordered(field, "dnml")] == [2, 4, 8]
 
 
 def test_auto_picks_the_family_from_the_graph_and_says_why():
