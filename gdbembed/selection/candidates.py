@@ -68,9 +68,9 @@ class Candidate:
         return shape | own | {"code_length": None if self.dropped else self.code_length}
 
 
-def ties(candidate: Candidate, best: Candidate, score: str) -> bool:
-    """Whether a candidate's held-out score is as good as the best's, judged edge by edge."""
-    gap = best.scores[score] - candidate.scores[score]
+def ties(candidate: Candidate, best: Candidate, score: str, credit: float = 0.0) -> bool:
+    """Whether a candidate's held-out score, with some `credit`, is as good as the best's, judged edge by edge."""
+    gap = best.scores[score] - candidate.scores[score] - credit
     noise = 2 * standard_error(gap)
     return bool(
         gap.mean() <= (max(noise, AUC_MARGIN) if score == "auc" else min(noise, MRR_MARGIN * best.scores[score].mean()))

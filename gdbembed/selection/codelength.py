@@ -135,12 +135,16 @@ def _log_information(sigma: np.ndarray) -> float:
     rates = 1 / (2 * sigma)
     saddle = brentq(lambda s: (0.5 / (rates + s)).sum() + 1 / s - limit, 1e-3, 1e3)
     step = 0.25 * min(saddle, 1.0)
-    s = saddle + 1j * step * np.arange(-600, 601)
+    height = step * np.arange(601)  # the line's other half is this one's conjugate
+    s = saddle + 1j * height
+    slopes = height[:, None] / (rates + saddle)
     means = 0.5 * rates / (rates + s[:, None])
-    weights = np.exp((s - saddle) * limit - np.log((rates + s[:, None]) / (rates + saddle)).sum(axis=1) / 2) / s
-    weights *= np.exp(-(((s.imag) / (250 * step)) ** 8))  # a soft cut-off, since in few dimensions the tail is slow
-    weights /= weights.sum()
-    centred = means - weights @ means
+    logs = np.log1p(slopes**2).sum(axis=1) / 2 + 1j * np.arctan(slopes).sum(axis=1)  # of the product of 1 + i·slope
+    weights = np.exp(1j * height * limit - logs / 2) / s
+    weights *= np.exp(-((height / (250 * step)) ** 8))  # a soft cut-off, since in few dimensions the tail is slow
+    weights[0] /= 2
+    weights /= weights.sum().real
+    centred = means - (weights @ means).real
     return float(np.linalg.slogdet(((centred.T * weights) @ centred + np.diag(weights @ (2 * means**2))).real)[1])
 
 

@@ -1,5 +1,6 @@
 """Choosing a model and its size: which candidates to try in which order, and why one wins."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
@@ -114,12 +115,14 @@ class Selector:
         favourite = min(passing, key=lambda candidate: candidate.surprise).model if passing else None
 
         def is_hopeless(model: Model, tried: list[Candidate]) -> bool:
-            """Whether the two before it in its space each cost more, and predicted no better, than the one before them."""
+            """Whether the two before it in its space each cost more, and predicted no better for their size, than the one before them."""
             smaller = [candidate for candidate in tried if candidate.model.name == model.name]
             if not self.drop or len(smaller) < 3 or model == favourite:
                 return False
             base, *later = smaller[-3:]
-            return any(candidate.dropped for candidate in later) or all(_gains_nothing(c, base) for c in later)
+            return any(candidate.dropped for candidate in later) or all(
+                _gains_nothing(c, base, self.search.price) for c in later
+            )
 
         tried = self.trials.run("Comparing spaces", sorted(listed, key=lambda model: model.dim), is_hopeless)
         for candidate in tried:
@@ -157,8 +160,10 @@ class Selector:
         return [models.create("vbc-box", params=largest.params_per_node, d_bin=largest.dim // 3)]
 
 
-def _gains_nothing(candidate: Candidate, base: Candidate) -> bool:
-    return candidate.code_length > base.code_length and (not candidate.scores or ties(base, candidate, "auc"))
+def _gains_nothing(candidate: Candidate, base: Candidate, price: float) -> bool:
+    owed = price * math.log2(candidate.model.dim / base.model.dim)
+    predicts_no_better = not candidate.scores or ties(base, candidate, "auc", owed)
+    return candidate.code_length > base.code_length and predicts_no_better
 
 
 def _name(candidate: Candidate) -> str:

@@ -20,7 +20,7 @@ from gdbembed.training.job import Job
 
 EXACT_NODES = 1000  # up to here every pair counts in each step of a fit
 CODED_EXACTLY = 4000  # and up to here in its code length
-SAMPLED_NODES = 2000  # the most that the sampler of K takes, since it needs every pair in each of its steps
+SAMPLED_NODES = 1500  # the most that the sampler of K takes, since it needs every pair in each of its steps
 # About what Adagrad gathers in a whole run. From zero, its first steps would scatter the points.
 ACCUMULATED_PER_EDGE = 10
 
