@@ -69,7 +69,7 @@ def fits_at_once(size: Size, threads: int) -> int:
 
 def _fit_bytes(size: Size) -> int:
     """Above zero even for a size that was estimated from a sample with no node in it."""
-    return 14_000 * max(compared(size).nodes, 1) + 250 * compared(size).edges
+    return 7_000 * max(compared(size).nodes, 1) + 100 * compared(size).edges
 
 
 def training_bytes(size: Size, model: Model, settings: Settings, spilled: bool = False, ranks: int = 1) -> int:
