@@ -13,8 +13,8 @@ from gdbembed.selection.gaussian import SIGMA
 
 CRITERIA = ("default", "dnml", "aic", "bic", "heldout")
 AUC_MARGIN = 0.005  # differences below this are no reason to spend more numbers
-# The AUC that each doubling of the points' dimension has to gain. The first is for `train`: on eleven real graphs it
-# predicted as well as no price did. The second is for `select`, which is asked how few dimensions a graph needs.
+# The AUC that each doubling of the points' dimension has to gain: in `train`, and in `select`, which is asked how few
+# dimensions a graph needs. On eleven real graphs, their choices had 87% and 79% of the best candidate's MRR.
 TO_PREDICT, TO_DESCRIBE = 0.003, 0.005
 LARGEST_MISMATCH = 40  # a χ² of about ten degrees of freedom, which the true recipe seldom takes past 25
 SOUND_CURVATURE = 2 * np.pi * SIGMA[0]  # past it an unused dimension shortens the code, so collapsed points would win

@@ -27,7 +27,7 @@ LEAST_SAMPLED_DEGREE = 8  # a sparser sample has lost most of its cycles
 DRAWS = 150  # about ten for each number of the summary, whose covariance they estimate
 MOST_NODES_PER_LINKED = 3  # a recipe has nodes that get no edge, which an edge list does not show
 FIRST_DRAWS = 30  # enough to see that more would be wasted
-FAR_OFF = 200  # a rough mismatch that none of 48 graphs drawn from a recipe reached
+FAR_OFF = 200  # a rough mismatch that none of about 50 graphs drawn from a recipe reached
 # A recipe is searched for as log spread, γ, log (nodes / linked nodes) and log angle. The spread is √(σ·D), about the
 # usual radius, and the angle is that times √|K|.
 LOWEST = math.log(0.3), GAMMA[0], 0.0, math.log(0.2)
