@@ -57,6 +57,9 @@ class Candidate:
         naming = 0 if self.model.name == "euclidean" else math.log(CURVATURES)
         return math.inf if self.mismatch is None else self.mismatch / 2 + naming
 
+    def priced_auc(self, price: float) -> float:
+        return (self.auc or 0) - price * math.log2(self.model.dim)
+
     def row(self) -> dict[str, Any]:
         shape = {
             "space": self.model.name,
@@ -77,6 +80,18 @@ def ties(candidate: Candidate, best: Candidate, score: str, credit: float = 0.0)
     )
 
 
+def is_outrun(smaller: Candidate, larger: Candidate, tried: list[Candidate], price: float) -> bool:
+    """Whether a space's code has begun to grow, and it would trail another space even if it gained as much AUC again."""
+    if not (smaller.scores and larger.scores) or larger.code_length <= smaller.code_length:
+        return False
+    hope = larger.priced_auc(price) + max(larger.priced_auc(price) - smaller.priced_auc(price), 0)
+    rivals = (rival for rival in tried if rival.scores and rival.model.name != larger.model.name)
+    return any(
+        rival.priced_auc(price) - hope > AUC_MARGIN + 3 * standard_error(rival.scores["auc"] - larger.scores["auc"])
+        for rival in rivals
+    )
+
+
 def ordered(candidates: list[Candidate], criterion: str, price: float = TO_DESCRIBE) -> list[Candidate]:
     """One family, best first. By default those whose random graphs pass for the real one lead. Then come those that tie
     with the best held-out score, by code length, and then the rest, by that score.
@@ -86,7 +101,7 @@ def ordered(candidates: list[Candidate], criterion: str, price: float = TO_DESCR
     def score(candidate: Candidate) -> float:
         if not candidate.model.symmetric:
             return candidate.mrr or 0
-        return (candidate.auc or 0) - (criterion == "default") * price * math.log2(candidate.model.dim)
+        return candidate.priced_auc(price if criterion == "default" else 0)
 
     best = max(fitted, key=score)
     for candidate in fitted:

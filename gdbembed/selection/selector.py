@@ -14,7 +14,7 @@ from gdbembed.models.core.base import Model
 from gdbembed.runtime.errors import InputError, not_found
 from gdbembed.runtime.progress import log
 from gdbembed.selection import search_space
-from gdbembed.selection.candidates import CRITERIA, TO_PREDICT, Candidate, ordered, ties
+from gdbembed.selection.candidates import CRITERIA, TO_PREDICT, Candidate, is_outrun, ordered, ties
 from gdbembed.selection.search_space import BOXES, SPACES
 from gdbembed.selection.simulation import mismatches
 from gdbembed.selection.trials import Trials
@@ -115,11 +115,15 @@ class Selector:
         favourite = min(passing, key=lambda candidate: candidate.surprise).model if passing else None
 
         def is_hopeless(model: Model, tried: list[Candidate]) -> bool:
-            """Whether the two before it in its space each cost more, and predicted no better for their size, than the one before them."""
+            """Whether the two before it in its space each cost more, and predicted no better for their size, than the one before
+            them; or whether its space cannot catch up with another.
+            """
             smaller = [candidate for candidate in tried if candidate.model.name == model.name]
             if not self.drop or len(smaller) < 3 or model == favourite:
                 return False
             base, *later = smaller[-3:]
+            if self.search.criterion == "default" and is_outrun(later[0], later[1], tried, self.search.price):
+                return True
             return any(candidate.dropped for candidate in later) or all(
                 _gains_nothing(c, base, self.search.price) for c in later
             )

@@ -8,7 +8,7 @@ import gdbembed
 from gdbembed import Graph, InputError, generators, models
 from gdbembed.graph.nodes import Nodes
 from gdbembed.selection import codelength, points
-from gdbembed.selection.candidates import TO_PREDICT, Candidate, ordered
+from gdbembed.selection.candidates import TO_PREDICT, Candidate, is_outrun, ordered
 from gdbembed.selection.gaussian import gaussian_normaliser
 from gdbembed.selection.geometry import distances, polar
 from gdbembed.selection.likelihood import AllPairs
@@ -142,6 +142,14 @@ def test_random_graphs_that_pass_lead_by_default_alone_and_curvature_must_earn_i
     ]
     assert [c.model.dim for c in ordered(field, "default")] == [8, 4, 2]
     assert [c.model.dim for c in ordered(field, "dnml")] == [2, 4, 8]
+
+
+def test_a_space_is_given_up_only_if_it_costs_more_and_cannot_catch_up():
+    smaller, leader = candidate(4, 20, 0.80), candidate(8, 10, 0.90, "hyperbolic")
+    larger = {(30, 0.82): True, (30, 0.86): False, (15, 0.82): False}
+    for (nll, auc), expected in larger.items():
+        assert is_outrun(smaller, candidate(8, nll, auc), [smaller, leader], 0.005) == expected
+    assert not is_outrun(smaller, candidate(8, 30, 0.7), [smaller], 0.005)
 
 
 def test_auto_picks_the_family_from_the_graph_and_says_why():
