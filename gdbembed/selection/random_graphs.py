@@ -93,17 +93,18 @@ class Expectation:
         radius, share = _radii(recipe)
         length, weight = stereographic(radius, recipe.curvature)
         cosine, harmonics, repeats = _harmonics(recipe.dim)
-        squares = np.square(length)
-        apart = (squares[:, None] + squares) - 2 * cosine[:, None, None] * np.outer(length, length)
+        length2 = np.square(length)
+        apart = (length2[:, None] + length2) - 2 * cosine[:, None, None] * np.outer(length, length)
         chance = expit(recipe.gamma - distance(apart * np.outer(weight, weight), recipe.curvature))
         parts = np.tensordot(harmonics, chance, 1)
         many = recipe.nodes * share
         weights = self.weights(np.log(parts[0] @ many + 1e-300).clip(*self.log_degrees[[0, -1]])) * many[:, None]
         node, end, corner = np.split(weights, [-4, -2], axis=1)
-        step = parts * corner.sum(axis=1)
+        of_a_corner = corner.sum(axis=1)
+        step = parts * of_a_corner
         twice = step @ parts
         triangles = np.einsum("l,lij,lij->i", repeats, twice, step) @ corner / 2
-        squares = np.einsum("l,lij,lij->i", repeats, twice, twice * corner.sum(axis=1)) @ corner / 2
+        squares = np.einsum("l,lij,lij->i", repeats, twice, twice * of_a_corner) @ corner / 2
         return Counts(node.sum(axis=0), end.T @ parts[0] @ end, triangles, squares)
 
 

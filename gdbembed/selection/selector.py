@@ -122,11 +122,11 @@ class Selector:
             if not self.drop or len(smaller) < 3 or model == favourite:
                 return False
             base, *later = smaller[-3:]
+            if any(candidate.dropped for candidate in later):
+                return True
             if self.search.criterion == "default" and is_outrun(later[0], later[1], tried, self.search.price):
                 return True
-            return any(candidate.dropped for candidate in later) or all(
-                _gains_nothing(c, base, self.search.price) for c in later
-            )
+            return all(_gains_nothing(candidate, base, self.search.price) for candidate in later)
 
         tried = self.trials.run("Comparing spaces", sorted(listed, key=lambda model: model.dim), is_hopeless)
         for candidate in tried:

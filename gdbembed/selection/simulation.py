@@ -62,10 +62,10 @@ def mismatches(graph: Graph, models: Sequence[Model], seed: int, threads: int | 
         best, closest = min(rough.items(), key=lambda item: item[1].mismatch)
         if closest.mismatch > FAR_OFF:
             return {}
-        for draws in (FIRST_DRAWS, DRAWS):
-            matcher.calibrate(closest.recipe, draws, seed, threads)
-            if draws < DRAWS and matcher.closest(best, [closest.found_at]).mismatch > 3 * FAR_OFF:
-                return {}
+        matcher.calibrate(closest.recipe, FIRST_DRAWS, seed, threads)
+        if matcher.closest(best, [closest.found_at]).mismatch > 3 * FAR_OFF:
+            return {}
+        matcher.calibrate(closest.recipe, DRAWS, seed, threads)
         return {model: matcher.closest(model, [match.found_at]).mismatch for model, match in rough.items()}
 
 
