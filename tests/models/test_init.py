@@ -27,3 +27,15 @@ def test_vectors_learn_a_graph_whose_edges_join_unlike_nodes():
     src = random.integers(300, size=4000)
     dst = (src // 75 + 1) % 4 * 75 + random.integers(75, size=4000)  # each quarter links to the next
     assert train(Graph.from_edges(src, dst), "vector", suggestions=0, reach=False).metrics["auc"] > 0.65
+
+
+def test_hubs_that_share_a_few_members_begin_together_in_spite_of_their_leaves():
+    hubs, leaves, shared = 60, 100, 120
+    random = np.random.default_rng(0)
+    member = np.repeat(np.arange(shared), 3)
+    owner = 6 * random.integers(hubs // 6, size=len(member)) + member % 6  # six circles of hubs
+    src = np.append(owner, np.repeat(np.arange(hubs), leaves))
+    graph = Graph.from_edges(src, hubs + np.append(member, shared + np.arange(hubs * leaves)))
+    points = InitContext(graph, 16).position[graph.nodes.find(np.arange(hubs))]
+    together = np.equal.outer(np.arange(hubs) % 6, np.arange(hubs) % 6) & ~np.eye(hubs, dtype=bool)
+    assert (points @ points.T)[together].mean() > 0.4

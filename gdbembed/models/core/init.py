@@ -17,6 +17,7 @@ from gdbembed.runtime.spill import aligned
 ROUNDS = 24  # of averaging over neighbours: enough for communities to gather, and too few for all points to meet
 STAY = 0.1  # the share of its own point that a node keeps in a round, without which two-sided graphs oscillate
 LAST_STAY = 0.5  # in the last round. It cancels what oscillation is left, which would put neighbours opposite
+LEAF_WEIGHT = 0.1  # see `_weights`. With less, sparse graphs begin in too few directions
 WHITENING = 0.7  # 1 would give every direction the same variance, and blow up those that hold only noise
 # To unroll a graph, the rounds are multiplied by MORE for as long as the edges' length falls to SHORTER of it, and their
 # crowding does not grow to CROWDED times. It grows where whole communities collapse.
@@ -171,8 +172,10 @@ def _smoothed(context: InitContext, graph: Graph, rounds: int) -> np.ndarray:
     cuts = np.searchsorted(
         graph.indptr + np.arange(len(old) + 1), np.linspace(0, len(graph.indices) + len(old), pieces + 1)
     )
+    weights = _weights(graph)
     for left in reversed(range(rounds)):
-        average = partial(_average, graph.indptr, graph.indices, STAY if left else LAST_STAY, old, _mean(old), new)
+        stay = STAY if left else LAST_STAY
+        average = partial(_average, graph.indptr, graph.indices, weights, stay, old, _mean(old), new)
         parallel(average, pairwise(cuts), context.threads)
         old, new = new, old
     old -= _mean(old)
@@ -182,11 +185,19 @@ def _smoothed(context: InitContext, graph: Graph, rounds: int) -> np.ndarray:
     return old
 
 
+def _weights(graph: Graph) -> np.ndarray:
+    """How much a node counts in its neighbours' averages. A leaf only gives its neighbour's point back, so a node with
+    many leaves would never move.
+    """
+    return np.where(graph.out_degree > 1, 1, LEAF_WEIGHT).astype(np.float32)
+
+
 @once
 def _positions_of_targets(context: InitContext) -> np.ndarray:
     graph, result = context.graph, context.matrix()
     no_centring = np.zeros(context.width, np.float32)
-    _average(graph.indptr, graph.indices, STAY, _positions(context), no_centring, result, (0, graph.num_nodes))
+    alike = np.ones(graph.num_nodes, np.float32)
+    _average(graph.indptr, graph.indices, alike, STAY, _positions(context), no_centring, result, (0, graph.num_nodes))
     return result
 
 
@@ -228,6 +239,7 @@ def _normalise(point: np.ndarray) -> None:
 def _average(
     indptr: np.ndarray,
     indices: np.ndarray,
+    weights: np.ndarray,
     stay: float,
     old: np.ndarray,
     mean: np.ndarray,
@@ -238,12 +250,17 @@ def _average(
     total = np.empty(width, np.float32)
     for node in range(*span):
         total[:] = 0
+        weight = np.float32(1e-9)
         for edge in range(indptr[node], indptr[node + 1]):
-            fetch_row(old, indices[min(edge + AHEAD, len(indices) - 1)])
+            ahead = indices[min(edge + AHEAD, len(indices) - 1)]
+            fetch_row(old, ahead)
+            prefetch(at(weights, ahead))
             other = indices[edge]
+            own = weights[other]
+            weight += own
             for i in range(width):
-                total[i] += old[other, i]
-        share = np.float32((1 - stay) / max(indptr[node + 1] - indptr[node], 1))
+                total[i] += own * old[other, i]
+        share = np.float32(1 - stay) / weight
         for i in range(width):
             new[node, i] = share * total[i] + np.float32(stay) * old[node, i] - mean[i]
         _normalise(new[node])
