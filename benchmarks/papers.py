@@ -21,7 +21,11 @@ SPLITS = {
 }
 DREAM = ("dream5_insilico", "dream5_ecoli", "dream5_scerevisiae")
 # Corrupted negatives keep an end of a real edge. That task takes whichever of these does best on held-out training edges.
-PRESETS = [{}, *({"hub_discount": 0, "negative_weight": weight, "reverse_weight": 0} for weight in (16, 2))]
+PRESETS = [
+    {},
+    *({"hub_discount": 0, "negative_weight": weight, "reverse_weight": 0} for weight in (16, 2)),
+    *({"learning_rate": 3, "negative_weight": weight} for weight in (2, 0.5)),
+]
 WORDNET = {
     "max_gamma": 100,
     "negative_weight": 400,
