@@ -11,7 +11,7 @@ from gdbembed.engines.calculus import INITIAL_ACCUMULATOR
 from gdbembed.engines.layout import HIGH, LANES, LOW, PENALTY, RATE, Layout, padded
 from gdbembed.engines.simd import ARGUMENTS, LONG
 from gdbembed.graph.pairs import is_negative, lists_meet
-from gdbembed.runtime.jit import at, compiled, fetch_row, prefetch
+from gdbembed.runtime.jit import at, compiled, fetch_row, prefetch, vectorised
 from gdbembed.runtime.random import scramble
 from gdbembed.runtime.spill import aligned
 from gdbembed.sampling.negatives import NEARBY_WEIGHT, NEGLIGIBLE, Negatives, nearby_node, pool_size
@@ -50,6 +50,30 @@ def transpose(
         lane = i % LANES
         for entry in range(len(room)):
             tile[entry, lane] = room[entry] if relate else table[nodes[i], entry]
+
+
+@vectorised
+def sum_tiles(odds: np.ndarray, sums: np.ndarray) -> None:
+    for tile in range(len(sums)):
+        total = np.float32(0)
+        for lane in range(LANES):
+            total += odds[tile * LANES + lane]
+        sums[tile] = total
+
+
+@compiled
+def draw_by_odds(odds: np.ndarray, sums: np.ndarray, point: np.float32) -> int:
+    """The candidate at which the odds add up to `point`. No branch here can be mispredicted."""
+    tile, left, before = 0, point, np.float32(0)
+    for i in range(len(sums) - 1):
+        left -= sums[i]
+        tile += left >= 0
+        before += sums[i] * np.float32(left >= 0)
+    pick, left = tile * LANES, point - before
+    for i in range(tile * LANES, (tile + 1) * LANES - 1):
+        left -= odds[i]
+        pick += left >= 0
+    return pick
 
 
 class Code(NamedTuple):
@@ -112,6 +136,7 @@ def train_bucket(
     lanes_an_end = tiles_an_end * LANES
     tiles = scratch[3 * row : (3 + 2 * lanes_an_end) * row].reshape(2 * tiles_an_end, row, LANES)
     odds = np.zeros(2 * lanes_an_end, np.float32)
+    odds_of_tile = np.zeros(2 * tiles_an_end, np.float32)
 
     gradients = scratch[: 3 * row].reshape(3, row)
     shared_gradient = np.zeros_like(shared.values)
@@ -167,22 +192,22 @@ def train_bucket(
 
     def repel_uniform(src: int, dst: int, seed: int) -> None:
         """Draw by the odds. A candidate that turns out to be an edge loses its odds, and the draw is made again."""
-        total = odds.sum()
+        sum_tiles(odds, odds_of_tile)
+        total = odds_of_tile.sum()
         drawn = tries = 0
         while drawn < negatives.draws and total > NEGLIGIBLE and tries < len(odds) + negatives.draws:
-            left = total * np.float32((scramble(seed, tries) >> 39) / 2**24)  # 24 bits, as float32 holds
+            point = total * np.float32((scramble(seed, tries) >> 39) / 2**24)  # 24 bits, as float32 holds
+            pick = draw_by_odds(odds, odds_of_tile, point)
             tries += 1
-            pick = 0
-            for i in range(len(odds) - 1):  # with no branch to mispredict
-                left -= odds[i]
-                pick += left >= 0
-            end = pick // lanes_an_end
+            end = np.int64(pick >= lanes_an_end)
             other = np.int64(pool[end, min(pick - end * lanes_an_end, pool.shape[1] - 1)])
             if odds[pick] > 0 and repel(src, dst, end, other, negatives.weight / negatives.draws):
                 drawn += 1
             else:
                 odds[pick] = 0
-                total = odds.sum()
+                tile = pick // LANES
+                sum_tiles(odds[tile * LANES :], odds_of_tile[tile : tile + 1])
+                total = odds_of_tile.sum()
 
     def repel_nearby(src: int, dst: int, edge_set: int, seed: int) -> None:
         for walk in range(negatives.nearby):

@@ -3,7 +3,17 @@
 import numpy as np
 
 from gdbembed.engines.calculus import MOST_LOG_ODDS
-from gdbembed.engines.cpu_loops import WEIGHT, Code, Learned, call, related, transpose, update_shared
+from gdbembed.engines.cpu_loops import (
+    WEIGHT,
+    Code,
+    Learned,
+    call,
+    draw_by_odds,
+    related,
+    sum_tiles,
+    transpose,
+    update_shared,
+)
 from gdbembed.engines.layout import LANES, Layout, padded
 from gdbembed.graph.triples import RELATION, SOURCE, TARGET
 from gdbembed.runtime.jit import at, compiled, fetch_row, vectorised
@@ -27,26 +37,7 @@ def _weigh(odds: np.ndarray, worth: np.ndarray, nodes: np.ndarray, answer: int, 
     """Multiply each candidate's odds by its worth, leave out the answer, and sum each tile."""
     for i in range(len(odds)):
         odds[i] = odds[i] * worth[i] if nodes[i] != answer else 0
-    for tile in range(len(sums)):
-        total = np.float32(0)
-        for lane in range(LANES):
-            total += odds[tile * LANES + lane]
-        sums[tile] = total
-
-
-@compiled
-def _draw(odds: np.ndarray, sums: np.ndarray, point: np.float32) -> int:
-    """The candidate at which the odds add up to `point`. No branch here can be mispredicted."""
-    tile, left, before = 0, point, np.float32(0)
-    for i in range(len(sums) - 1):
-        left -= sums[i]
-        tile += left >= 0
-        before += sums[i] * np.float32(left >= 0)
-    pick, left = tile * LANES, point - before
-    for i in range(tile * LANES, (tile + 1) * LANES - 1):
-        left -= odds[i]
-        pick += left >= 0
-    return pick
+    sum_tiles(odds, sums)
 
 
 @compiled
@@ -125,9 +116,9 @@ def train_bucket(
         total = sums.sum()
         lost = total / (total + 1)
         start = np.float32((scramble(seed, end) >> 39) / 2**24)  # 24 bits, as float32 holds
-        pick, repeats = _draw(odds, sums, total * start / draws), 0
+        pick, repeats = draw_by_odds(odds, sums, total * start / draws), 0
         for turn in range(1, draws + 1):  # evenly spaced draws; those of one candidate share a gradient
-            following = _draw(odds, sums, total * (start + turn) / draws) if turn < draws else -1
+            following = draw_by_odds(odds, sums, total * (start + turn) / draws) if turn < draws else -1
             repeats += 1
             if following != pick and odds[pick] > 0:
                 other = np.int64(candidates[end, pick])

@@ -64,11 +64,12 @@ def by_the_statement(logits, negatives):
     ("negatives", "shift", "epochs", "tolerance"),
     [
         (Negatives(32, 8.0), 0, 12, 0.1),
+        (Negatives(224, 8.0), 0, 4, 0.1),
         (Negatives(2, 0.0, nearby=2), 5, 6, 0.12),
         (Negatives(2, 0.0, reverse_weight=3.0), 0, 1, 1e-3),
         (Negatives(32, 1e6), -20, 1, 0.01),
     ],
-    ids=["uniform", "nearby", "reverse", "negligible"],
+    ids=["uniform", "many", "nearby", "reverse", "negligible"],
 )
 def test_an_epochs_loss_is_the_expected_one(make_engine, negatives, shift, epochs, tolerance):
     logits = np.where(LOGITS < 12, LOGITS + shift, LOGITS)
