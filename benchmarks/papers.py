@@ -111,7 +111,10 @@ def spread(values, digits):
 
 def synthetic(data, saved):
     def f1(graphs, params, **settings):
-        return np.mean([saved(reconstructed, *graph, "vbc-box", params, **settings) for graph in graphs])
+        def mean(seed):
+            return np.mean([saved(reconstructed, *graph, "vbc-box", params, seed=seed, **settings) for graph in graphs])
+
+        return spread(list(map(mean, SEEDS)), 4)
 
     tasks = [
         ("cycle of 4,096", [("cycle", [4096])], 12, 0.973),
