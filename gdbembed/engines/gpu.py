@@ -23,7 +23,8 @@ from gdbembed.sampling.sampler import CHUNK
 BATCHES = 48  # in an epoch at least, so that a hub takes enough steps
 LARGEST_BATCH = 65_536
 MOST_SLOTS = 2 + DRAWS + NEARBY_WALKS  # an edge's gradients: of its ends, and of the nodes in its negatives
-STEP, CHOOSE_WARPS = 4, 1  # dimensions scored at a time, and warps for a chunk; the fastest on an H100
+STEP, POOL_A_WARP = 4, 16  # dimensions and candidates that a warp scores at a time; the fastest on an H100
+MOST_WARPS = 16  # beyond this a thread has too few registers
 RANKING_SLOTS = 2 + ranking.DRAWS
 TILE, UPDATE_TILE = 256, 2048  # numbers of one field that a program holds
 FUSED = {"enable_fp_fusion": True}  # multiply-adds, which later Tritons do not make by default
@@ -180,11 +181,12 @@ class GpuEngine(TensorEngine):
         state = self.state
         around = self._around if negatives.nearby else (self.chunks, self.nodes)
         pool = next_power_of_2(pool_size(negatives.candidates, 1))
+        warps = min(max(pool // POOL_A_WARP, 1), MOST_WARPS)
         gpu_kernels.choose[(edges // CHUNK,)](
             state.table, state.shared, self.edges, chunks, first, seed, self.bloom, len(self.bloom), self.discounts, *around,
             negatives.weight, negatives.reverse_weight, self.nodes, self.weights, self.slot_of,
             self.code.crude_terms, self.code.odds, self.shape, CHUNK, negatives.candidates, pool,
-            negatives.draws, negatives.nearby, STEP, num_warps=CHOOSE_WARPS, **FUSED,
+            negatives.draws, negatives.nearby, STEP, num_warps=warps, **FUSED,
         )  # fmt: skip
 
     def differentiate(self, edges: int, slots: int, reverse: bool, losses: Tensor) -> None:
