@@ -28,6 +28,7 @@ PRESETS = [
 ]
 WORDNET = {
     "max_gamma": 100,
+    "negatives": 32,
     "negative_weight": 400,
     "hub_discount": 1,
     "epochs": 1000,

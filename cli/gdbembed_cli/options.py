@@ -143,7 +143,8 @@ def settings(
         float | None, setting("The share of edges held out; 0 trains for reconstruction. Default: 0.1.")
     ] = None,
     negatives: Annotated[
-        int | None, setting("Negatives scored for each edge. Default: 32, or 512 with relations.")
+        int | None,
+        setting("Negatives scored for each edge. Default: 32, up to 256 under --holdout 0, or 512 with relations."),
     ] = None,
     learning_rate: Annotated[float | None, setting("Default: the model's own.", "--learning-rate", "--lr")] = None,
     adversarial: Annotated[float | None, setting("The power of a negative's odds in its weight. Default: 1.")] = None,

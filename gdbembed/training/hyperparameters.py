@@ -18,6 +18,10 @@ SOME_RECIPROCITY = 0.06  # at this share of reciprocal edges, the weight of a re
 USERS_OWN = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight")  # `Settings` may fix these
 OF_NEGATIVES = ("negative_weight", "hub_discount", "reverse_weight", "adversarial")
 
+# To reconstruct; see `_candidates`. Three times the most would take 2.5 times as long, for 0.01 of F1 at best.
+USUAL_CANDIDATES, MOST_CANDIDATES = 32, 256
+SCREENED = 2048  # candidates times dimensions
+
 USUAL_DEGREE, MOST_BOOST = 20, 2.5  # with relations; see `_boost`
 
 # With no validation edges: the epochs of a usual early stop; or, to fit a small graph closely, this many edges in all.
@@ -107,12 +111,13 @@ def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
         saturation=0.01 if model.symmetric else 0.1,  # what cannot avoid a stranger gives up on it sooner
         nearby=NEARBY_WALKS,  # the hard non-edges are close by, where uniform draws seldom land
         decay=0.9,  # over hundreds of epochs, steps would otherwise die out
+        negatives=_candidates(model, graph),
     )
     if not model.formula.bounds:
         return usual
     return replace(
         usual,
-        negative_weight=13.0,  # boxes that are unrolled seldom meet a stranger, so each meeting must count
+        negative_weight=6.0,  # with twice that, one stranger throws a box far from its neighbours
         # A node's own code settles on a direction only under pressure. Global codes then give up on the edge instead.
         reverse_weight=usual.reverse_weight * (4 if any(field.binary for field in model.fields()) else 1),
         saturation=0.05,
@@ -120,6 +125,14 @@ def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
         code_rate=0.12,  # or codes flip before the boxes have followed
         hardens_early=True,
     )
+
+
+def _candidates(model: Model, graph: Graph) -> int:
+    """In few dimensions, far parts of a graph overlap by chance, and only a candidate finds that out. There a candidate
+    also costs little. More than a small share of the nodes gains nothing.
+    """
+    wanted = min(SCREENED // model.dim, graph.num_nodes // 8, MOST_CANDIDATES)
+    return max(wanted // USUAL_CANDIDATES, 1) * USUAL_CANDIDATES
 
 
 def _to_reach(model: Model) -> Hyperparameters:

@@ -43,6 +43,12 @@ def test_binary_codes_learn_the_direction_of_a_long_cycle_with_chords():
     assert learned["f1"] > 0.8  # without a direction it is 2/3
 
 
+def test_in_few_dimensions_more_candidates_keep_the_far_parts_of_a_tree_apart():
+    tree, settings = generators.tree(2500, 4), {"params": 12, "epochs": 150, "init": "smooth"}
+    usual, few = (reconstructed(tree, "vbc-box", **settings, **given)[1]["f1"] for given in ({}, {"negatives": 32}))
+    assert usual > few + 0.04
+
+
 @pytest.mark.parametrize("init", ["random", "smooth", "constructed"])
 def test_the_init_that_is_asked_for_is_used_and_recorded(init):
     embedding, held = reconstructed(generators.tree(500, 3), "vbc-box", params=12, init=init, **UNTRAINED)
