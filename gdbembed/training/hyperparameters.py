@@ -19,7 +19,7 @@ USERS_OWN = ("learning_rate", "negative_weight", "hub_discount", "reverse_weight
 OF_NEGATIVES = ("negative_weight", "hub_discount", "reverse_weight", "adversarial")
 
 # To reconstruct; see `_candidates`. Three times the most would take 2.5 times as long, for 0.01 of F1 at best.
-USUAL_CANDIDATES, MOST_CANDIDATES = 32, 256
+MOST_CANDIDATES = 256
 SCREENED = 2048  # candidates times dimensions
 
 USUAL_DEGREE, MOST_BOOST = 20, 2.5  # with relations; see `_boost`
@@ -132,7 +132,8 @@ def _candidates(model: Model, graph: Graph) -> int:
     also costs little. More than a small share of the nodes gains nothing.
     """
     wanted = min(SCREENED // model.dim, graph.num_nodes // 8, MOST_CANDIDATES)
-    return max(wanted // USUAL_CANDIDATES, 1) * USUAL_CANDIDATES
+    usual = Hyperparameters.negatives
+    return max(wanted // usual, 1) * usual
 
 
 def _to_reach(model: Model) -> Hyperparameters:
