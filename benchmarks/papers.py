@@ -31,7 +31,6 @@ WORDNET = {
     "negatives": 32,
     "negative_weight": 400,
     "hub_discount": 1,
-    "epochs": 1000,
     "suggestions": 0,
     "reach": False,
 }
@@ -185,9 +184,12 @@ def every_model(data, saved):
 
 
 def hierarchy(data, saved):
-    runs = [saved(wordnet, data, seed, **WORDNET) for seed in SEEDS]
-    figures = {"MAP": spread([run["map"] for run in runs], 3), "seconds": max(run["seconds"] for run in runs)}
-    show("WordNet noun closure, hyperbolic, d = 10", [figures | {"published": 0.851}])
+    rows = []
+    for epochs in (330, 1000):  # the second is for a card
+        runs = [saved(wordnet, data, seed, epochs=epochs, **WORDNET) for seed in SEEDS]
+        figures = {"MAP": spread([run["map"] for run in runs], 3), "seconds": max(run["seconds"] for run in runs)}
+        rows.append({"epochs": epochs} | figures | {"published": 0.851})
+    show("WordNet noun closure, hyperbolic, d = 10", rows)
 
 
 if __name__ == "__main__":
