@@ -173,7 +173,7 @@ def train_bucket(
         for node in pool.flat:
             fetch_row(table, node)
         for end in range(2):
-            transpose(table, pool[end], tiles[end * tiles_an_end :], np.int64(0), shared_at, gradients[OTHER])
+            transpose(table, pool[end], tiles[end * tiles_an_end :], 0, shared_at, gradients[OTHER])
 
     def fetch_ends(edge: int) -> None:
         for end in range(2):

@@ -3,25 +3,46 @@
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from functools import cache
 from typing import Any, cast
 
-import numba
 import numpy as np
 import psutil
 from llvmlite import ir
 from numba import types
+from numba.core.registry import CPUDispatcher
 from numba.extending import intrinsic
 
+from gdbembed.runtime.kernel_cache import KernelCache
 from gdbembed.runtime.spill import CACHE_LINE
 
 
+class _Twin(CPUDispatcher):
+    def get_call_template(self, arguments: Any, keywords: Any) -> Any:
+        """Numba would compile it again for each constant that it is called with."""
+        return super().get_call_template(tuple(map(types.unliteral, arguments)), keywords)
+
+
+class _Kernel(CPUDispatcher):
+    """A compiled function, which is one thing to Python and another to compiled code.
+
+    Most of Numba's time would go to the wrappers that let Python call a function, and to saving it. Compiled callers need
+    neither, so they get a twin without those.
+    """
+
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
+        options = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
+        super().__init__(function, targetoptions=options)
+        self._cache = KernelCache(function)
+        self._twin = _Twin(function, targetoptions=options | {"no_cpython_wrapper": True})
+
+    @property
+    def _numba_type_(self) -> Any:
+        return types.Dispatcher(self._twin)
+
+
 def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -> Function:
-    dispatcher = numba.njit(nogil=True, error_model="numpy", **options)(function)
-    with suppress(RuntimeError):  # no folder is writable, so each run compiles
-        dispatcher.enable_caching()
-    return cast(Function, dispatcher)
+    return cast(Function, _Kernel(function, options))
 
 
 def vectorised[Function: Callable[..., Any]](function: Function) -> Function:
@@ -42,10 +63,16 @@ def prefetch(typing: Any, address: Any) -> Any:
     return types.void(address), emit
 
 
-@compiled
-def at(array: np.ndarray, index: int) -> int:
+@intrinsic
+def at(typing: Any, array: Any, index: Any) -> Any:
     """The address of `array[index]`."""
-    return np.int64(array.ctypes.data) + index * array.strides[0]  # type: ignore[return-value]
+
+    def emit(context: Any, builder: ir.IRBuilder, signature: Any, values: Any) -> Any:
+        parts = context.make_array(array)(context, builder, values[0])
+        offset = builder.mul(values[1], builder.extract_value(parts.strides, 0))
+        return builder.add(builder.ptrtoint(parts.data, offset.type), offset)
+
+    return types.int64(array, types.int64), emit
 
 
 @compiled
@@ -54,6 +81,13 @@ def fetch_row(table: np.ndarray, node: int) -> None:
         prefetch(at(table, node) + line)
     if table.strides[0] % CACHE_LINE:
         prefetch(at(table, node + 1) - 1)
+
+
+@compiled
+def copy(source: np.ndarray, target: np.ndarray) -> None:
+    """For `target[:] = source`, whose error message takes seconds to compile."""
+    for i in range(len(source)):
+        target[i] = source[i]
 
 
 def cores() -> int:

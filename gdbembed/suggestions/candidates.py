@@ -46,7 +46,7 @@ def scratch(search: Search) -> Scratch:
 def _explore(search: Search, source: int, work: Scratch) -> int:
     sides = search.sides
     place, nodes, scores = work
-    size: int = np.int64(0)  # type: ignore[assignment]  # a plain 0 would compile each helper twice
+    size = 0
     for node in search.popular[search.type_of[source]]:
         size = meet(place, nodes, size, node)
 
