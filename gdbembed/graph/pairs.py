@@ -22,16 +22,22 @@ class KnownPairs(NamedTuple):
 
 
 @compiled
-def has_edge(indptr: np.ndarray, indices: np.ndarray, src: int, dst: int) -> bool:
+def place_of_pair(indptr: np.ndarray, indices: np.ndarray, src: int, dst: int) -> int:
+    """In `indices`, or −1."""
     first = indptr[src]
     count = indptr[src + 1] - indptr[src]
     if count == 0:
-        return False
+        return -1
     while count > 1:
         half = count >> 1
         first += half * (indices[first + half] <= dst)
         count -= half
-    return bool(indices[first] == dst)
+    return first if indices[first] == dst else -1
+
+
+@compiled
+def has_edge(indptr: np.ndarray, indices: np.ndarray, src: int, dst: int) -> bool:
+    return place_of_pair(indptr, indices, src, dst) >= 0
 
 
 @compiled

@@ -18,7 +18,7 @@ from gdbembed.graph.traversal import condense, topological_order
 from gdbembed.graph.triples import all_triples
 from gdbembed.node_columns import RELATION_HUBS
 from gdbembed.runtime import spill
-from gdbembed.runtime.jit import compiled
+from gdbembed.runtime.jit import compiled, copy
 from gdbembed.runtime.lists import pack
 from gdbembed.runtime.random import below
 
@@ -115,8 +115,9 @@ def _prune_landmarks(
                 continue
             if size & (size - 1) == 0:
                 if used + 2 * size + 1 > len(pool):
-                    pool = np.concatenate((pool, np.empty_like(pool)))
-                pool[used : used + size] = pool[first : first + size]
+                    full, pool = pool, np.empty(2 * len(pool), np.int32)
+                    copy(full, pool)
+                copy(pool[first : first + size], pool[used:])
                 first = used
                 used += max(2 * size, 1)
             pool[first + size], spans[side, node, 0], spans[side, node, 1] = rank, first, size + 1
@@ -132,14 +133,17 @@ def _prune_landmarks(
     return pool, spans
 
 
-@compiled
 def _gather(pool: np.ndarray, spans: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    indptr = np.zeros(len(spans) + 1, np.int64)
-    indptr[1:] = np.cumsum(spans[:, 1])
+    indptr = np.append(0, np.cumsum(spans[:, 1]))
     indices = np.empty(indptr[-1], np.int32)
-    for node, (first, size) in enumerate(spans):
-        indices[indptr[node] : indptr[node + 1]] = pool[first : first + size]
+    _copy_lists(pool, spans, indptr, indices)
     return indptr, indices
+
+
+@compiled
+def _copy_lists(pool: np.ndarray, spans: np.ndarray, indptr: np.ndarray, indices: np.ndarray) -> None:
+    for node in range(len(spans)):
+        copy(pool[spans[node, 0] : spans[node, 0] + spans[node, 1]], indices[indptr[node] :])
 
 
 @compiled

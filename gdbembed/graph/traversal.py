@@ -29,9 +29,14 @@ def condense(graph: Graph) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 @compiled
 def topological_order(indptr: np.ndarray, indices: np.ndarray, seed: int) -> np.ndarray:
     """The nodes of an acyclic graph in a random order in which every edge runs forward."""
-    waiting = np.bincount(indices, minlength=len(indptr) - 1)
-    order = np.argsort(waiting > 0, kind="mergesort")
-    size = np.count_nonzero(waiting == 0)
+    waiting = np.zeros(len(indptr) - 1, np.int64)
+    for child in indices:
+        waiting[child] += 1
+    order = np.zeros(len(waiting), np.int64)
+    size = 0
+    for node in range(len(order)):
+        order[size] = node
+        size += waiting[node] == 0
     for done in range(len(order)):
         pick = done + below(seed, done, size - done)
         node = order[pick]
@@ -74,15 +79,19 @@ def intervals(indptr: np.ndarray, indices: np.ndarray, seed: int) -> tuple[np.nd
     return low, high
 
 
-@compiled
-def forest(indptr: np.ndarray, indices: np.ndarray) -> np.ndarray:
+def forest(graph: Graph) -> np.ndarray:
     """A breadth-first spanning forest. The rows: each node's depth, its place, and the span of its children's places."""
+    return _forest(graph.indptr, graph.indices, np.argsort(graph.in_degree, kind="stable"))
+
+
+@compiled
+def _forest(indptr: np.ndarray, indices: np.ndarray, roots: np.ndarray) -> np.ndarray:
     count = len(indptr) - 1
     found = np.full((4, count), -1, np.int32)
     queue = np.empty(count, np.int32)
     size = 0
     head = 0
-    for root in np.argsort(np.bincount(indices, minlength=count), kind="mergesort"):
+    for root in roots:
         if found[0, root] < 0:
             found[0, root], found[1, root], queue[size] = 0, size, root
             size += 1

@@ -10,6 +10,7 @@ from gdbembed.graph.edge_table import Rows
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.nodes import Nodes
 from gdbembed.graph.numbering import MAX_RELATIONS
+from gdbembed.graph.pairs import place_of_pair
 from gdbembed.runtime.jit import compiled
 
 Triples = np.ndarray  # (3, count) numbers: sources, targets and relations. The first two rows are `Pairs`
@@ -95,11 +96,9 @@ def _places_of(rows: Rows, triples: Triples) -> np.ndarray:
 
 @compiled
 def _places_of_pairs(indptr: np.ndarray, indices: np.ndarray, pairs: np.ndarray) -> np.ndarray:
-    found = np.full(pairs.shape[1], -1, np.int64)
-    for i, (src, dst) in enumerate(zip(pairs[0], pairs[1])):
-        place = indptr[src] + np.searchsorted(indices[indptr[src] : indptr[src + 1]], dst)
-        if place < indptr[src + 1] and indices[place] == dst:
-            found[i] = place
+    found = np.empty(pairs.shape[1], np.int64)
+    for i in range(len(found)):
+        found[i] = place_of_pair(indptr, indices, pairs[0, i], pairs[1, i])
     return found
 
 

@@ -132,7 +132,7 @@ def _sort_edges(
     sets: int,
     edges: np.ndarray,
 ) -> np.ndarray:
-    groups = np.zeros((bucket_of.max() + 1) * sets + 2, np.int64)
+    groups = np.zeros(len(bucket_of) * (len(bucket_of) - 1) // 2 * sets + 2, np.int64)
     for place in range(2):  # a counting sort: count, then place
         for src in range(len(part_of)):
             for at in range(indptr[src], indptr[src + 1]):
@@ -143,8 +143,8 @@ def _sort_edges(
                 if place:
                     edges[groups[group + 1], 0], edges[groups[group + 1], 1] = src, dst
                 groups[group + 2 - place] += 1
-        if not place:
-            groups = np.cumsum(groups)
+        for group in range(1, 0 if place else len(groups)):
+            groups[group] += groups[group - 1]
     return groups[:-1]
 
 

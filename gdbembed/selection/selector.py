@@ -197,8 +197,7 @@ def _sample(graph: Graph) -> Graph | None:
     """Of a large graph, the nodes that a breadth-first search meets first, with the edges among them."""
     if (size := memory.compared(whole := memory.Size.of(graph))) == whole:
         return None
-    around = graph.undirected()
-    place = forest(around.indptr, around.indices)[1]
+    place = forest(graph.undirected())[1]
     joins = np.zeros(graph.num_nodes, np.int64)  # the edges that each place adds
     for src, dst in graph.blocks():
         np.add.at(joins, np.maximum(place[src], place[dst]), 1)

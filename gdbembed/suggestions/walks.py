@@ -72,8 +72,12 @@ def _likest(sides: Sides, source: int, either_way: bool, work: Scratch, size: in
         shared = scores[i, 0] + scores[i, 1] + scores[i, 2] + scores[i, 3] if either_way else scores[i, SHARED_TARGETS]
         similarity[i] = shared * rarity[nodes[i]] * (nodes[i] != source)
     rows = largest(similarity, SIMILAR)
-    rows = rows[similarity[rows] > 0]
-    return Similar(rows, similarity[rows] / similarity.max())
+    scaled = np.empty(len(rows), np.float32)
+    count = 0
+    for row in rows:
+        scaled[count] = similarity[row] / similarity[rows[0]]
+        count += int(similarity[row] > 0)
+    return Similar(rows[:count], scaled[:count])
 
 
 @compiled

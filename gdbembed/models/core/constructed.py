@@ -15,7 +15,7 @@ NEARLY_ALL = 0.98  # of the edges must lie in a spanning forest, so that a long 
 
 @once
 def _forest(context: InitContext) -> np.ndarray:
-    return forest(context.graph.indptr, context.graph.indices)
+    return forest(context.graph)
 
 
 @once

@@ -11,7 +11,7 @@ import numpy as np
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import sample_edges
 from gdbembed.graph.triples import Relations
-from gdbembed.runtime.jit import at, compiled, cores, fetch_row, parallel, prefetch
+from gdbembed.runtime.jit import at, compiled, copy, cores, fetch_row, parallel, prefetch
 from gdbembed.runtime.spill import aligned
 
 ROUNDS = 24  # of averaging over neighbours: enough for communities to gather, and too few for all points to meet
@@ -205,7 +205,7 @@ def _positions_of_targets(context: InitContext) -> np.ndarray:
 def _sum_around(indptr: np.ndarray, indices: np.ndarray, values: np.ndarray) -> np.ndarray:
     """For each node, the sum over its targets and its sources."""
     both = np.zeros((len(values), 2), np.float32)  # a node's value and its sum share a cache line
-    both[:, 0] = values
+    copy(values, both[:, 0])
     for node in range(len(values)):
         total = np.float32(0)
         for edge in range(indptr[node], indptr[node + 1]):
@@ -288,4 +288,4 @@ def _stretch(points: np.ndarray, matrix: np.ndarray) -> None:
             for j in range(len(point)):
                 result[j] += point[i] * matrix[i, j]
         _normalise(result)
-        point[:] = result
+        copy(result, point)
