@@ -1,5 +1,6 @@
 """The commands. Each parses its arguments, makes a library call, and returns a document."""
 
+import logging
 import sys
 from pathlib import Path
 from typing import Annotated, Any
@@ -9,6 +10,7 @@ from typer import Argument, Option
 
 import gdbembed
 from gdbembed.runtime.errors import InputError
+from gdbembed.runtime.progress import log
 from gdbembed.runtime.ranks import launched
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
@@ -237,6 +239,17 @@ def export(place: Place, output: Output) -> Document:
     """Write the embeddings to a Parquet file, a row for each node."""
     rows = place.db.export(output, place.name)
     return {"rows": rows, "file": str(output), "message": f"Wrote {rows:,} nodes to {output}."}
+
+
+@command(display.message, "compile")
+def compile_() -> Document:
+    """Compile the CPU's kernels now, so that no later run has to. Run it when you build a container image."""
+    from gdbembed.workflows.compile import compile_kernels
+
+    log.setLevel(logging.WARNING)  # its notes would be about graphs that are not the user's
+    with progress.shown() as show:
+        folder = compile_kernels(show)
+    return {"folder": str(folder), "message": f"The kernels are in {folder}."}
 
 
 def run() -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 import gdbembed
+from tests.support.graphs import community_edges
 
 
 def run(*arguments, stdout=subprocess.PIPE, **environment):
@@ -52,3 +53,18 @@ def test_output_to_a_full_disk_gets_one_line(ring, cli, unbuffered):
         with open("/dev/full", "w") as full:
             result = run(*arguments, stdout=full, PYTHONUNBUFFERED=unbuffered)
         assert (result.returncode, result.stderr) == (1, b"Error: Cannot write the output: No space left on device.\n")
+
+
+def test_after_compile_training_compiles_nothing(duckdb_store, tmp_path):
+    cache = {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    folder = Path(json.loads(run("compile", "--json", **cache).stdout)["folder"])
+    kernels = set(folder.iterdir())
+    edges = [(f"n{src}", f"n{dst}") for src, dst in community_edges(1500)]
+    duckdb_store.load(edges, names=("edges", "src", "dst"))
+    assert run("train", duckdb_store.address, **cache).returncode == 0
+    assert kernels and set(folder.iterdir()) == kernels
+
+
+def test_compile_refuses_if_it_cannot_keep_the_kernels(ring):
+    result = run("compile", NUMBA_CACHE_DIR=f"{ring}/cache")
+    assert result.returncode == 2 and b"is not writable" in result.stderr
