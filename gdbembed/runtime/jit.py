@@ -33,7 +33,7 @@ class _Kernel(CPUDispatcher):
     def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         options = {"nopython": True, "nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True} | options
         super().__init__(function, targetoptions=options)
-        self._cache = KernelCache(function)
+        self._cache = KernelCache(function, options)
         self._twin = _Twin(function, targetoptions=options | {"no_cpython_wrapper": True})
 
     @property
@@ -47,7 +47,7 @@ def compiled[Function: Callable[..., Any]](function: Function, **options: Any) -
 
 def vectorised[Function: Callable[..., Any]](function: Function) -> Function:
     """`compiled`, and free to add up a sum in any order, which SIMD needs."""
-    return compiled(function, fastmath={"reassoc", "nsz"})
+    return compiled(function, fastmath={"reassoc": True, "nsz": True})  # no set, whose order would vary in the key
 
 
 @intrinsic

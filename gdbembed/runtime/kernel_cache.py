@@ -4,14 +4,15 @@ That one ignores a folder that it cannot write to, such as a container image's. 
 alone, so after an upgrade it would serve the old code of a function in another.
 """
 
+import dis
 import hashlib
-import inspect
 import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 from types import CodeType, FunctionType, ModuleType
 from typing import Any
@@ -39,8 +40,9 @@ def writable_folder() -> Path | None:
 
 
 class KernelCache(NullCache):
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], options: dict[str, Any]) -> None:
         self.function = function
+        self.options = options
 
     def load_overload(self, signature: Any, context: Any) -> CompileResult | None:
         context.refresh()
@@ -59,7 +61,7 @@ class KernelCache(NullCache):
 
     def _name(self, signature: Any, codegen: Any) -> str:
         versions = sys.implementation.cache_tag, numba.__version__, np.__version__
-        key = repr((versions, codegen.magic_tuple(), list(map(_described, signature)), _digest(self.function)))
+        key = repr((versions, codegen.magic_tuple(), self.options, *map(_described, signature), _digest(self.function)))
         return f"{self.function.__module__}.{self.function.__name__}-{hashlib.sha256(key.encode()).hexdigest()[:20]}"
 
 
@@ -70,18 +72,26 @@ def _described(kind: Any) -> Any:
 
 @cache
 def _digest(kernel: Callable[..., Any]) -> str:
-    """Of all that its machine code is made from: the files of the functions and classes that it uses, and constants."""
-    digest = hashlib.sha256()
+    """Of all that its machine code is made from: the bytecode of the functions and classes that it uses, and constants.
+
+    Their files would not do, since an upgrade may replace those under a running process.
+    """
+    parts: list[Any] = []
     used: list[Any] = [kernel]
     for one in used:
-        digest.update(Path(inspect.getfile(one)).read_bytes())
-        for value in _globals_of(one) if inspect.isfunction(one) else ():
+        if isinstance(one, type):
+            values = [getattr(one, "_fields", ()), *filter(callable, vars(one).values())]
+        else:
+            parts += [(code.co_code, code.co_names, _constants(code)) for code in _with_inner(one.__code__)]
+            values = [one.__defaults__, *_globals_of(one), *(cell.cell_contents for cell in one.__closure__ or ())]
+        for value in values:
+            parts.append(getattr(value, "targetoptions", None))
             value = getattr(value, "__wrapped__", value)
             if isinstance(value, int | float | tuple | np.generic | np.ndarray):
-                digest.update(pickle.dumps(value))
+                parts.append(value.tobytes() if isinstance(value, np.ndarray) else value)
             elif isinstance(value, type | FunctionType) and _package(value) == _package(kernel) and value not in used:
                 used.append(value)
-    return digest.hexdigest()
+    return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
 def _package(definition: Any) -> str:
@@ -90,14 +100,22 @@ def _package(definition: Any) -> str:
 
 def _globals_of(function: Callable[..., Any]) -> list[Any]:
     """With those that it takes from other modules."""
-    names = sorted(set(_names(function.__code__)))
-    own = [function.__globals__[name] for name in names if name in function.__globals__]
-    scopes = [vars(module) for module in own if isinstance(module, ModuleType) and module is not np]
-    return own + [scope[name] for scope in scopes for name in names if name in scope]
+    codes = _with_inner(function.__code__)
+    steps = [step for code in codes for step in dis.get_instructions(code) if step.opname != "EXTENDED_ARG"]
+    found = []
+    for step, following in pairwise(steps):
+        if step.opname == "LOAD_GLOBAL":
+            value = function.__globals__.get(step.argval)
+            found.append(getattr(value, following.argval) if isinstance(value, ModuleType) else value)
+    return found
 
 
-def _names(code: CodeType) -> Iterator[str]:
-    yield from code.co_names
-    for inner in code.co_consts:
-        if isinstance(inner, CodeType):
-            yield from _names(inner)
+def _with_inner(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from _with_inner(constant)
+
+
+def _constants(code: CodeType) -> list[Any]:
+    return [constant for constant in code.co_consts if not isinstance(constant, CodeType)]

@@ -42,6 +42,17 @@ def test_a_change_in_another_file_is_compiled(run):
     assert run(second=200) == (212, 1)
 
 
+def test_each_kernel_has_the_same_key_in_every_process():
+    script = """
+import sys, gdbembed.workflows.renew
+from gdbembed.runtime import jit, kernel_cache
+values = [value for name, module in sorted(sys.modules.items()) if "gdbembed" in name for value in vars(module).values()]
+print(*(kernel_cache._digest(value.py_func) for value in values if type(value) is type(jit.copy)))
+"""
+    first, second = (subprocess.check_output([sys.executable, "-c", script]).split() for _ in range(2))
+    assert first == second and len(first) > 100
+
+
 def test_a_read_only_folder_is_read_and_a_cut_file_is_replaced(run, tmp_path):
     assert run() == (112, 1)
     assert run(before="import os; os.access = lambda *_: False; ") == (112, 0)  # root could write anywhere
