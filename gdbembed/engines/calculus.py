@@ -58,6 +58,10 @@ class Calculus:
         return {crude: Program(self.formula.terms_of_related, crude=crude) for crude in (False, True)}
 
     @cached_property
+    def bounds_of_related(self) -> Program:
+        return Program(self.formula.bounds_of_related or ())
+
+    @cached_property
     def crude_terms(self) -> Program:
         return Program(self.formula.terms, crude=True)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gdbembed.engines import cpu_code, cpu_ranking
 from gdbembed.engines.cpu_loops import Code, Learned, score_all, score_pairs, scratch_for, train_bucket
-from gdbembed.engines.engine import Engine, Epoch
+from gdbembed.engines.engine import Engine, Epoch, with_slack
 from gdbembed.engines.layout import RATE, padded
 from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import KnownPairs
@@ -29,8 +29,8 @@ class CpuEngine(Engine):
     def run(self, epoch: Epoch) -> float:
         model, state = self.layout.model, self.state
         code = Code(
-            screen_sources=cpu_code.tile_scores(model, "v", screen=True),
-            screen_targets=cpu_code.tile_scores(model, "u", screen=True),
+            screen_sources=cpu_code.tile_scores(model, "v", "odds"),
+            screen_targets=cpu_code.tile_scores(model, "u", "odds"),
             gradient=cpu_code.pair_gradient(model),
             update=cpu_code.row_update(model),
         )
@@ -69,30 +69,50 @@ class CpuEngine(Engine):
         scratch = scratch_for(self.layout, epoch.negatives)
         return train_bucket(plan, bucket, code, epoch.negatives, nodes, shared, self.discounts, rows, scratch), shared
 
-    def _spans(self, count: int, least: int) -> list[slice]:
-        size = padded(max(least, -(-count // (self.threads or cores()))))
-        return [slice(first, min(first + size, count)) for first in range(0, count, size)]
-
     def energy(self, u: np.ndarray, v: np.ndarray, relation: int = 0) -> np.ndarray:
         score = partial(
             score_pairs, cpu_code.pair_energy(self.layout.model), self.state.table, self.shared_row(relation)
         )
         u, v, out = np.ascontiguousarray(u, np.int64), np.ascontiguousarray(v, np.int64), np.empty(len(u))
-        parallel(lambda span: score(u[span], v[span], out[span]), self._spans(len(u), 4096), self.threads)
+        parallel(lambda span: score(u[span], v[span], out[span]), _spans(len(u), 4096, self.threads), self.threads)
         return out
 
     def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> np.ndarray:
         return self.sweep_among(anchors, np.arange(len(self.state.table)), end, relation)
 
+    def sweep_up_to(self, anchors: np.ndarray, limits: np.ndarray, end: str, relation: int) -> np.ndarray:
+        model, nodes = self.layout.model, np.arange(len(self.state.table))
+        if not model.formula.bounds:
+            return self.sweep(anchors, end, relation)
+        rows = self._sweep(cpu_code.tile_scores(model, end, "bound"), anchors, nodes, end, relation, self.threads)
+        exact = cpu_code.tile_scores(model, end, "energy")
+
+        def refine(i: int) -> None:
+            near = np.flatnonzero(rows[i] <= with_slack(limits[i]))
+            rows[i, near] = self._sweep(exact, anchors[i : i + 1], near, end, relation, threads=1)[0]
+
+        parallel(refine, range(len(anchors)), self.threads)
+        return rows
+
     def sweep_among(self, anchors: np.ndarray, others: np.ndarray, end: str, relation: int) -> np.ndarray:
+        code = cpu_code.tile_scores(self.layout.model, end, "energy")
+        return self._sweep(code, anchors, others, end, relation, self.threads)
+
+    def _sweep(
+        self, code: int, anchors: np.ndarray, others: np.ndarray, end: str, relation: int, threads: int | None
+    ) -> np.ndarray:
         anchors, others = (np.ascontiguousarray(nodes, np.int64) for nodes in (anchors, others))
-        code = cpu_code.tile_scores(self.layout.model, end, screen=False)
         score = partial(score_all, code, self._relate(end), self.state.table, self.shared_row(relation))
         out = np.empty((len(anchors), padded(len(others))), np.float32)
         tile = partial(aligned, 1, self.layout.row, padded(1))
         parallel(
             lambda span: score(anchors, others, (span.start, span.stop), tile(), out),
-            self._spans(len(others), 256),
-            self.threads,
+            _spans(len(others), 256, threads),
+            threads,
         )
         return out[:, : len(others)]
+
+
+def _spans(count: int, least: int, threads: int | None) -> list[slice]:
+    size = padded(max(least, -(-count // (threads or cores()))))
+    return [slice(first, min(first + size, count)) for first in range(0, count, size)]

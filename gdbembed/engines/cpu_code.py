@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, Literal
 
 from gdbembed.engines.calculus import calculus
 from gdbembed.engines.layout import HIGH, LANES, LOW, PENALTY, RATE, Layout
@@ -101,13 +101,15 @@ def row_relation(model: Model, end: str) -> int:
 
 
 @cache
-def tile_scores(model: Model, anchor_end: str, screen: bool) -> int:
+def tile_scores(model: Model, anchor_end: str, kind: Literal["energy", "bound", "odds"]) -> int:
     """(shared, anchor, tile, out, own): one node, as end "u" or "v", against 16 whose rows are transposed in `tile`.
 
-    It gives their energies or, to `screen` negatives, their odds in crude arithmetic. With relations, all the rows are
-    related already, and odds are against the energy at `own`.
+    It gives their energies, or lower bounds of those, or their odds in crude arithmetic, to screen negatives. With
+    relations, all the rows are related already, and odds are against the energy at `own`.
     """
     f = Emitter(model)
+    screen = kind == "odds"
+    terms = f.calculus.bounds_of_related if kind == "bound" else f.calculus.terms_of_related[screen]
     shared, anchor, tile, out, own, *_ = f.arguments
 
     def dimension(i: Any) -> list[Vector]:
@@ -116,7 +118,7 @@ def tile_scores(model: Model, anchor_end: str, screen: bool) -> int:
                 return f.broadcast(f.at(shared if prefix == "c" else anchor, i), offset)
             return f.load(f.at(tile, i, LANES), offset * LANES)
 
-        return f.run(f.calculus.terms_of_related[screen], load)
+        return f.run(terms, load)
 
     f.name("s", f.repeat(model.width, dimension))
     given = {"io_own": f.broadcast(own)} if screen and model.relations else {}

@@ -48,8 +48,9 @@ def transpose(
         related(relate, shared_at, at(table, nodes[i]), at(room, 0))
         tile = tiles[i // LANES]
         lane = i % LANES
+        row = room if relate else table[nodes[i]]
         for entry in range(len(room)):
-            tile[entry, lane] = room[entry] if relate else table[nodes[i], entry]
+            tile[entry, lane] = row[entry]
 
 
 @vectorised

@@ -60,6 +60,10 @@ class Engine:
         """Each anchor, as end "u" or "v", against every node: a float32 matrix on the device."""
         raise NotImplementedError
 
+    def sweep_up_to(self, anchors: np.ndarray, limits: np.ndarray, end: str, relation: int) -> Any:
+        """The same, but an energy above its anchor's limit may be any value that is above it too."""
+        return self.sweep(anchors, end, relation)
+
     def sweep_among(self, anchors: np.ndarray, others: np.ndarray, end: str, relation: int) -> np.ndarray:
         """The same against some nodes only. The CPU's engine has it."""
         raise NotImplementedError

@@ -33,8 +33,12 @@ class Scorer:
     def _offsets_of(self, pairs: np.ndarray) -> np.ndarray | float:
         return 0.0 if self.offsets is None else self.offsets[tuple(self.graph.nodes.type_ids[pairs])]
 
-    def _sweep(self, sources: np.ndarray) -> Any:
-        rows = self.engine.sweep(sources, "uv"[self.flipped], self.relation)
+    def _sweep(self, sources: np.ndarray, up_to: np.ndarray | None = None) -> Any:
+        if up_to is None:
+            rows = self.engine.sweep(sources, "uv"[self.flipped], self.relation)
+        else:
+            limits = up_to - (0 if self.offsets is None else self.offsets.min())
+            rows = self.engine.sweep_up_to(sources, limits, "uv"[self.flipped], self.relation)
         if self.offsets is not None:
             nodes = self.graph.nodes
             by_target = self.engine.from_host(self.offsets[nodes.type_ids[sources]].astype(np.float32))
@@ -42,14 +46,16 @@ class Scorer:
                 rows[:, first:end] += by_target[:, t : t + 1]
         return rows
 
-    def _blocks(self, anchors: np.ndarray) -> list[np.ndarray]:
-        size = max(SWEPT_AT_ONCE // self.graph.num_nodes, 8)
-        return [anchors[first : first + size] for first in range(0, len(anchors), size)]
+    def rows(self, sources: np.ndarray, up_to: np.ndarray | None = None) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Blocks of sources, with their energies to every node. A pair that can be no edge is NaN.
 
-    def rows(self, sources: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Blocks of sources, with their energies to every node. A pair that can be no edge is NaN."""
-        for block in self._blocks(sources):
-            yield block, rule_out(self.graph, block, self.engine.to_host(self._sweep(block)), self.loops)
+        `up_to` has an energy for each source. Of those above it, no more than that need be right, which is much faster.
+        """
+        size = max(SWEPT_AT_ONCE // self.graph.num_nodes, 8)
+        for first in range(0, len(sources), size):
+            block = sources[first : first + size]
+            rows = self._sweep(block, None if up_to is None else up_to[first : first + size])
+            yield block, rule_out(self.graph, block, self.engine.to_host(rows), self.loops)
 
     def rows_among(self, sources: np.ndarray, targets: np.ndarray) -> np.ndarray:
         """The same for one block, and some targets only."""

@@ -195,9 +195,9 @@ class ShardedEngine(CpuEngine):
         self._collect(np.append(u, v) if 2 * len(u) < len(self.state.table) else None)
         return super().energy(u, v, relation)
 
-    def sweep(self, anchors: np.ndarray, end: str, relation: int = 0) -> np.ndarray:
+    def _sweep(self, *arguments: Any, **keywords: Any) -> np.ndarray:
         self._collect()
-        return super().sweep(anchors, end, relation)
+        return super()._sweep(*arguments, **keywords)
 
     def host_state(self) -> State:
         self._collect()

@@ -73,7 +73,7 @@ def rank_in_row(row: np.ndarray, source: int, target: int, known: Graph) -> floa
 
 
 def model_ranks(scorer: Scorer, edges: Pairs, known: Graph) -> np.ndarray:
-    rows = (row for _, block in scorer.rows(edges[0]) for row in block)
+    rows = (row for _, block in scorer.rows(edges[0], up_to=scorer(edges)) for row in block)
     return np.array([rank_in_row(row, source, target, known) for row, source, target in zip(rows, *edges)])
 
 
