@@ -32,6 +32,7 @@ class Search:
     information: bool = False  # AIC and BIC are wanted
     drop: bool = True  # leave out candidates that cannot win
     spread: bool = False  # ranks take whole boxes each, as they always do points, and do not share one's table
+    quick: bool = True  # only the winner matters, and not the table
     price: float = TO_PREDICT  # the AUC that a doubling of the points' dimension has to gain
 
     def __post_init__(self) -> None:
@@ -84,7 +85,7 @@ class Selector:
         if search.spread and job.ranks:
             memory.must_spill(memory.Size.of(job.graph), largest, job.settings, job.ranks, sharded=False)
         information = search.information or search.criterion in ("aic", "bic")
-        return Trials(job, split, self.mixed, information, search.spread)
+        return Trials(job, split, self.mixed, information, search.spread, search.quick)
 
     def choose(self) -> Choice:
         criterion, families = self.search.criterion, []
@@ -142,7 +143,7 @@ class Selector:
     def _try_boxes(self) -> list[Candidate]:
         """Each model at the largest size; then the best one at smaller sizes, for as long as they predict as well."""
         first = [model for sized in self.boxes.values() for model in (sized[-1:] if self.drop else reversed(sized))]
-        tried = self.trials.run("Comparing boxes", first + self._with_short_codes())
+        tried = self.trials.run("Comparing boxes", first + ([] if self.search.quick else self._with_short_codes()))
         best = max(tried, key=lambda candidate: candidate.mrr or -candidate.code_length)
 
         def is_hopeless(model: Model, larger: list[Candidate]) -> bool:

@@ -26,6 +26,8 @@ from gdbembed.training.loop import TrainLoop
 
 # Boxes are compared after a short run: of this many edges a node, but within these numbers of epochs.
 TRIAL_EDGES, TRIAL_EPOCHS = 150, (5, 10)
+# A quick run has about this many edges in all. Three epochs order models much as a whole run does; two do not.
+QUICK_EDGES, FEWEST_QUICK_EPOCHS = 300_000, 3
 IsHopeless = Callable[[Model, list[Candidate]], bool]  # whether the candidates so far show that a model cannot win
 
 
@@ -34,8 +36,9 @@ class Trials:
     job: Job
     split: Split | None
     mixed: bool  # boxes compete with points
-    information: bool  # see `Search` for these two
+    information: bool  # see `Search` for these three
     spread: bool
+    quick: bool
     position: np.ndarray | None = None  # the init that all candidates of points share
 
     @cached_property
@@ -103,6 +106,8 @@ class Trials:
         settings = self.job.settings
         graph = self.split.training if self.split else self.job.graph
         epochs = int(np.clip(round(TRIAL_EDGES * graph.num_nodes / len(graph.indices)), *TRIAL_EPOCHS))
+        if self.quick:
+            epochs = min(epochs, max(QUICK_EDGES // len(graph.indices), FEWEST_QUICK_EPOCHS))
         loop = TrainLoop(replace(self.job, progress=silent), model, hyperparameters.choose(model, graph, settings))
         state = loop.run("Trying", graph, min(settings.epochs or epochs, epochs))
 
@@ -119,7 +124,9 @@ class Trials:
         split = self.undirected_split if candidate.model.symmetric and not self.mixed else self.split
         if split:
             seed = self.job.settings.seed
-            ranked = spaced(split.validation[:, np.lexsort(split.validation[::-1])], most_ranked(split.graph))
+            are_all_boxes = not (candidate.model.symmetric or self.mixed)  # whose bounds make a rank cheap
+            most = most_ranked(split.graph) * (2 if are_all_boxes else 1)
+            ranked = spaced(split.validation[:, np.lexsort(split.validation[::-1])], most)
             ranks = model_ranks(replace(scorer, graph=split.graph), ranked, split.graph)
             candidate.scores = {"auc": Validator(split, seed).wins(scorer), "mrr": 1 / ranks}
             candidate.auc = float(candidate.scores["auc"].mean())

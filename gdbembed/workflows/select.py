@@ -47,7 +47,8 @@ def select(
             "select compares models of one relation. Name one with --rel, give --merge-relations, or run `train`."
         )
     job = Job.create(graph, chosen, device=device, threads=threads, ranks=ranks, progress=progress)
-    return Selection.of(job, Search(spaces, dims, criterion, information, drop, spread=True, price=TO_DESCRIBE))
+    search = Search(spaces, dims, criterion, information, drop, spread=True, quick=False, price=TO_DESCRIBE)
+    return Selection.of(job, search)
 
 
 class Selection(Choice):
