@@ -8,19 +8,49 @@ from gdbembed.runtime.jit import compiled
 
 @compiled
 def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the largest values, largest first. Of ties, the first."""
-    places = np.empty(min(count, len(values)), np.int64)
-    kept = np.full(len(places) + 1, -np.inf, np.float32)
-    size = 0
-    for place, value in enumerate(values):
-        if size < len(places) or value > kept[size - 1]:  # which is soon rare
-            size = min(size + 1, len(places))
-            at = size - 1
-            while at and kept[at - 1] < value:
-                kept[at], places[at] = kept[at - 1], places[at - 1]
-                at -= 1
-            kept[at], places[at] = value, place
-    return places
+    """The places of the largest of some float32 values, largest first. Of ties, the first.
+
+    A heap would mispredict a branch for each value that it takes. This sets a floor, and sorts the few values above it.
+    """
+    count = min(count, len(values))
+    floor = _floor(values, count)
+    places, kept = np.empty(len(values) + 1, np.int64), np.empty(len(values) + 1, np.float32)
+    size = ties = 0
+    for place in range(len(values)):
+        value = values[place]
+        places[size], kept[size] = place, value
+        ties += value == floor
+        size += (value > floor) | ((value == floor) & (ties <= count))
+    found = np.zeros(count, np.int64)
+    for i in range(size):
+        rank = _rank(kept, size, i)
+        if rank < count:
+            found[rank] = places[i]
+    return found
+
+
+@compiled
+def _floor(values: np.ndarray, count: int) -> np.float32:
+    """A value that at least `count` reach, and seldom half as many more. It is among the maxima of twice as many groups."""
+    groups = 2 * count + 1
+    maxima = np.full(groups, -np.inf, np.float32)
+    for first in range(0, len(values), groups):
+        some = values[first : first + groups]
+        for i in range(len(some)):
+            maxima[i] = np.fmax(maxima[i], some[i])
+    for i in range(groups):
+        if _rank(maxima, groups, i) == count - 1:
+            return maxima[i]
+    return np.float32(np.inf)
+
+
+@compiled
+def _rank(values: np.ndarray, size: int, place: int) -> int:
+    """From 0, among the first so many."""
+    own, ahead = values[place], np.int32(0)
+    for i in range(size):
+        ahead = np.int32(ahead + ((values[i] > own) | ((values[i] == own) & (np.int32(i) < np.int32(place)))))
+    return int(ahead)
 
 
 def best_of_rows(matrix: csr_array, count: int) -> csr_array:
