@@ -39,7 +39,7 @@ def scratch(search: Search) -> Scratch:
     nodes = len(search.type_of)
     most = search.popular.shape[1] + FROM_EASE + walks.MOST_MET + 2 * ridge.MOST_MET + item_knn.MOST_MET + OWN_TARGETS
     room = min(nodes, most) + 1
-    return Scratch(np.full(nodes, -1, np.int32), np.empty(room, np.int32), aligned(room, COLUMNS))
+    return Scratch(np.full(nodes, -1, np.int32), np.empty(room, np.uint32), aligned(room, COLUMNS))
 
 
 @compiled
@@ -48,11 +48,11 @@ def _explore(search: Search, source: int, work: Scratch) -> int:
     place, nodes, scores = work
     size = 0
     for node in search.popular[search.type_of[source]]:
-        size = meet(place, nodes, size, node)
+        size, _ = meet(place, nodes, size, node)
 
     first, end = sides.indptr[OUT, source], sides.indptr[OUT, source + 1]
     for i in largest(search.again[first:end], OWN_TARGETS):
-        size = meet(place, nodes, size, sides.indices[OUT, first + i])
+        size, _ = meet(place, nodes, size, sides.indices[OUT, first + i])
 
     of_hubs = ease.scores(sides, search.ease, source)
     of_absent_hubs = of_hubs.copy()
@@ -60,7 +60,7 @@ def _explore(search: Search, source: int, work: Scratch) -> int:
         of_absent_hubs[search.ease.place[target]] = 0
     for i in largest(of_absent_hubs, FROM_EASE):
         if of_absent_hubs[i] > 0:
-            size = meet(place, nodes, size, search.ease.hubs[i])
+            size, _ = meet(place, nodes, size, search.ease.hubs[i])
 
     size, by_targets, by_neighbours = walks.walk(sides, source, work, size)
     for either_way in (False, True):
@@ -92,16 +92,18 @@ def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray
     for row in range(size):
         if merit[row] != RULED_OUT:
             best_trend = max(best_trend, search.trend[nodes[row]]) if len(search.trend) else best_trend
-            for column in range(scores.shape[1]):
-                best[column] = scores[row, column] if scores[row, column] > best[column] else best[column]
+            for column in range(COLUMNS):
+                best[column] = np.fmax(best[column], scores[row, column])
     weights = search.merit / best
     for row in range(size):
         if merit[row] != RULED_OUT:
             blend = np.float32(TREND_MERIT * search.trend[nodes[row]] / best_trend if len(search.trend) else 0)
-            for column in range(scores.shape[1]):
+            for column in range(COLUMNS):
                 blend += weights[column] * scores[row, column]
             merit[row] *= max(blend, np.float32(0)) + np.float32(1e-3)  # so the rate orders those with no evidence
-    strongest = again.max() if len(again) else 0
+    strongest = np.float32(0)
+    for strength in again:
+        strongest = max(strongest, strength)
     for target, strength in zip(indices[OUT, first:end], again):
         if place[target] >= 0:
             merit[place[target]] += REPEAT_MERIT * np.sqrt(strength / (strongest + 1e-30))

@@ -68,8 +68,7 @@ def look_up(sides: Sides, table: Neighbours, source: int, work: Scratch, size: i
             other, shared = table.nodes[target, column], table.shared[target, column]
             if other < 0:
                 break
-            size = meet(place, nodes, size, other)
-            row = place[other]
+            size, row = meet(place, nodes, size, other)
             sizes = np.float32((sources + SHRINKAGE) * (degree(indptr, IN, other) + SHRINKAGE))
             confidence = shared / (sources + np.float32(1))
             scores[row, COSINE] += shared / np.sqrt(sizes)

@@ -29,8 +29,7 @@ def regress(sides: Sides, source: int, similar: Similar, either_way: bool, work:
         for side in range(used):
             first, end, step = thinned(indptr, side, nodes[row], FROM_SIMILAR // used, source)
             for at in range(first, end, step):
-                size = meet(place, nodes, size, indices[side, at])
-                entries[count] = place[indices[side, at]]
+                size, entries[count] = meet(place, nodes, size, indices[side, at])
                 count += 1
         entries[count] = row
         count += either_way

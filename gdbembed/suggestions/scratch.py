@@ -49,12 +49,16 @@ class Scratch(NamedTuple):
 
 
 @compiled
-def meet(place: np.ndarray, nodes: np.ndarray, size: int, node: int) -> int:
-    """Give a node a row if it has none."""
-    is_new = place[node] < 0
-    nodes[size] = node  # with no branch, which would be mispredicted half of the time
-    place[node] = size if is_new else place[node]
-    return size + is_new
+def meet(place: np.ndarray, nodes: np.ndarray, size: int, node: int) -> tuple[int, int]:
+    """Give a node a row if it has none. Return the new size, and that row.
+
+    Both indices are unsigned, or Numba would check each time whether they count from the end.
+    """
+    row = place[np.uint32(node)]
+    is_new = row < 0
+    row += is_new * (size + 1)  # with no branch, which would be mispredicted half of the time
+    nodes[np.uint32(size)], place[np.uint32(node)] = node, row
+    return size + is_new, np.uint32(row)  # type: ignore[return-value]
 
 
 @compiled

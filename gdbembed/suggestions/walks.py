@@ -55,9 +55,9 @@ def _two_steps(sides: Sides, source: int, first_side: int, second_side: int, wor
         begin, stop, skip = thinned(indptr, second_side, middle, allowed, source)
         for there in range(begin, stop, skip):
             node = indices[second_side, there]
-            size = meet(place, nodes, size, node)
-            scores[place[node], 2 * first_side + second_side] += weight
-            scores[place[node], COUNT] += 1
+            size, row = meet(place, nodes, size, node)
+            scores[row, 2 * first_side + second_side] += weight
+            scores[row, COUNT] += 1
             budget -= 1
     return size
 
@@ -89,8 +89,7 @@ def _targets_of_similar(sides: Sides, source: int, similar: Similar, work: Scrat
         sharp = np.float32(similarity**4)
         first, end, step = thinned(indptr, OUT, nodes[i], FROM_SIMILAR, source)
         for at in range(first, end, step):
-            size = meet(place, nodes, size, indices[OUT, at])
-            row = place[indices[OUT, at]]
+            size, row = meet(place, nodes, size, indices[OUT, at])
             scores[row, WALK] += walk
             scores[row, ALIKE] += similarity
             scores[row, SHARP] += sharp
@@ -106,8 +105,8 @@ def _neighbours_of_similar(sides: Sides, source: int, similar: Similar, work: Sc
         for side in range(sides.distinct):
             first, end, step = thinned(indptr, side, nodes[i], FROM_SIMILAR // 2, source)
             for at in range(first, end, step):
-                size = meet(place, nodes, size, indices[side, at])
-                scores[place[indices[side, at]], AROUND] += weight
+                size, row = meet(place, nodes, size, indices[side, at])
+                scores[row, AROUND] += weight
     return size
 
 
@@ -117,8 +116,8 @@ def walk(sides: Sides, source: int, work: Scratch, size: int) -> tuple[int, Simi
     place, nodes, scores = work
     first, end, step = thinned(sides.indptr, IN, source, MOST_REVERSE, source)
     for node in sides.indices[IN, first:end:step]:
-        size = meet(place, nodes, size, node)
-        scores[place[node], REVERSE] = 1
+        size, row = meet(place, nodes, size, node)
+        scores[row, REVERSE] = 1
     for first_side in range(sides.distinct):
         for second_side in range(sides.distinct):
             size = _two_steps(sides, source, first_side, second_side if sides.distinct == 2 else IN, work, size)
