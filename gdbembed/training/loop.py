@@ -1,7 +1,7 @@
 """The training loop, with early stopping, progress and checkpoints. Every model that is trained goes through it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 from gdbembed.engines.layout import State
@@ -14,7 +14,7 @@ from gdbembed.runtime.progress import Update, log
 from gdbembed.sampling.split import Split
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
-from gdbembed.training.state import COOL_SHARE, TrainState
+from gdbembed.training.state import COOL_SHARE, TrainState, cool_epochs
 
 FEWEST_STEADY = 10  # epochs before the cool-down; the first ones often make a good init worse before it gains
 MOST_STEADY = 60
@@ -45,6 +45,10 @@ class TrainLoop:
         del state
         return self.run("Training again", split.training, _with_cooling(int(best["epoch"])), validator)
 
+    def cool_down_again(self, stage: str, graph: Graph, epochs: int, trained: State) -> TrainState:
+        """Repeat the last part of a run of so many epochs, on another graph. This takes over the `trained` arrays."""
+        return replace(self, init=lambda: trained).run(stage, graph, epochs, first_epoch=epochs - cool_epochs(epochs))
+
     def run(
         self,
         stage: str,
@@ -52,10 +56,12 @@ class TrainLoop:
         epochs: int | None,
         validator: Validator | RelationValidator | None = None,
         training_edges: Graph | None = None,
+        first_epoch: int = 0,
     ) -> TrainState:
         """Train for `epochs` or, given None, until the validator stops improving and then cool down."""
         checkpoint = stage, epochs
         state, epochs = self._begin(stage, graph, epochs, training_edges)
+        state.epochs_done = max(state.epochs_done, first_epoch)
         work = 0
         while True:
             self._report(stage, state, epochs, work)

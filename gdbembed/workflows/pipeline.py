@@ -12,7 +12,7 @@ from gdbembed.models.core.base import Model
 from gdbembed.record import Curve, Emphasis, Init, TrainingRecord
 from gdbembed.runtime.errors import InputError
 from gdbembed.runtime.progress import Update, log, silent
-from gdbembed.sampling.split import Split
+from gdbembed.sampling.split import SMALL, Split
 from gdbembed.suggestions.suggester import Suggestions
 from gdbembed.suggestions.teaching import Taught, covers_all_sources
 from gdbembed.training import emphasis, hyperparameters
@@ -27,6 +27,9 @@ from gdbembed.workflows.suggest import columns_of, finish, teach, wants_suggesti
 from gdbembed.workflows.temporal import train_in_time
 
 FOLD_EPOCHS = 400  # in all folds together, where the user asks for many: about what ten folds take by default
+# The refit goes on from the measured model if that had this many edges a node, or lacked only this share of them. That
+# cost under 0.002 of MRR on a dense graph. With two to eleven edges a node it cost up to 8%.
+DENSE, LITTLE = 20, 0.01
 
 
 class FittedInit(NamedTuple):
@@ -44,6 +47,7 @@ class Trial(NamedTuple):
     epochs: int
     curve: Curve
     emphasis: Emphasis | None
+    trained: State | None  # the first fold's, if the refit is to go on from it
 
 
 def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Embedding:
@@ -67,6 +71,8 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     loop = TrainLoop(job, model, hyper, checkpoints, init=fitted.state if fitted else None)
     taught = teach(job, graph, folds) if wants_suggestions(job) else None
 
+    suggester, suggestions = finish(job, taught, graph) if taught else (None, None)
+
     trial = None
     epochs = job.settings.epochs or hyperparameters.epochs_without_validation(graph, hyper)
     if folds:
@@ -74,15 +80,12 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
             trial = _measure(loop, folds, taught, epochs)
     elif job.settings.holdout and job.settings.target == "edges":
         log.info("Too few edges can be hidden and leave both of their ends an edge")
-    del split, folds  # what follows needs their memory
+    del split, folds, taught  # what follows needs their memory
 
-    suggester, suggestions = finish(job, taught, graph) if taught else (None, None)
-    del taught
     learned = suggestions if trial and covers_all_sources(graph) else None
     with job.seconds("train"):
-        state = loop.run(
-            "Refitting" if trial else "Training", _with_surest(graph, learned), trial.epochs if trial else epochs
-        )
+        state = _refit(loop, _with_surest(graph, learned), trial) if trial else loop.run("Training", graph, epochs)
+        trial = trial and trial._replace(trained=None)
         epochs, constructed, curve = state.epochs_done, state.constructed, state.curve
         state = emphasis.emphasised(loop, state, graph, trial.emphasis) if trial else state
     if trial:
@@ -108,6 +111,19 @@ def train_model(job: Job, model: Model, fitted: FittedInit | None = None) -> Emb
     embedding = build_embedding(job, model, parameters, record, result, columns_of(job, suggestions))
     checkpoints.clear()
     return embedding
+
+
+def _refit(loop: TrainLoop, graph: Graph, trial: Trial) -> TrainState:
+    if trial.trained:
+        return loop.cool_down_again("Refitting", graph, trial.epochs, trial.trained)
+    return loop.run("Refitting", graph, trial.epochs)
+
+
+def _can_go_on(state: TrainState, fold: Split) -> bool:
+    edges = fold.graph.num_edges
+    lacks_little = edges >= DENSE * fold.graph.num_nodes or fold.held_out.shape[1] <= LITTLE * edges
+    are_learned_boxes = bool(state.model.formula.bounds) and not state.constructed  # points would lose some AUC
+    return lacks_little and edges > SMALL and are_learned_boxes and not state.job.settings.epochs
 
 
 def affordable(job: Job, folds: list[Split]) -> list[Split]:
@@ -137,16 +153,16 @@ def _measure(loop: TrainLoop, folds: list[Split], taught: Taught | None, epochs:
     )
     measured: list[Measured] = []
     curve: Curve = []
-    chosen = None
+    chosen = trained = None
     for fold, suggestions, state in zip(folds, lists, fold_models(loop, enriched, epochs, len(folds))):
         if fold.validation.size:
             epochs, curve = state.epochs_done, state.curve
+            trained = state.engine.host_state() if _can_go_on(state, fold) else None
         chosen, state = emphasis.on_fold(loop, state, fold, chosen)
         measured.append(measure(loop.job, state.scorer(fold.graph), fold, suggestions))
     like_the_refit = measured[:1] if loop.init and curve else measured
-    return Trial(
-        conclude(loop.job, measured, folds[0]), [fold.strata for fold in like_the_refit], epochs, curve, chosen
-    )
+    result = conclude(loop.job, measured, folds[0])
+    return Trial(result, [fold.strata for fold in like_the_refit], epochs, curve, chosen, trained)
 
 
 def _with_surest(graph: Graph, suggestions: Suggestions | None) -> Graph:

@@ -8,7 +8,10 @@ import gdbembed
 from gdbembed import Graph, InputError, generators
 from gdbembed.engines.eager import EagerEngine
 from gdbembed.engines.layout import Layout
+from gdbembed.evaluation.metrics import auc
 from gdbembed.graph.statistics import transitivity
+from gdbembed.runtime.lists import unpack_pairs
+from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.training.state import TrainState
 from tests.support.graphs import communities, community_edges, edge_set, graph_of
 from tests.support.learning import UNTRAINED, precision, reconstructed
@@ -191,3 +194,13 @@ def test_the_module_takes_the_loaders_numbers_even_with_isolated_nodes():
     assert np.isnan(embedding.probability([0], [9]))
     energy[0].backward()
     assert embedding.module.nodes["lo"].grad[5].any() or embedding.module.nodes["hi"].grad[5].any()
+
+
+def test_the_refit_of_a_dense_graph_goes_on_from_the_measured_model_and_learns_the_held_out_edges():
+    graph, steps = communities(300, degree=40, reach=40), []
+    embedding = gdbembed.train(graph, "vbc-box", dim=8, suggestions=0, reach=False, progress=steps.append)
+    refit = [step.done for step in steps if step.stage == "Refitting"]
+    assert refit[0] > embedding.record.epochs / 2 and refit[-1] == embedding.record.epochs
+    held_out = unpack_pairs(embedding.columns["test"])
+    non_edges = uniform_negatives(embedding.graph, 5000, np.random.default_rng(0))
+    assert auc(embedding.scorer(held_out), embedding.scorer(non_edges)) >= embedding.metrics["auc"] - 0.002
