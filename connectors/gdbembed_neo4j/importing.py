@@ -17,7 +17,8 @@ from gdbembed_neo4j.lease import Lease
 from gdbembed_neo4j.names import IMPORT_KEY, IMPORT_LABEL, OUR_LABELS, SUGGESTED, import_constraint, label, quote
 from gdbembed_neo4j.server import Server
 
-BATCH = 20_000
+BATCH = 20_000  # of deletions
+LINKED = 50_000  # edges in a transaction. Twice as many gain no speed, and half as many lose a quarter
 IMPORT_TYPE = "EDGE"
 VALUES = "time", "weight"  # the properties that an import writes
 
@@ -28,7 +29,8 @@ def load_edges(server: Server, edges: pa.Table, into: str | None, mode: str, typ
     values = [name for name in VALUES if name in edges.column_names]
     columns = {end: key_array(edges[end]) for end in ("src", "dst")} | {"rel": _type_of_each(edges, into)}
     whole = pa.table(columns | {name: edges[name] for name in values})
-    whole = whole.filter(pc.field("src").is_valid() & pc.field("dst").is_valid()).sort_by("rel")
+    whole = whole.filter(pc.field("src").is_valid() & pc.field("dst").is_valid())
+    whole = whole.sort_by([("rel", "ascending"), ("src", "ascending")])  # so that a batch writes to few pages
     counts = dict(count.values() for count in pc.value_counts(whole["rel"]).to_pylist())
     names = list(counts) or [into or IMPORT_TYPE]
     if not types:
@@ -48,13 +50,6 @@ def load_edges(server: Server, edges: pa.Table, into: str | None, mode: str, typ
     with Lease(server, f"the import into {names[0]}") as lease:
         if mode == "replace":
             _remove(lease, names, labels)
-        for name in set(labels):
-            own_keys = [keys for keys, own in zip((src, dst), labels) if own == name]
-            _merge_nodes(
-                lease,
-                name,
-                pc.unique(pa.chunked_array([part for keys in own_keys for part in keys.chunks], own_keys[0].type)),
-            )
         rows = pa.table({"src": src, "dst": dst} | {name: whole[name] for name in values})
         for (type, count), end in zip(counts.items(), accumulate(counts.values())):
             _link(lease, type, labels, rows[end - count : end])
@@ -74,12 +69,27 @@ def _type_of_each(edges: pa.Table, into: str | None) -> pa.Array:
 
 
 def _link(lease: Lease, type: str, labels: tuple[str, str], rows: pa.Table) -> None:
-    properties = ", ".join(f"{name}: ${name}[i]" for name in rows.column_names[2:])
-    link = (
-        f"UNWIND range(0, size($src) - 1) AS i MATCH (a{label(labels[0])} {{{IMPORT_KEY}: $src[i]}}) "
-        f"MATCH (b{label(labels[1])} {{{IMPORT_KEY}: $dst[i]}}) CREATE (a)-[:{quote(type)} {{{properties}}}]->(b)"
+    """A batch finds each of its nodes once, and its edges name them by their place in a list."""
+    ends, values = rows.column_names[:2], rows.column_names[2:]
+    merges = (
+        f"CALL () {{ UNWIND range(0, size(${end}_keys) - 1) AS i MERGE (n{label(name)} {{{IMPORT_KEY}: ${end}_keys[i]}}) "
+        f"WITH n ORDER BY i RETURN collect(n) AS {end}_nodes }}"
+        for end, name in zip(ends, labels)
     )
-    in_batches(len(rows), BATCH, lambda batch: lease.write(link, **rows[batch].to_pydict()), sessions=1)
+    properties = ", ".join(f"{name}: ${name}[i]" for name in values)
+    link = (
+        f"{' '.join(merges)} UNWIND range(0, size($src) - 1) AS i WITH i, src_nodes[$src[i]] AS a, dst_nodes[$dst[i]] AS b "
+        f"CREATE (a)-[:{quote(type)} {{{properties}}}]->(b)"
+    )
+
+    def send(batch: slice) -> None:
+        parameters = rows[batch].select(values).to_pydict()
+        for end in ends:
+            keys = rows[batch][end].combine_chunks().dictionary_encode()
+            parameters |= {end: keys.indices.to_numpy(), f"{end}_keys": keys.dictionary.to_pylist()}
+        lease.write(link, **parameters)
+
+    in_batches(len(rows), LINKED, send, sessions=1)
 
 
 def _check_values(server: Server, types: list[str], given: list[str]) -> None:
@@ -140,8 +150,3 @@ def _remove(lease: Lease, types: list[str], labels: tuple[str, str]) -> None:
     for doomed in (f"MATCH ()-[n:{_any_of(types)}]->()", *(f"MATCH (n{label(name)}) WHERE {bare}" for name in labels)):
         while lease.write(f"{doomed} WITH n LIMIT {BATCH} DELETE n RETURN count(*) AS n")[0]["n"]:
             pass
-
-
-def _merge_nodes(lease: Lease, name: str, keys: pa.Array) -> None:
-    merge = f"UNWIND $keys AS key MERGE ({label(name)} {{{IMPORT_KEY}: key}})"
-    in_batches(len(keys), BATCH, lambda rows: lease.write(merge, keys=keys[rows].to_pylist()))
