@@ -10,9 +10,10 @@ from gdbembed.graph.graph import Graph
 from gdbembed.graph.pairs import are_absent
 from gdbembed.suggestions.forecasting import Forecaster
 from gdbembed.suggestions.guesses import places
+from gdbembed.suggestions.renewing import Renewal
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.training.job import Job
-from gdbembed.workflows.suggest import columns_of, finish, own_folds, suggest, suggesting, teach
+from gdbembed.workflows.suggest import columns_of, finish, own_folds, suggest, suggest_again, suggesting, teach
 
 
 class Incoming(NamedTuple):
@@ -21,12 +22,12 @@ class Incoming(NamedTuple):
     metrics: dict[str, Any]  # empty unless the ranker is new, and was tested
 
 
-def incoming(job: Job, stored: dict[str, Any] | None) -> Incoming:
+def incoming(job: Job, stored: dict[str, Any] | None, renewal: Renewal | None) -> Incoming:
     """`stored` is the ranker of the last version, for a warm start."""
     graph, ranks = job.graph.reversed(with_values=True), np.empty(0)
     if stored:
         suggester = Suggester.from_json(stored)
-        suggestions = suggest(job, suggester, graph)
+        suggestions = suggest_again(job, suggester, graph, renewal, "_in")
     else:
         suggester, suggestions, ranks = _forecast(job, graph) if job.timeline else _missing(job, graph)
     columns = {f"{name}_in": column for name, column in columns_of(job, suggestions).items()}

@@ -19,6 +19,7 @@ from gdbembed.models.core.base import Model
 from gdbembed.record import Hyperparameters, TrainingRecord
 from gdbembed.runtime.lists import pack_pairs
 from gdbembed.runtime.progress import log
+from gdbembed.suggestions.renewing import Renewal
 from gdbembed.training.job import Job
 from gdbembed.workflows.cold_nodes import with_cold_nodes
 from gdbembed.workflows.incoming import incoming
@@ -34,8 +35,9 @@ def build_embedding(
     record: TrainingRecord,
     result: EvalResult,
     suggestions: Mapping[str, pa.Array],
+    renewal: Renewal | None = None,
 ) -> Embedding:
-    """`suggestions` are their columns, if there are any."""
+    """`suggestions` are their columns, if there are any. A warm start may have a `renewal`."""
     values = Layout(model).unpack(state)
     flipped = record.hyperparameters.flipped
     columns = {"accumulator": pa.array(state.accumulator)}
@@ -45,7 +47,7 @@ def build_embedding(
     if wants_suggestions(job):
         seen = job.seen_by(model)
         if seen.directed and not seen.is_relational:
-            found = incoming(job, record.incoming_ranker)
+            found = incoming(job, record.incoming_ranker, renewal)
             record, metrics = replace(record, incoming_ranker=found.ranker), metrics | found.metrics
             columns |= found.columns
         with suggesting(job, "Comparing nodes and edges"):

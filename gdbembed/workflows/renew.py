@@ -17,6 +17,7 @@ from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.candidates import ties
 from gdbembed.selection.search_space import BOXES, SPACES, model_with_content
 from gdbembed.selection.selector import Search
+from gdbembed.suggestions.renewing import Renewal
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.training.job import Job
 from gdbembed.training.warm import WarmStart
@@ -26,7 +27,7 @@ from gdbembed.workflows.pipeline import train_model
 from gdbembed.workflows.postprocess import build_embedding
 from gdbembed.workflows.relational_renew import warm_with_relations
 from gdbembed.workflows.select import Selection
-from gdbembed.workflows.suggest import columns_of, finish, suggest, teach, wants_suggestions
+from gdbembed.workflows.suggest import columns_of, finish, suggest, suggest_again, teach, wants_suggestions
 from gdbembed.workflows.track_record import arrivals
 from gdbembed.workflows.train import by_settings, with_relations
 
@@ -48,7 +49,7 @@ def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     if gate:
         with job.seconds("measure"):
             gate.check_edges(change, job.settings.seed)
-    drift = change.share + (record.change["drift"] if record.change else 0)
+    drift = change.share + _drift(record)
     can_warm = record.hyperparameters.goal == "predict"
     has_failed = gate and arrived and gate.is_far_below_the_record(arrived)
     has_more = job.graph.has_strengths or job.graph.content  # than `change` counts
@@ -85,7 +86,8 @@ def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[Lo
     With times there are none of those, since half of the new edges would give the other half away.
     """
     warm = WarmStart(job, last, change)
-    suggester, suggestions = _suggestions(job, last, warm.graph) if wants_suggestions(job) else (None, None)
+    renewal = _renewal(job, last, warm.change)
+    suggester, suggestions = _suggestions(job, last, warm.graph, renewal) if wants_suggestions(job) else (None, None)
     losses = []
     held_out = {}
     metrics = carried_forward(last.metrics)
@@ -104,16 +106,26 @@ def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[Lo
     offsets = with_base_rates(state.scorer(warm.graph), warm.graph).offsets
     record = replace(last.record, ranker=suggester.to_json() if suggester else None)
     result = EvalResult(metrics, last.calibration, last.record.baselines, held_out, offsets)
-    return build_embedding(
-        job, last.model, state.engine.host_state(), record, result, columns_of(job, suggestions)
-    ), losses
+    parameters, columns = state.engine.host_state(), columns_of(job, suggestions)
+    return build_embedding(job, last.model, parameters, record, result, columns, renewal), losses
 
 
-def _suggestions(job: Job, last: Embedding, graph: Graph) -> tuple[Suggester, Suggestions]:
+def _renewal(job: Job, last: Embedding, change: Change) -> Renewal | None:
+    """With times, every list ages."""
+    if not wants_suggestions(job) or job.graph.has_times or job.graph.content or not last.record.ranker:
+        return None
+    return Renewal.of(change, last.columns, _drift(last.record))
+
+
+def _drift(record: TrainingRecord) -> float:
+    return float(record.change["drift"]) if record.change else 0.0
+
+
+def _suggestions(job: Job, last: Embedding, graph: Graph, renewal: Renewal | None) -> tuple[Suggester, Suggestions]:
     if not last.record.ranker:
         return finish(job, teach(job, graph), graph)
     suggester = Suggester.from_json(last.record.ranker)
-    return suggester, suggest(job, suggester, graph)
+    return suggester, suggest_again(job, suggester, graph, renewal)
 
 
 def _auc_lost(warm: WarmStart, scorer: Scorer, edges: Pairs) -> Loss:

@@ -10,6 +10,7 @@ from gdbembed.graph.graph import Graph
 from gdbembed.runtime import spill
 from gdbembed.runtime.progress import Update
 from gdbembed.sampling.split import RandomSplitter, Split
+from gdbembed.suggestions.renewing import Renewal
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.suggestions.teaching import MASK, Taught, Teacher
 from gdbembed.training.job import Job
@@ -48,6 +49,15 @@ def finish(job: Job, taught: Taught, graph: Graph) -> tuple[Suggester, Suggestio
 def suggest(job: Job, suggester: Suggester, graph: Graph, sources: np.ndarray | None = None) -> Suggestions:
     with suggesting(job, "Suggesting"):
         return suggester.suggest(graph, job.settings.suggestions, job.settings.seed, job.threads, sources)
+
+
+def suggest_again(
+    job: Job, suggester: Suggester, graph: Graph, renewal: Renewal | None, suffix: str = ""
+) -> Suggestions:
+    """For every node. With a `renewal`, most keep their lists, from the columns with this suffix."""
+    if not renewal or f"suggested{suffix}" not in renewal.columns:
+        return suggest(job, suggester, graph)
+    return renewal.completed(suggest(job, suggester, graph, renewal.sources(suffix, job.settings.suggestions)), suffix)
 
 
 def columns_of(job: Job, suggestions: Suggestions | None) -> dict[str, pa.Array]:

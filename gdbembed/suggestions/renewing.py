@@ -1,0 +1,56 @@
+"""Which nodes get new suggestions after a small change. The others keep theirs."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from gdbembed import node_columns
+from gdbembed.graph.change import Change
+from gdbembed.runtime.lists import unpack
+from gdbembed.suggestions.suggester import Suggestions
+
+FEWEST_NODES = 5000  # a smaller graph renews every list, which takes about a second
+DISTURBED = 0.05  # the share of their edges that a node's neighbours may have had changed, on average
+STALEST = 0.025  # the share of the graph's edges that may change before a list is renewed in any case
+GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly from 0 to 1
+
+
+@dataclass(frozen=True)
+class Renewal:
+    is_due: np.ndarray  # for each node
+    columns: Mapping[str, pa.Array]  # the last version's, for today's nodes
+
+    @staticmethod
+    def of(change: Change, columns: Mapping[str, pa.Array], drift: float) -> "Renewal | None":
+        """None if every list is due. `drift` is the share of the edges that had changed before, since a cold start."""
+        graph = change.new
+        if graph.num_nodes < FEWEST_NODES or change.share >= STALEST:
+            return None
+        ends = np.hstack([change.added, change.removed, change.altered]).ravel()
+        changed = np.bincount(ends[ends >= 0], minlength=graph.num_nodes)
+        degree = np.maximum(graph.out_degree + graph.in_degree, 1)
+        share, around = changed / degree, np.zeros(graph.num_nodes)
+        for src, dst in graph.blocks():
+            np.add.at(around, src, share[dst])
+            np.add.at(around, dst, share[src])
+        turns = np.arange(graph.num_nodes) * GOLDEN_RATIO % 1 + drift / STALEST
+        has_its_turn = np.floor(turns + change.share / STALEST) > np.floor(turns)
+        names = "accumulator", "suggested", "confidence", "suggested_in", "confidence_in"
+        kept = node_columns.take({name: columns[name] for name in names if name in columns}, change.before, codes=1)
+        return Renewal((changed > 0) | (around > DISTURBED * degree) | has_its_turn, kept)
+
+    def sources(self, suffix: str, count: int) -> np.ndarray:
+        """Those that are due, or whose list is short. `suffix` is that of the columns for one direction."""
+        return np.flatnonzero(self.is_due | (np.diff(unpack(self.columns[f"suggested{suffix}"])[0]) < count))
+
+    def completed(self, new: Suggestions, suffix: str) -> Suggestions:
+        """For every node."""
+        shape = len(self.is_due), new.targets.shape[1]
+        whole = Suggestions(np.arange(shape[0]), np.full(shape, -1, np.int32), np.zeros(shape, np.float32))
+        for name, matrix, renewed in zip(("suggested", "confidence"), whole[1:], new[1:]):
+            starts, entries = unpack(self.columns[name + suffix])
+            matrix[np.arange(shape[1]) < np.diff(starts)[:, None]] = entries
+            matrix[new.sources] = renewed
+        return whole
