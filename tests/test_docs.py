@@ -60,8 +60,19 @@ def test_every_model_query_and_public_name_is_documented():
 
 
 def test_every_query_has_a_recipe_in_both_languages():
-    page = (ROOT / "docs/cookbook.md").read_text()
+    page = (ROOT / "docs/cookbook.md").read_text() + (ROOT / "docs/guides/dependencies.md").read_text()
     assert {*re.findall(r"embedding_(\w+)", page)} & {*re.findall(r"queries DB (\w+)", page)} == QUERIES.keys()
+
+
+def test_every_link_leads_to_a_page_and_a_heading():
+    def anchors(page):
+        headings = re.findall(r"^#+ (.*)", page.read_text(), re.MULTILINE)
+        return {"", *(re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings)}
+
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/**/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists() and (not anchor or anchor in anchors(target)), (page.name, path, anchor)
 
 
 def test_the_python_page_runs(tmp_path, monkeypatch, cli):

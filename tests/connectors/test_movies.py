@@ -8,7 +8,7 @@ import gdbembed
 from tests.support.databases import with_printed_queries
 from tests.support.relations import films
 
-PAGE = (Path(__file__).parents[2] / "docs/movies.md").read_text()
+PAGE = (Path(__file__).parents[2] / "docs/guides/knowledge-graph.md").read_text()
 OURS = {"The Matrix": "film 12", "Keanu Reeves": "person 1"}
 UNWRITTEN = "person 0", "DIRECTED", "film 12"
 

@@ -170,8 +170,9 @@ def test_the_commands(store, cli):
 
 
 def recipes(db):
-    """The cookbook's blocks in the database's language, with the printed queries in place."""
-    page = (Path(__file__).parents[2] / "docs/cookbook.md").read_text().partition("\n## A shop")[0]
+    """The blocks of the cookbook and of the guide to dependencies, in the database's language, with the printed queries in place."""
+    docs = Path(__file__).parents[2] / "docs"
+    page = (docs / "cookbook.md").read_text() + (docs / "guides/dependencies.md").read_text()
     blocks = re.findall(rf"```{db.connector.language}\n(.*?)```", page, re.DOTALL)
     return [with_printed_queries(db, block) for block in blocks]
 

@@ -1,4 +1,4 @@
-"""The cookbook's shop, in every database."""
+"""The guide to recommendations, in every database."""
 
 import re
 import shlex
@@ -11,7 +11,7 @@ import pyarrow as pa
 from tests.support.databases import with_printed_queries
 from tests.support.events import USERS, shopping
 
-RECIPE = (Path(__file__).parents[2] / "docs/cookbook.md").read_text().partition("\n## A shop")[2]
+RECIPE = (Path(__file__).parents[2] / "docs/guides/recommendations.md").read_text()
 TABLES = """
 CREATE OR REPLACE TABLE customers AS SELECT DISTINCT customer AS id, customer || '@example.org' AS email FROM sales;
 CREATE OR REPLACE TABLE products AS SELECT DISTINCT product AS id, product::VARCHAR AS name, product % 3 > 0 AS in_stock FROM sales;
