@@ -60,7 +60,7 @@ def test_every_model_query_and_public_name_is_documented():
 
 
 def test_every_query_has_a_recipe_in_both_languages():
-    page = (ROOT / "docs/cookbook.md").read_text() + (ROOT / "docs/guides/dependencies.md").read_text()
+    page = "".join(path.read_text() for path in [ROOT / "docs/cookbook.md", *ROOT.glob("docs/guides/*.md")])
     assert {*re.findall(r"embedding_(\w+)", page)} & {*re.findall(r"queries DB (\w+)", page)} == QUERIES.keys()
 
 
