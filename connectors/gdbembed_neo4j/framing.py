@@ -11,8 +11,8 @@ from typing import NamedTuple
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.wrapping import wrap
 from gdbembed_neo4j import state
-from gdbembed_neo4j.names import FAILURE, META, OWN_KEY, OWN_TYPE, prefix, string
-from gdbembed_neo4j.patterns import Patterns, block, every
+from gdbembed_neo4j.names import FAILURE, META, OWN_KEY, OWN_TYPE, PREDICTED, prefix, string
+from gdbembed_neo4j.patterns import Patterns, block, every, let
 from gdbembed_neo4j.source import Neo4jSource
 
 
@@ -69,6 +69,11 @@ class Frame:
     def of_metadata(self, value: str) -> str:
         """A value of the metadata node `m`."""
         return f"COLLECT {{ MATCH (m:{META} {{name: '{self.name}'}}) RETURN {value} }}[0]"
+
+    def chosen_relations(self, asked: str) -> str:
+        """A list with the number of the relation that is asked about or, if that is null, of each predicted one."""
+        chosen = f"[r IN range(0, size(predicted) - 1) WHERE coalesce(r = {asked}, predicted[r])]"
+        return let(self.of_metadata(f"m[names + {PREDICTED!r}]"), "predicted", chosen)
 
     def texts(self, body: Body) -> list[str]:
         """A query as it is printed, as a CALL block on nodes of the caller's, and as the commands run it."""

@@ -14,7 +14,7 @@ from gdbembed.storage.printing import concatenation
 from gdbembed.suggestions import by_content
 from gdbembed_neo4j import state
 from gdbembed_neo4j.framing import Body, Needs, Stored
-from gdbembed_neo4j.names import ID_LISTS, MARKER, RELATION_PROPERTIES, string
+from gdbembed_neo4j.names import ID_LISTS, MARKER, string
 from gdbembed_neo4j.patterns import block, every, first_k, let, where
 from gdbembed_neo4j.query_builder import NO_DIRECTION, SUGGESTIONS, QueryBuilder
 
@@ -61,9 +61,7 @@ class Lookups:
         """A clause that binds `wanted` to the labels that are asked about."""
         if not self.cypher.relational:
             return "WITH *, [side] AS wanted"
-        values = self.frame.of_metadata(f"m[names + {RELATION_PROPERTIES[1]!r}]")
-        is_asked = f"coalesce(r = asked, values[toInteger(values[r]) + {state.PREDICTED}] = 1)"
-        return f"WITH *, {let(values, 'values', f'[r IN range(0, size(relations) - 1) WHERE {is_asked} | 2 * r + side]')} AS wanted"
+        return f"WITH *, [r IN {self.frame.chosen_relations('asked')} | 2 * r + side] AS wanted"
 
     def votes(self, voters: str) -> str:
         """A clause that binds `votes`: a map for each companion of these nodes, with the one that it most came `via`."""

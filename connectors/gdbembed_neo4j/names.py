@@ -13,7 +13,8 @@ ID_LISTS = {  # beside lists of keys
     "companions": "gdbembed_companion_ids",
     "back_edges": "gdbembed_back_edge_ids",
 }
-RELATION_PROPERTIES = "relations", "relation_values"  # suffixes, on the metadata node
+# Suffixes on the metadata node, which all begin with the first. A relation's number follows the last.
+RELATIONS, PREDICTED, RELATION_VALUES = "relations", "relations_predicted", "relations_values_"
 SUGGESTED = "GDBEMBED_SUGGESTS_"  # begins the type of the relationships that are written on request
 IMPORT_LABEL, IMPORT_KEY, IMPORT_CONSTRAINT = "Node", "id", "gdbembed_import"
 FAILURE = "gdbembed: "  # begins the message of an error that our own Cypher raises

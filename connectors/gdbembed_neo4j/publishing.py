@@ -29,7 +29,7 @@ from gdbembed_neo4j.names import (
     META,
     OWN_KEY,
     PART,
-    RELATION_PROPERTIES,
+    RELATIONS,
     SUGGESTED,
     has_type,
     key_property,
@@ -68,11 +68,14 @@ class Publisher:
     def _change_state(self, changes: dict[int, float]) -> None:
         self._set(state=[changes.get(place, value) for place, value in enumerate(self.meta["state"])])
 
-    def _set_relations(self, staged: bool, values: Sequence[Any]) -> None:
+    def _relations(self, staged: bool) -> dict[str, Any]:
+        names = prefix(self.name, staged)
+        return {key.removeprefix(names): value for key, value in self.meta.items() if key.startswith(names + RELATIONS)}
+
+    def _set_relations(self, staged: bool, by_suffix: dict[str, Any]) -> None:
         """They go by the same names as the nodes' properties, and through the same steps."""
-        properties = {prefix(self.name, staged) + suffix: value for suffix, value in zip(RELATION_PROPERTIES, values)}
-        if any(value or self.meta.get(name) for name, value in properties.items()):
-            self._set(**properties)
+        if changes := dict.fromkeys(self._relations(staged)) | by_suffix:
+            self._set(**{prefix(self.name, staged) + suffix: value for suffix, value in changes.items()})
 
     def publish(self, version: Version[Neo4jSource], earlier: Earlier) -> None:
         cypher = (RelationQueries if version.manifest.is_relational else PathQueries)(self.name, version.manifest)
@@ -224,7 +227,7 @@ class Publisher:
         self._on_marked(
             [staged], "REMOVE " + ", ".join(f"n.{prefix(self.name, staged)}{s}" for s in self.meta["suffixes"])
         )
-        self._set_relations(staged, (None, None))
+        self._set_relations(staged, {})
 
     def _settle(self) -> None:
         """Bring the committed version under the stable names, and remove all staging properties."""
@@ -234,7 +237,7 @@ class Publisher:
             self._on_marked(
                 [False, True], "SET " + ", ".join(f"n.{stable}{s} = n.{staging}{s}" for s in self.meta["suffixes"])
             )
-            self._set_relations(False, [self.meta.get(staging + suffix) for suffix in RELATION_PROPERTIES])
+            self._set_relations(False, self._relations(staged=True))
             self._change_state({state.STAMP: self.meta["state"][state.STAMP] + 1, state.STAGED: 0.0})
         self._retire_earlier_readers()
         self._clear(staged=True)

@@ -15,7 +15,7 @@ from gdbembed.suggestions.relational.reasons import AGAINST, ALONG, BY_PATH, CHA
 from gdbembed_neo4j import state
 from gdbembed_neo4j.cypher import DIMS, WIDTH
 from gdbembed_neo4j.framing import Body, Needs, failure
-from gdbembed_neo4j.names import ID_LISTS, MARKER, RELATION_PROPERTIES, prefix, string
+from gdbembed_neo4j.names import ID_LISTS, MARKER, RELATION_VALUES, RELATIONS, prefix, string
 from gdbembed_neo4j.paths import PathQueries
 from gdbembed_neo4j.patterns import block, every, first_k, let, where, with_names
 from gdbembed_neo4j.query_builder import ELEMENT_ID_PREFIX, NO_DIRECTION, ONE, PAIR, SUGGESTIONS
@@ -35,8 +35,7 @@ class RelationQueries(PathQueries):
         self.own_scalars, self.own_vectors = state.own_names(manifest)
 
     def opened(self, query: str, body: Body) -> Body:
-        names, _ = RELATION_PROPERTIES
-        relations = f"WITH *, {self.frame.of_metadata(f'm[names + {names!r}]')} AS relations"
+        relations = f"WITH *, {self.frame.of_metadata(f'm[names + {RELATIONS!r}]')} AS relations"
         place = f"[i IN range(0, size(relations) - 1) WHERE relations[i] = {NAMED}][0]"
         asked = f"WITH *, CASE WHEN $rel IS NULL OR {NAMED} IN relations THEN {place} ELSE {UNKNOWN}.day END AS asked"
         openings = {
@@ -55,7 +54,7 @@ class RelationQueries(PathQueries):
         """A clause that refuses a $rel which the graph has neither had at training, nor has now."""
         known = f"[{', '.join(map(string, self.source.rel))}]"
         if self.source.has_any_type:
-            trained = self.frame.of_metadata(f"m.{prefix(self.frame.name, False)}{RELATION_PROPERTIES[0]}")
+            trained = self.frame.of_metadata(f"m.{prefix(self.frame.name, False)}{RELATIONS}")
             known = f"coalesce({trained}, []) + COLLECT {{ CALL db.relationshipTypes() YIELD relationshipType AS t RETURN t }}"
         return f"WITH * WHERE CASE WHEN $rel IS NULL THEN true WHEN {NAMED} IN {known} THEN true ELSE {UNKNOWN} IS NULL END"
 
@@ -83,13 +82,8 @@ class RelationQueries(PathQueries):
 
     def each_relation(self, asked: str = "asked") -> str:
         """A clause with a row for the relation that is asked about, or else for each predicted one."""
-        values = self.frame.of_metadata(f"m[names + {RELATION_PROPERTIES[1]!r}]")
-        first, end = (f"toInteger(values[{at}])" for at in ("r", "r + 1"))
-        wanted = f"coalesce(r = {asked}, values[{first} + {state.PREDICTED}] = 1)"
-        rows = (
-            f"[r IN range(0, size(relations) - 1) WHERE {wanted} | [r, [j IN range({first}, {end} - 1) | values[j]]]]"
-        )
-        return f"UNWIND {let(values, 'values', rows)} AS chosen WITH *, chosen[0] AS relation, chosen[1] AS own"
+        values = self.frame.of_metadata(f"m[names + {RELATION_VALUES!r} + relation]")
+        return f"UNWIND {self.frame.chosen_relations(asked)} AS relation WITH *, {values} AS own"
 
     def anchored(self, incoming: bool) -> list[str]:
         """Clauses that bind the relation's vectors, and what it makes of those of `a`."""

@@ -1,18 +1,18 @@
-"""What queries read on the metadata node: one list of floats and, where there are several relations, two lists more."""
+"""What queries read on the metadata node: one list of floats and, where there are several relations, some more."""
 
 import json
 import zlib
-from itertools import accumulate, chain
 from typing import Any
 
 from gdbembed.storage.manifest import Manifest
+from gdbembed_neo4j.names import PREDICTED, RELATION_VALUES, RELATIONS
 from gdbembed_neo4j.source import Neo4jSource
 
 LAYOUT = 1  # of the list. Changing it makes every query that users have saved stale
 SIGNATURE, STAMP, INTACT_FROM, STAGED, FLIPPED, WIDTH, HAS_BACK_EDGES, CONSTANTS = range(8)
 HAS_HUBS, HAS_SUGGESTIONS, DIRECTED, LABELS, KEYS, EDGES = range(-6, 0)  # from the end
 WITH_LOOKUPS = 2  # at HAS_SUGGESTIONS, where the version has vectors, companions and the like too
-PREDICTED, LOOPS, OWN_CONSTANTS = range(3)  # in a relation's values
+LOOPS, OWN_CONSTANTS = range(2)  # in a relation's values
 # STAMP grows whenever readers are pointed at other names. What a reader began on under an earlier stamp than
 # INTACT_FROM may have been overwritten since.
 
@@ -105,25 +105,28 @@ def own_names(manifest: Manifest[Neo4jSource]) -> tuple[list[str], list[str]]:
     return sorted(constants.keys() - vectors), vectors
 
 
-def of_relations(manifest: Manifest[Neo4jSource]) -> tuple[list[str] | None, list[float] | None]:
-    """Their names; and where the values of each begin and the last one's end, followed by those values.
+def of_relations(manifest: Manifest[Neo4jSource]) -> dict[str, list[Any]]:
+    """By suffix: their names, which are predicted, and each one's values.
 
     After the fixed places, a relation has its scalars, its vectors, and each (source type, target type, offset).
+    One list for all would be slow: once a query has read a long list, each other list takes the server as long to read.
     """
     if not manifest.is_relational:
-        return None, None
+        return {}
     scalars, vectors = own_names(manifest)
     places = {type: place for place, type in enumerate(manifest.source.label)}
-    rows = []
-    for relation in manifest.relations:
+    found: dict[str, list[Any]] = {
+        RELATIONS: manifest.relation_names,
+        PREDICTED: [relation.predicted for relation in manifest.relations],
+    }
+    for number, relation in enumerate(manifest.relations):
         constants: dict[str, Any] = relation.constants
-        row = [relation.predicted, relation.loops, *(constants[name] for name in scalars)]
+        row = [relation.loops, *(constants[name] for name in scalars)]
         row += [value for name in vectors for value in constants[name]]
         row += [
             value
             for src, dst, offset in relation.joined
             for value in (places.get(src or "", 0), places.get(dst or "", 0), offset)
         ]
-        rows.append(row)
-    starts = accumulate(map(len, rows), initial=len(rows) + 1)
-    return manifest.relation_names, [float(value) for value in chain(starts, *rows)]
+        found[f"{RELATION_VALUES}{number}"] = [float(value) for value in row]
+    return found
