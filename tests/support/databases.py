@@ -1,7 +1,6 @@
 """What the tests of every database do: embed a graph, ask a query, and check what is stored."""
 
 import re
-from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,16 +10,12 @@ from tests.support.graphs import community_edges
 from tests.support.stores import DuckDBStore
 
 EDGES = community_edges(60)
-TRAINED = {}  # many tests embed the same graph, and a seed fixes the result
 
 
 def embed(db, options, name="embedding", **settings):
-    graph, settings = db.read(**options), {"model": "vbc-box", "dim": 6, "epochs": 8, "device": "cpu", **settings}
-    key = graph.fingerprint, graph.keys.type, graph.relation_names, repr(settings)
-    if graph.content or key not in TRAINED:
-        embedding = TRAINED[key] = gdbembed.train(graph, **settings)
-    else:
-        embedding = replace(TRAINED[key], graph=graph.compact(), all_nodes=graph.nodes)
+    embedding = gdbembed.train(
+        db.read(**options), **{"model": "vbc-box", "dim": 6, "epochs": 8, "device": "cpu", **settings}
+    )
     db.publish(embedding, name)
     return embedding
 
