@@ -13,7 +13,6 @@ from gdbembed.runtime.jit import compiled
 
 LABELLINGS = 4  # each rules out more pairs, and a node's intervals still fit in half a cache line
 MOST_STEPS = 3000  # for a pair. Most need none, so this adds under a tenth to the time of suggestions
-REMEMBERED = 1024  # nodes, at most, so that the search seldom passes one twice
 
 
 class PathSearch(NamedTuple):
@@ -45,7 +44,6 @@ def _may_reach(
 
     found = np.zeros(len(src), np.bool_)
     stack = np.empty(MOST_STEPS + 1, np.int32)
-    met = np.full(REMEMBERED, -1)  # a pair and a node in one number, in a place that the node gives
     for pair, goal in enumerate(dst):
         stack[0] = src[pair]
         size, steps = int(contains(src[pair], goal)), 0
@@ -58,7 +56,5 @@ def _may_reach(
                     found[pair] = True
                     break
                 stack[size] = child
-                if contains(child, goal) and met[child % REMEMBERED] != (pair << 32) + child:
-                    met[child % REMEMBERED] = (pair << 32) + child
-                    size += 1
+                size += contains(child, goal)
     return found
