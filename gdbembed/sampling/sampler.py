@@ -143,8 +143,9 @@ def _sort_edges(
                 if place:
                     edges[groups[group + 1], 0], edges[groups[group + 1], 1] = src, dst
                 groups[group + 2 - place] += 1
-        for group in range(1, 0 if place else len(groups)):
-            groups[group] += groups[group - 1]
+        if not place:
+            for group in range(1, len(groups)):
+                groups[group] += groups[group - 1]
     return groups[:-1]
 
 
