@@ -18,7 +18,7 @@ from gdbembed_neo4j.names import IMPORT_KEY, IMPORT_LABEL, OUR_LABELS, SUGGESTED
 from gdbembed_neo4j.server import Server
 
 BATCH = 20_000  # of deletions
-LINKED = 50_000  # edges in a transaction. Twice as many gain no speed, and half as many lose a quarter
+LINKED = 50_000  # edges in a transaction. Twice as many gain no speed, and 20,000 take a quarter longer
 IMPORT_TYPE = "EDGE"
 VALUES = "time", "weight"  # the properties that an import writes
 

@@ -26,7 +26,7 @@ class _Twin(CPUDispatcher):
 class _Kernel(CPUDispatcher):
     """A compiled function, which is one thing to Python and another to compiled code.
 
-    Most of Numba's time would go to the wrappers that let Python call a function, and to saving it. Compiled callers need
+    Much of Numba's time would go to the wrappers that let Python call a function, and to saving it. Compiled callers need
     neither, so they get a twin without those.
     """
 
