@@ -5,28 +5,44 @@ from scipy.sparse import csr_array
 
 from gdbembed.runtime.jit import compiled
 
+ROOM = 3  # times the count. Sorting is quadratic, so no more values than that are sorted at once
+
 
 @compiled
 def largest(values: np.ndarray, count: int) -> np.ndarray:
-    """The places of the largest of some float32 values, largest first. Of ties, the first.
+    """The places of the largest of some float32 values, largest first. Of ties, the first. NaN counts as −∞.
 
     A heap would mispredict a branch for each value that it takes. This sets a floor, and sorts the few values above it.
     """
     count = min(count, len(values))
+    if not count:
+        return np.empty(0, np.int64)
     floor = _floor(values, count)
-    places, kept = np.empty(len(values) + 1, np.int64), np.empty(len(values) + 1, np.float32)
+    room = ROOM * count + 1
+    places, kept = np.empty(room, np.int64), np.empty(room, np.float32)
     size = ties = 0
     for place in range(len(values)):
-        value = values[place]
+        value = np.fmax(values[place], np.float32(-np.inf))
         places[size], kept[size] = place, value
         ties += value == floor
         size += (value > floor) | ((value == floor) & (ties <= count))
-    found = np.zeros(count, np.int64)
+        if size == room:  # the floor was too low, as it is where values repeat with its stride
+            _sort_front(places, kept, size, count)
+            floor, size, ties = kept[count - 1], count, count
+    _sort_front(places, kept, size, count)
+    return places[:count]
+
+
+@compiled
+def _sort_front(places: np.ndarray, values: np.ndarray, size: int, count: int) -> None:
+    """Bring the largest of the first `size` values to the front, in order, with their places."""
+    best_places, best = np.empty(count, np.int64), np.empty(count, np.float32)
     for i in range(size):
-        rank = _rank(kept, size, i)
+        rank = _rank(values, size, i)
         if rank < count:
-            found[rank] = places[i]
-    return found
+            best_places[rank], best[rank] = places[i], values[i]
+    for rank in range(count):
+        places[rank], values[rank] = best_places[rank], best[rank]
 
 
 @compiled

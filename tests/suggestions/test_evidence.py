@@ -25,10 +25,17 @@ def column(number):
     return found[:, :30][IS_ABSENT]
 
 
-@given(st.lists(st.integers(0, 9), max_size=40), st.integers(1, 12))
+@given(st.lists(st.integers(0, 9) | st.just(np.nan), max_size=40), st.integers(0, 12))
 def test_the_largest_values_are_those_of_a_stable_sort(values, count):
     values = np.array(values, np.float32)
     assert largest(values, count).tolist() == np.argsort(-values, kind="stable")[:count].tolist()
+
+
+@pytest.mark.parametrize("step", [0, 1, -1])
+def test_large_values_at_the_stride_of_the_floor_are_not_sorted_all_at_once(step):
+    values = np.zeros(21 * 10**6, np.float32)  # that would take 10¹² comparisons
+    values[::21] = 10**6 + step * (np.arange(10**6) // 3)
+    assert largest(values, 10).tolist() == (21 * np.argsort(-values[::21], kind="stable")[:10]).tolist()
 
 
 def test_ease_among_the_hubs_is_ease():
