@@ -1,5 +1,6 @@
 """Which nodes get new suggestions after a small change. The others keep theirs."""
 
+import zlib
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -11,10 +12,8 @@ from gdbembed.graph.change import Change
 from gdbembed.runtime.lists import unpack
 from gdbembed.suggestions.suggester import Suggestions
 
-FEWEST_NODES = 5000  # a smaller graph renews every list, which takes about a second
 DISTURBED = 0.05  # the share of their edges that a node's neighbours may have had changed, on average
 STALEST = 0.025  # the share of the graph's edges that may change before a list is renewed in any case
-GOLDEN_RATIO = (5**0.5 - 1) / 2  # its multiples spread evenly from 0 to 1
 
 
 @dataclass(frozen=True)
@@ -23,11 +22,9 @@ class Renewal:
     columns: Mapping[str, pa.Array]  # the last version's, for today's nodes
 
     @staticmethod
-    def of(change: Change, columns: Mapping[str, pa.Array], drift: float) -> "Renewal | None":
-        """None if every list is due. `drift` is the share of the edges that had changed before, since a cold start."""
+    def of(change: Change, columns: Mapping[str, pa.Array], drift: float) -> "Renewal":
+        """`drift` is the share of the edges that had changed before, since a cold start."""
         graph = change.new
-        if graph.num_nodes < FEWEST_NODES or change.share >= STALEST:
-            return None
         ends = np.hstack([change.added, change.removed, change.altered]).ravel()
         changed = np.bincount(ends[ends >= 0], minlength=graph.num_nodes)
         degree = np.maximum(graph.out_degree + graph.in_degree, 1)
@@ -35,7 +32,7 @@ class Renewal:
         for src, dst in graph.blocks():
             np.add.at(around, src, share[dst])
             np.add.at(around, dst, share[src])
-        turns = np.arange(graph.num_nodes) * GOLDEN_RATIO % 1 + drift / STALEST
+        turns = _turns(graph.keys) + drift / STALEST
         has_its_turn = np.floor(turns + change.share / STALEST) > np.floor(turns)
         names = "accumulator", "suggested", "confidence", "suggested_in", "confidence_in"
         kept = node_columns.take({name: columns[name] for name in names if name in columns}, change.before, codes=1)
@@ -54,3 +51,8 @@ class Renewal:
             matrix[np.arange(shape[1]) < np.diff(starts)[:, None]] = entries
             matrix[new.sources] = renewed
         return whole
+
+
+def _turns(keys: pa.Array) -> np.ndarray:
+    """A number from 0 to 1 for each node, which stays the same as others come and go."""
+    return np.array([zlib.crc32(str(key).encode()) for key in keys.to_pylist()]) / 2**32

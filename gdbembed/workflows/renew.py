@@ -17,7 +17,7 @@ from gdbembed.sampling.non_edges import uniform_negatives
 from gdbembed.selection.candidates import ties
 from gdbembed.selection.search_space import BOXES, SPACES, model_with_content
 from gdbembed.selection.selector import Search
-from gdbembed.suggestions.renewing import Renewal
+from gdbembed.suggestions.renewing import STALEST, Renewal
 from gdbembed.suggestions.suggester import Suggester, Suggestions
 from gdbembed.training.job import Job
 from gdbembed.training.warm import WarmStart
@@ -32,6 +32,7 @@ from gdbembed.workflows.track_record import arrivals
 from gdbembed.workflows.train import by_settings, with_relations
 
 FAR = 0.35  # the share of edges changed since the last cold start that calls for another
+FEWEST_TO_SPARE = 5000  # nodes. A smaller graph renews every list, which takes about a second
 
 
 def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
@@ -111,8 +112,10 @@ def _warm(job: Job, last: Embedding, change: Change) -> tuple[Embedding, list[Lo
 
 
 def _renewal(job: Job, last: Embedding, change: Change) -> Renewal | None:
-    """With times, every list ages."""
-    if not wants_suggestions(job) or job.graph.has_times or job.graph.content or not last.record.ranker:
+    """None if every list is due. With times or content, a list ages even if no edge near it changes."""
+    has_lists = wants_suggestions(job) and last.record.ranker
+    lists_age = job.graph.has_times or job.graph.content
+    if not has_lists or lists_age or job.graph.num_nodes < FEWEST_TO_SPARE or change.share >= STALEST:
         return None
     return Renewal.of(change, last.columns, _drift(last.record))
 

@@ -7,7 +7,6 @@ import gdbembed
 from gdbembed.graph.change import Change
 from gdbembed.graph.pairs import are_absent
 from gdbembed.runtime.lists import unpack_pairs
-from gdbembed.suggestions import renewing
 from gdbembed.suggestions.renewing import STALEST, Renewal
 from gdbembed.suggestions.suggester import Suggester
 from gdbembed.training.job import Job
@@ -19,7 +18,7 @@ EDGES = [(src + 1, dst + 1) for src, dst in community_edges(1200)]
 
 @pytest.fixture(autouse=True)
 def _any_size(monkeypatch):
-    monkeypatch.setattr(renewing, "FEWEST_NODES", 0)
+    monkeypatch.setattr("gdbembed.workflows.renew.FEWEST_TO_SPARE", 0)
 
 
 @pytest.fixture(scope="module")
@@ -36,7 +35,7 @@ def test_touched_nodes_get_what_a_whole_run_gives_and_most_others_keep_their_lis
     came_true = 100, lists(last, "suggested")[100][0]
     graph = graph_of([*(edge for edge in EDGES if 600 not in edge), came_true, (0, 50)])  # node 0 renumbers the rest
     some = renew(Job.create(graph, last.settings), last)
-    monkeypatch.setattr(renewing, "FEWEST_NODES", 10**6)
+    monkeypatch.setattr("gdbembed.workflows.renew.FEWEST_TO_SPARE", 10**6)
     whole = renew(Job.create(graph, last.settings), last)
     for column, flip in (("suggested", 1), ("suggested_in", -1)):
         before, now, fresh = (lists(one, column) for one in (last, some, whole))
@@ -50,6 +49,15 @@ def test_every_list_has_its_turn_before_it_is_too_stale(last):
     change = Change(last.graph, graph_of([*EDGES, (5000, 5001), *((src, src + 20) for src in range(1, 30))]))
     due = [Renewal.of(change, last.columns, drift).is_due for drift in np.arange(0, STALEST, change.share)]
     assert np.any(due, axis=0).all() and np.mean(due) < 0.3
+
+
+def test_new_nodes_do_not_shift_the_turns(last):
+    def due(src, dst):
+        graph = graph_of([*EDGES, (5000, 5001), *((src - step, dst - step) for step in range(0, 40, 2))])
+        is_due = Renewal.of(Change(last.graph, graph), last.columns, 0).is_due
+        return {key for key in graph.keys.filter(is_due).to_pylist() if 0 < key <= 5001}
+
+    assert due(-1, -2) == due(7001, 7000) != set()
 
 
 def test_no_list_need_be_due(last):
