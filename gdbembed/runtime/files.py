@@ -15,8 +15,11 @@ def folder(purpose: str) -> Path:
     """The folder that GDBEMBED_PURPOSE names, or else one in the user's cache, or else one that goes with this process."""
     if named := os.environ.get(f"GDBEMBED_{purpose.upper()}"):
         return Path(named)
-    usual = Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gdbembed")
-    return (usual if can_create(usual) else Path(_scratch().name)) / purpose
+    return (user_cache() if can_create(user_cache()) else Path(_scratch().name)) / purpose
+
+
+def user_cache() -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache"), "gdbembed")
 
 
 def can_create(path: Path) -> bool:

@@ -32,7 +32,7 @@ def folders() -> list[Path]:
     """Where kernels are looked for."""
     if named := os.environ.get("NUMBA_CACHE_DIR"):
         return [Path(named, "gdbembed")]
-    return [INSTALLED, files.folder("kernels")]
+    return [INSTALLED, files.user_cache() / "kernels"]
 
 
 def writable_folder() -> Path | None:

@@ -24,17 +24,23 @@ def ring(duckdb_store):
     return duckdb_store.address
 
 
-def test_training_needs_no_writable_home_or_package(ring, tmp_path):
+@pytest.fixture
+def nowhere(ring, tmp_path):
+    """An environment with no writable home or package."""
     # Tests may run as root, who can write anywhere but below a file.
     package = shutil.copytree(
         Path(gdbembed.__file__).parent, tmp_path / "gdbembed", ignore=shutil.ignore_patterns("__pycache__")
     )
     for folder in [package, *filter(Path.is_dir, package.rglob("*"))]:
         (folder / "__pycache__").touch()
-    nowhere = {"HOME": f"{ring}/home", "XDG_CACHE_HOME": f"{ring}/cache", "NUMBA_CACHE_DIR": ""}
+    caches = {"HOME": f"{ring}/home", "XDG_CACHE_HOME": f"{ring}/cache", "NUMBA_CACHE_DIR": ""}
+    return caches | {"PYTHONPATH": str(tmp_path)}
+
+
+def test_training_needs_no_writable_home_or_package(ring, nowhere):
     options = "--model", "vbc-box", "--dim", 2, "--epochs", 2, "--no-suggestions", "--no-reach", "--json"
     saving = {"GDBEMBED_CHECKPOINTS": "", "GDBEMBED_CHECKPOINT_SECONDS": "0"}
-    result = run("train", ring, *options, PYTHONPATH=str(tmp_path), **nowhere, **saving)
+    result = run("train", ring, *options, **nowhere, **saving)
     assert json.loads(result.stdout)["outcome"] == "published" and b"No checkpoint" not in result.stderr
 
 
@@ -65,6 +71,7 @@ def test_after_compile_training_compiles_nothing(duckdb_store, tmp_path):
     assert kernels and set(folder.iterdir()) == kernels
 
 
-def test_compile_refuses_if_it_cannot_keep_the_kernels(ring):
-    result = run("compile", NUMBA_CACHE_DIR=f"{ring}/cache")
-    assert result.returncode == 2 and b"is not writable" in result.stderr
+def test_compile_refuses_if_it_cannot_keep_the_kernels(ring, nowhere):
+    for environment in ({"NUMBA_CACHE_DIR": f"{ring}/cache"}, nowhere):
+        result = run("compile", **environment)
+        assert result.returncode == 2 and b"is not writable" in result.stderr
