@@ -16,6 +16,7 @@ from gdbembed.models.core.probability import SUREST
 from gdbembed.runtime.blas import in_blocks
 from gdbembed.suggestions import by_content, ranker
 from gdbembed.suggestions.by_terms import TermEvidence
+from gdbembed.suggestions.network import forward
 from gdbembed.suggestions.scratch import IN, OUT
 
 CANDIDATES, POPULAR = 120, 12  # by content, and by degree
@@ -86,7 +87,7 @@ class ColdSuggester:
     def _chances(self, rows: np.ndarray, is_open: np.ndarray) -> np.ndarray:
         """With too few edges to learn from, they follow the votes, and claim next to nothing."""
         columns = rows.reshape(-1, rows.shape[-1]).T.astype(np.float32)
-        odds = ranker.forward(self.network, columns) + np.log(ranker.NEGATIVES) if self.network else columns[0] - 8
+        odds = forward(self.network, columns) + np.log(ranker.NEGATIVES) if self.network else columns[0] - 8
         return is_open * (SUREST * expit(odds.clip(min=-30))).reshape(is_open.shape).astype(np.float32)
 
     def _candidates(self, nodes: np.ndarray) -> tuple[np.ndarray, ...]:

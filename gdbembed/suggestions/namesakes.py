@@ -4,10 +4,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from scipy.sparse import csr_array, hstack
-from sklearn.preprocessing import normalize
 
 from gdbembed.graph.graph import Graph
-from gdbembed.graph.likeness import weighed
 from gdbembed.suggestions.scratch import IN, OUT, Sides
 
 LETTERS, PIECE = 40, 3  # of a key: the last so many, where a URL or a path differs from others; and those of one term
@@ -39,6 +37,10 @@ def _peers(sides: Sides, side: int, near: np.ndarray, far: np.ndarray) -> np.nda
 
 
 def _terms(graph: Graph, nodes: np.ndarray) -> csr_array:
+    from sklearn.preprocessing import normalize  # which takes a second to import, and numbers need none of it
+
+    from gdbembed.graph.likeness import weighed
+
     kinds = [kind[nodes] for kind in graph.content.terms] if graph.content else []
     if not pa.types.is_integer(graph.keys.type):
         tails = pc.utf8_slice_codeunits(graph.keys.take(nodes), -LETTERS).to_pylist()

@@ -18,6 +18,7 @@ from gdbembed.graph.triples import RELATION, SOURCE, TARGET, all_triples, are_ed
 from gdbembed.runtime import spill
 from gdbembed.runtime.jit import compiled, parallel
 from gdbembed.suggestions import namesakes, ranker
+from gdbembed.suggestions.network import forward
 from gdbembed.suggestions.relational.slots import Slots
 from gdbembed.suggestions.scratch import EITHER, IN, OUT, Sides, degree, sides_of, thinned
 
@@ -90,7 +91,7 @@ class _Judge:
         if not network:
             return lambda rows: np.zeros(len(rows), np.float32)
         prior = np.log(all_drawn / (ranker.NEGATIVES * all_real), dtype=np.float32)
-        return lambda rows: ranker.forward(network, rows.T) - prior
+        return lambda rows: forward(network, rows.T) - prior
 
 
 def _drawn(graph: Graph, like: np.ndarray, random: np.random.Generator) -> np.ndarray:

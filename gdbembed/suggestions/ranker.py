@@ -1,6 +1,5 @@
-"""A small network that scores a source's candidates. scikit-learn fits it, and it is stored as JSON."""
+"""A small network that scores a source's candidates. It is stored as JSON."""
 
-import warnings
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
@@ -9,6 +8,7 @@ import numpy as np
 
 from gdbembed.runtime.blas import one_blas_thread
 from gdbembed.suggestions.evidence import Candidates
+from gdbembed.suggestions.network import Learner, Network, forward
 
 HIDDEN = 48, 16  # units; few, since every candidate of every node passes through them
 ROUNDS = 8  # over the examples, each with other negatives and a lower learning rate
@@ -25,9 +25,6 @@ class Examples(NamedTuple):
 
     features: np.ndarray  # a row for each
     is_edge: np.ndarray
-
-
-Network = Sequence[np.ndarray]  # its layers, (inputs + 1, outputs) each: the weights, and then the bias
 
 
 @dataclass(frozen=True)
@@ -59,14 +56,6 @@ def _of_candidates(network: Network, candidates: Candidates) -> np.ndarray:
     return forward(network, candidates.features.reshape(len(candidates.features), -1)).reshape(candidates.targets.shape)
 
 
-def forward(network: Network, values: np.ndarray) -> np.ndarray:
-    """The log-odds of each column of features."""
-    for depth, layer in enumerate(network):
-        values = layer[:-1].T @ (np.maximum(values, 0, out=values) if depth else values)
-        values += layer[-1, :, None]
-    return values[0]
-
-
 def fit(lessons: Sequence[Examples], seed: int) -> Ranker:
     if sum(int(lesson.is_edge.sum()) for lesson in lessons) < FEWEST_POSITIVES:
         return Ranker()
@@ -75,40 +64,22 @@ def fit(lessons: Sequence[Examples], seed: int) -> Ranker:
         return Ranker()
     sample = features[:: 1 + len(features) // 50_000].astype(np.float32)
     mean, spread = sample.mean(axis=0), sample.std(axis=0) + np.float32(LEAST_SPREAD)
-    network = _fit_network(features, is_edge, mean, spread, seed)
-
-    layers = [np.vstack(layer) for layer in zip(network.coefs_, network.intercepts_)]
+    layers = _fit_network(features, is_edge, mean, spread, seed)
     layers[0][:-1] /= spread[:, None]  # so that it takes the features as they are
     layers[0][-1] -= mean @ layers[0][:-1]
     return Ranker.from_json(Ranker([layers]).to_json())  # rounded as it will be stored
 
 
-def _fit_network(features: np.ndarray, is_edge: np.ndarray, mean: np.ndarray, spread: np.ndarray, seed: int) -> Any:
-    from sklearn.exceptions import ConvergenceWarning
-    from sklearn.neural_network import MLPClassifier
-
+def _fit_network(features: np.ndarray, is_edge: np.ndarray, mean: np.ndarray, spread: np.ndarray, seed: int) -> Network:
     random = np.random.default_rng([seed, 6])
     edges, others = np.flatnonzero(is_edge), np.flatnonzero(~is_edge)
     negatives = int(np.ceil(NEGATIVES * len(others)))
     size = len(edges) + negatives
     batch = min(int(np.clip(size // BATCHES, *BATCH_SIZES)), size)
-    network = MLPClassifier(
-        HIDDEN,
-        alpha=PRIOR_STRENGTH * batch / size,
-        batch_size=batch,
-        max_iter=1,
-        shuffle=False,
-        warm_start=True,
-        random_state=seed,
-    )
-    with one_blas_thread(), warnings.catch_warnings():
-        warnings.simplefilter("ignore", ConvergenceWarning)  # each call is one round
-        warnings.filterwarnings("error", "Training interrupted")  # or Ctrl-C would only end that round
+    learner = Learner([len(mean), *HIDDEN], PRIOR_STRENGTH / size, random)
+    with one_blas_thread():
         for done in range(ROUNDS):
             rows = random.permutation(np.append(edges, random.choice(others, negatives, replace=False)))
-            network.set_params(learning_rate_init=LEARNING_RATE * (1 - done / ROUNDS) ** 2)
-            try:
-                network.fit((features[rows] - mean) / spread, is_edge[rows])
-            except UserWarning as warning:
-                raise warning.__context__ or warning from None
-    return network
+            rate = LEARNING_RATE * (1 - done / ROUNDS) ** 2
+            learner.learn((features[rows] - mean) / spread, is_edge[rows], batch, rate)
+    return learner.layers

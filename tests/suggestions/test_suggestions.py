@@ -153,12 +153,3 @@ def test_a_seed_fixes_the_suggestions_at_any_number_of_threads():
     graph = communities(1200)
     first, second = (suggested(trained(graph, epochs=1, threads=threads)) for threads in (1, 2))
     assert first == second
-
-
-def test_ctrl_c_while_the_ranker_learns_stops_the_run(monkeypatch):
-    def interrupt(*_):
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr("sklearn.neural_network.MLPClassifier._backprop", interrupt)
-    with pytest.raises(KeyboardInterrupt):
-        trained(communities())
