@@ -24,6 +24,7 @@ from gdbembed.runtime.errors import InputError
 # The init, in units of ν. Centres lie on a sphere, and boxes are wide enough that most pairs overlap and have a gradient.
 SPREAD, HALF_WIDTH = 5.5, 2.8
 STEP, MOST_SPREAD = 4.0, 2000  # where paths are unrolled: between neighbours, and the limit that float32 resolves well
+CROWDED_DIM = 4  # in more, strangers seldom meet, and the step shrinks: it would stretch the longest edges out of reach
 WIDER_A_LEVEL = 0.15  # so that containers begin a little larger than their members
 # With relations:
 RELATION_RATE = 0.015  # of the nodes'. Every edge moves its relation, and larger steps shake all of its boxes at once
@@ -114,7 +115,8 @@ class GumbelBox(Model):
         elif is_forest(context):
             lo, hi = layered(context)
         else:
-            spread = np.clip(STEP / (context.edge_length + 1e-9), SPREAD, MOST_SPREAD) if context.unrolls else SPREAD
+            step = STEP * min(CROWDED_DIM / self.dim, 1)
+            spread = np.clip(step / (context.edge_length + 1e-9), SPREAD, MOST_SPREAD) if context.unrolls else SPREAD
             centre = float(spread) * context.position
             half = (HALF_WIDTH + WIDER_A_LEVEL * context.height).clip(min=0)
             lo, hi = centre - half, centre + half
