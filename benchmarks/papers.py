@@ -26,14 +26,6 @@ PRESETS = [
     *({"hub_discount": 0, "negative_weight": weight, "reverse_weight": 0} for weight in (16, 2)),
     *({"learning_rate": 3, "negative_weight": weight} for weight in (2, 0.5)),
 ]
-WORDNET = {
-    "max_gamma": 100,
-    "negatives": 32,
-    "negative_weight": 400,
-    "hub_discount": 1,
-    "suggestions": 0,
-    "reach": False,
-}
 PAPER = {  # Tables 1, 2 (24 parameters) and 3 (CORA, uniform); for vbc-box, its better variant
     "cycle": {"vector": 0.676, "lorentzian": 0.671, "cones": 0.635, "gumbel-box": 0.648, "t-box": 0.685,
               "gbc-box": 0.957, "vbc-box": 0.973},
@@ -101,7 +93,8 @@ def dream(data, name, model="vbc-box", seed=0):
 def wordnet(data, seed, **settings):
     """As Nickel and Kiela score it: a node ranks its ancestors against all others, its descendants included."""
     graph = load(data, "wordnet_noun_closure")
-    seconds, embedding = timed(lambda: gdbembed.train(graph, "hyperbolic", dim=10, holdout=0, seed=seed, **settings))
+    settings |= {"dim": 10, "holdout": 0, "seed": seed, "suggestions": 0, "reach": False, "device": "cpu"}
+    seconds, embedding = timed(lambda: gdbembed.train(graph, "hyperbolic", **settings))
     return {"map": reconstruction(embedding.scorer, graph)["map"], "seconds": seconds}
 
 
@@ -129,6 +122,8 @@ def synthetic(data, saved):
             row |= {
                 f"soft codes, {init}": f1(graphs, params, init=init, soft_codes=True) for init in ("smooth", "random")
             }
+        if params == 48:  # at 12 the usual split is this one
+            row["learned, d_bin = d"] = f1(graphs, params, init="smooth", d_bin=params // 3)
         if task != "with chords":
             row["constructed"] = f1(graphs, params, init="constructed", epochs=10)
         rows.append(row | {"paper": paper})
@@ -184,12 +179,9 @@ def every_model(data, saved):
 
 
 def hierarchy(data, saved):
-    rows = []
-    for epochs in (330, 1000):  # the second is for a card
-        runs = [saved(wordnet, data, seed, epochs=epochs, **WORDNET) for seed in SEEDS]
-        figures = {"MAP": spread([run["map"] for run in runs], 3), "seconds": max(run["seconds"] for run in runs)}
-        rows.append({"epochs": epochs} | figures | {"published": 0.851})
-    show("WordNet noun closure, hyperbolic, d = 10", rows)
+    runs = [saved(wordnet, data, seed, rank_targets=True) for seed in SEEDS]
+    figures = {"MAP": spread([run["map"] for run in runs], 3), "seconds": max(run["seconds"] for run in runs)}
+    show("WordNet noun closure, hyperbolic, d = 10", [figures | {"published": 0.851}])
 
 
 if __name__ == "__main__":

@@ -36,6 +36,7 @@ class Hyperparameters:
     unrolls: bool = False  # the init lays long paths out, and spreads boxes as far as those need
     code_rate: float = 1.0  # multiplies the learning rate of codes
     hardens_early: bool = False  # codes are pushed to bits from the first epoch, and not only in the cool-down
+    ranks_targets: bool = False  # the loss is that of `engines.cpu_lists`
     frozen: tuple[str, ...] = ()  # parameters that keep their initial value
 
 

@@ -48,6 +48,7 @@ class Settings:
     seed: int = 0
     epochs: int | None = None  # exactly this many, with no early stop
     holdout: float = 0.1  # the share of edges held out, half to choose settings on and half to measure on
+    rank_targets: bool = False  # reconstruct by the order of each node's list, with no threshold for all
     negatives: int | None = None
     learning_rate: float | None = None
     adversarial: float = 1.0  # the power of a negative's odds in its weight; 0 weighs all alike
@@ -72,6 +73,9 @@ class Settings:
         for name, choices in CHOICES.items():
             if getattr(self, name) not in choices:
                 raise not_found(name, getattr(self, name), choices)
+        is_plain_reconstruction = not self.holdout and self.target == "edges"
+        if self.rank_targets and not (is_plain_reconstruction and self.model in ("auto", "hyperbolic")):
+            raise InputError("--rank-targets needs --holdout 0, the model hyperbolic and --target edges.")
 
     @property
     def has_model(self) -> bool:

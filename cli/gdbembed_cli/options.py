@@ -142,6 +142,10 @@ def settings(
     holdout: Annotated[
         float | None, setting("The share of edges held out; 0 trains for reconstruction. Default: 0.1.")
     ] = None,
+    rank_targets: Annotated[
+        bool | None,
+        setting("With --holdout 0: put each node's targets first in its list.", "--rank-targets/--no-rank-targets"),
+    ] = None,
     negatives: Annotated[
         int | None,
         setting("Negatives scored for each edge. Default: 32, up to 256 under --holdout 0, or 512 with relations."),

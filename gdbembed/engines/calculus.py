@@ -80,11 +80,20 @@ class Calculus:
 
         io_weight is the pair's weight: positive for an edge, negative for a negative.
         """
+        if self.model.relations:
+            return self.softmax_gradients
         energy = self.formula.head
         loss = io.weight * above(io.weight, 0, energy, log(miss(energy)))
         partial = io.weight * above(io.weight, 0, 1, exp(-fmax(energy, 0)) / miss(energy))
-        if self.model.relations:  # the ranking loss has given each pair its derivative as its weight
-            loss, partial = io.weight * energy, io.weight
+        return self._through_energy(loss, partial)
+
+    @cached_property
+    def softmax_gradients(self) -> Program:
+        """The same where a softmax has given each pair its derivative as its weight."""
+        return self._through_energy(io.weight * self.formula.head, io.weight)
+
+    def _through_energy(self, loss: Expr, partial: Expr) -> Program:
+        energy = self.formula.head
         by = [*self.formula.sums, *(getattr(c, name) for name in self.scalars)]
         return Program([loss, partial, *(partial * energy.diff(symbol) for symbol in by)])
 

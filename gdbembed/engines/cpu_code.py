@@ -127,14 +127,15 @@ def tile_scores(model: Model, anchor_end: str, kind: Literal["energy", "bound", 
 
 
 @cache
-def pair_gradient(model: Model) -> int:
+def pair_gradient(model: Model, softmax: bool = False) -> int:
     """(shared, u, v, shared gradient, u's, v's, io): add one pair's gradients. io[0] is its weight; io[1] sums loss."""
     f = Emitter(model)
     shared, u, v, to_shared, to_u, to_v, io = f.arguments
     rows, gradients = {"c": shared, "u": u, "v": v}, {"c": to_shared, "u": to_u, "v": to_v}
     f.sum_pair(rows, f.calculus.terms)
     weight = f.broadcast(io)
-    loss, _, *partials = f.run(f.calculus.head_gradients, io_weight=weight)
+    head = f.calculus.softmax_gradients if softmax else f.calculus.head_gradients
+    loss, _, *partials = f.run(head, io_weight=weight)
     f.name("a", partials[: len(model.formula.sums)])
 
     def backward(i: Any) -> list[Vector]:

@@ -19,6 +19,7 @@ class Epoch:
     rules: np.ndarray  # see Layout.rules
     shared_rules: np.ndarray
     negatives: Negatives
+    by_lists: bool = False  # by the loss of `cpu_lists`
 
 
 def with_slack(energy: Any) -> Any:

@@ -23,6 +23,8 @@ def named_model(settings: Settings) -> Model | None:
     """The one model that the settings allow, or None if there is a choice to make."""
     if settings.model != "auto":
         return models.create(settings.model, settings.dim, settings.params, **settings.options)
+    if settings.rank_targets:
+        return named_model(replace(settings, model="hyperbolic"))
     if settings.target == "edges" and not settings.options:
         return None
     usual = "gumbel-box" if settings.target == "reach" else "vbc-box"  # paths need no codes

@@ -27,6 +27,7 @@ USUAL_DEGREE, MOST_BOOST = 20, 2.5  # with relations; see `_boost`
 # With no validation edges: the epochs of a usual early stop; or, to fit a small graph closely, this many edges in all.
 USUAL_EPOCHS, MOST_EPOCHS = 30, 500
 MOST_TO_HARDEN = 2000  # where codes harden early, since a direction spreads along a cycle one node at a time
+LIST_EPOCHS = 200  # under --rank-targets, where a node must meet its few close rivals whatever the size of the graph
 EDGES_TO_TRAIN_ON = {"predict": 0, "reconstruct": 10**7, "reach": 2 * 10**7}
 
 
@@ -41,6 +42,8 @@ def choose(model: Model, graph: Graph, settings: Settings) -> Hyperparameters:
         preset = _to_reach(model)
     elif settings.holdout:
         preset = _to_predict(model, graph)
+    elif settings.rank_targets:
+        preset = _to_rank_targets(model, graph)
     else:
         preset = _to_reconstruct(model, graph)
     given = {name: value for name in USERS_OWN if (value := getattr(settings, name)) is not None}
@@ -127,6 +130,11 @@ def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
     )
 
 
+def _to_rank_targets(model: Model, graph: Graph) -> Hyperparameters:
+    """The usual loss only lays the graph out, for which few negatives do."""
+    return replace(_to_reconstruct(model, graph), ranks_targets=True, negatives=Hyperparameters.negatives, decay=0.7)
+
+
 def _candidates(model: Model, graph: Graph) -> int:
     """In few dimensions, far parts of a graph overlap by chance, and only a candidate finds that out. There a candidate
     also costs little. More than a small share of the nodes gains nothing.
@@ -151,6 +159,8 @@ def _to_reach(model: Model) -> Hyperparameters:
 
 
 def epochs_without_validation(graph: Graph, hyperparameters: Hyperparameters) -> int:
+    if hyperparameters.ranks_targets:
+        return LIST_EPOCHS
     wanted = EDGES_TO_TRAIN_ON[hyperparameters.goal] // len(graph.rows.indices)
     return min(max(wanted, USUAL_EPOCHS), MOST_TO_HARDEN if hyperparameters.hardens_early else MOST_EPOCHS)
 

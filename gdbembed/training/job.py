@@ -59,6 +59,8 @@ class Job:
             raise InputError("With --model none and --no-reach there is nothing to publish.")
         if settings.target == "reach" and ranks:
             raise InputError("--target reach trains in one process. Run it without torchrun.")
+        if settings.rank_targets and (device not in ("auto", "cpu") or ranks or graph.is_relational):
+            raise InputError("--rank-targets trains on the CPU, in one process, on a graph with one relation.")
         if settings.predict and not settings.predicted(graph.relation_names):
             raise not_found("relation", settings.predict[0], graph.relation_names)
         if settings.target == "reach" and graph.is_relational:
@@ -71,7 +73,7 @@ class Job:
             all_nodes=graph.nodes,
             settings=settings,
             splitter=RandomSplitter(settings.holdout if settings.target == "edges" else 0, settings.seed),
-            device="cpu" if settings.target == "reach" else devices.resolve(device),
+            device="cpu" if settings.target == "reach" or settings.rank_targets else devices.resolve(device),
             threads=threads,
             ranks=ranks,
             progress=progress,

@@ -6,6 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from gdbembed.engines.cpu import CpuEngine
+from gdbembed.engines.cpu_lists import FIXED_SCALARS, ListEngine
 from gdbembed.engines.devices import check_fit, engine_for
 from gdbembed.engines.engine import Engine, Epoch
 from gdbembed.engines.layout import Layout, State
@@ -24,6 +25,8 @@ from gdbembed.training.hyperparameters import MOST_REVERSE_WEIGHT
 from gdbembed.training.job import Job
 
 COOL_SHARE = 0.35  # of the epochs; with fewer, the boxes have no time to adapt to hard codes
+# Of the epochs, under --rank-targets, that have the usual loss. From a poor layout, hard rivals draw all nodes together.
+LAYOUT_SHARE = 0.1
 CONSTRUCTED_RATE = 0.01  # of the learning rate: a constructed init holds the graph already, and is only touched up
 HARDENING = 20  # how fast codes are pushed away from ½: enough that freezing them changes few energies
 RANKING_CODE_PENALTY = 50  # times the usual. With less, nodes turn off the dimensions that they get wrong
@@ -65,7 +68,7 @@ class TrainState:
             state = self.layout.init(context, mapped=job.ranks is not None)
             self.constructed = model.init_is_constructed(context)
             del context  # it holds arrays as large as the table
-        self.engine = _engine(job, self.layout, state)
+        self.engine = _engine(job, self.layout, state, hyperparameters)
 
         edges = self.graph if training_edges is None else self._oriented(training_edges)
         self.edges_per_epoch = len(edges.rows.indices)
@@ -120,7 +123,8 @@ class TrainState:
             self.engine.each(_harden, None if frozen_codes else hardening)
         if not self.constructed and hyper.decay < 1:
             self.engine.each(_decay, hyper.decay)
-        self.engine.each(_set, self.model.training_constants(cooled))
+        by_lists = hyper.ranks_targets and self.epochs_done >= LAYOUT_SHARE * (total or 0)
+        self.engine.each(_set, FIXED_SCALARS if by_lists else self.model.training_constants(cooled))
 
         rate = hyper.learning_rate * (CONSTRUCTED_RATE if self.constructed else 1) * (1 - cooled * cool / (cool + 1))
         is_ranking = bool(self.model.relations)
@@ -129,7 +133,7 @@ class TrainState:
         weights = float(hyper.negative_weight * (hyper.sharpening if cooled else 1)), float(hyper.reverse_weight)
         negatives = Negatives(settings.negatives or hyper.negatives, *weights, hyper.nearby)
         negatives = negatives._replace(draws=ranking.DRAWS) if is_ranking else negatives
-        return Epoch(self.epochs_done, *rules, negatives)
+        return Epoch(self.epochs_done, *rules, negatives, by_lists)
 
     def _hardening(self, total: int | None, cooled: float) -> float | None:
         """The factor by which codes are pushed away from ½ before the next epoch; or None, once they are bits."""
@@ -159,7 +163,9 @@ class TrainState:
         return Scorer(self.engine, self.hyperparameters.flipped, graph)
 
 
-def _engine(job: Job, layout: Layout, state: State) -> Engine:
+def _engine(job: Job, layout: Layout, state: State, hyperparameters: Hyperparameters) -> Engine:
+    if hyperparameters.ranks_targets:
+        return ListEngine(layout, state, job.threads, job.graph)
     if not job.ranks:
         return engine_for(layout, state, job.device, job.threads)
     from gdbembed.engines.sharded import ShardedEngine  # which imports torch

@@ -40,8 +40,8 @@ def select(
     chosen = Settings.of(**settings)
     if unknown := [*chosen.options, *(["model"] if chosen.model != "auto" else [])]:
         raise InputError(f"select has no option {listing(unknown)}. A model and its own options are for `train`.")
-    if chosen.target != "edges":
-        raise InputError("select compares predictions of edges. The target reach is for `train`.")
+    if chosen.target != "edges" or chosen.rank_targets:
+        raise InputError("select compares predictions of edges. The target reach and --rank-targets are for `train`.")
     if graph.is_relational:
         raise InputError(
             "select compares models of one relation. Name one with --rel, give --merge-relations, or run `train`."
