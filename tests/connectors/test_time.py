@@ -1,6 +1,7 @@
 """Forecasts in every database: storing them, asking for them, and refreshing them night after night."""
 
 from datetime import datetime, timedelta
+from itertools import pairwise
 
 import numpy as np
 import pytest
@@ -79,7 +80,9 @@ def test_repeats_stay_in_the_lists_and_are_no_guessed_hops(store, db):
     src, dst = max(suggested(again).keys() & pairs_between(-1, 30, *ROWS), key=suggested(again).get)
     assert dst in [row["dst"] for row in db.suggest(src)]
     store.load_rows(a=[dst], b=[src], bought=[datetime(2020, 1, 2)], units=[1.0])
-    assert [row["predicted"] for row in db.cycles(src, 2, 0)] == [[False, False]]
+    cycles, edges = db.cycles(src, 2, 0), pairs_between(-1, 30, *ROWS) | {(dst, src)}
+    assert [row["predicted"] for row in cycles if dst in row["path"]] == [[False, False]]
+    assert all(row["predicted"] == [hop not in edges for hop in pairwise(row["path"])] for row in cycles)
 
 
 def test_times_weights_and_repeats_with_relations(store, db):
