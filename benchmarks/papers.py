@@ -90,10 +90,10 @@ def dream(data, name, model="vbc-box", seed=0):
     )
 
 
-def wordnet(data, seed, **settings):
+def wordnet(data, seed):
     """As Nickel and Kiela score it: a node ranks its ancestors against all others, its descendants included."""
     graph = load(data, "wordnet_noun_closure")
-    settings |= {"dim": 10, "holdout": 0, "seed": seed, "suggestions": 0, "reach": False, "device": "cpu"}
+    settings = {"dim": 10, "holdout": 0, "rank_targets": True, "seed": seed, "suggestions": 0, "reach": False}
     seconds, embedding = timed(lambda: gdbembed.train(graph, "hyperbolic", **settings))
     return {"map": reconstruction(embedding.scorer, graph)["map"], "seconds": seconds}
 
@@ -179,7 +179,7 @@ def every_model(data, saved):
 
 
 def hierarchy(data, saved):
-    runs = [saved(wordnet, data, seed, rank_targets=True) for seed in SEEDS]
+    runs = [saved(wordnet, data, seed) for seed in SEEDS]
     figures = {"MAP": spread([run["map"] for run in runs], 3), "seconds": max(run["seconds"] for run in runs)}
     show("WordNet noun closure, hyperbolic, d = 10", [figures | {"published": 0.851}])
 

@@ -1,6 +1,6 @@
 """Training hyperbolic points to put each node's targets first in its own list, as `--rank-targets` asks (Nickel and Kiela 2017).
 
-    loss of an edge (u, v) = log(1 + Σ over the rivals w of u of e^(E(u, v) − E(u, w)))
+    loss of an edge (u, v) = log(1 + Σ over the closest rivals w of u of e^(E(u, v) − E(u, w)))
 
 A rival is any node but u and its targets. Few of them ever come near, so each source remembers its closest ones from
 epoch to epoch, and tries some new ones: those that short walks from its targets reach, and some at random.

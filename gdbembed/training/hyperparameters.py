@@ -131,7 +131,7 @@ def _to_reconstruct(model: Model, graph: Graph) -> Hyperparameters:
 
 
 def _to_rank_targets(model: Model, graph: Graph) -> Hyperparameters:
-    """The usual loss only lays the graph out, for which few negatives do."""
+    """The usual loss only lays the graph out, for which few negatives do. Rivals keep changing, so steps must stay long."""
     return replace(_to_reconstruct(model, graph), ranks_targets=True, negatives=Hyperparameters.negatives, decay=0.7)
 
 
