@@ -6,7 +6,7 @@ from functools import cached_property
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.runtime.jit import at, compiled, prefetch
+from gdbembed.runtime.jit import compiled, fetch_row
 from gdbembed.runtime.products import row_products
 
 AHEAD = 8  # edges by which a row is fetched before it is needed
@@ -18,10 +18,21 @@ SHRINKAGE = 3  # added to each degree, or the top singular vectors would each be
 
 @compiled
 def _add_neighbours(indptr: np.ndarray, indices: np.ndarray, block: np.ndarray, out: np.ndarray) -> None:
+    """Four neighbours at a time, so that their rows arrive from memory side by side."""
+
+    def neighbour(edge: int) -> np.uint32:
+        fetch_row(block, int(indices[min(edge + AHEAD, len(indices) - 1)]))
+        return np.uint32(indices[edge])
+
     for node in range(len(out)):
-        for edge in range(indptr[node], indptr[node + 1]):
-            prefetch(at(block, indices[min(edge + AHEAD, len(indices) - 1)]))
-            other = np.uint32(indices[edge])
+        first, end = indptr[node], indptr[node + 1]
+        rest = end - (end - first) % 4
+        for edge in range(first, rest, 4):
+            a, b, c, d = neighbour(edge), neighbour(edge + 1), neighbour(edge + 2), neighbour(edge + 3)
+            for i in range(block.shape[1]):
+                out[node, i] += block[a, i] + block[b, i] + block[c, i] + block[d, i]
+        for edge in range(rest, end):
+            other = neighbour(edge)
             for i in range(block.shape[1]):
                 out[node, i] += block[other, i]
 
@@ -65,7 +76,7 @@ class Matrix:
         return rows_of(self.forward[0], sources)
 
     def __matmul__(self, block: np.ndarray) -> np.ndarray:
-        return self.times(block, plus=np.zeros_like(block))
+        return self.times(block, plus=np.zeros(block.shape, np.float32))
 
     def times(self, block: np.ndarray, plus: np.ndarray) -> np.ndarray:
         """The product is added to `plus` in place. Both are float32, with a row for each node."""
