@@ -41,14 +41,17 @@ def fit(sides: Sides, either_way: bool) -> Ease:
 
 @compiled
 def _fill_gram(sides: Sides, ease: Ease) -> None:
-    """XᵀX + λI."""
+    """The upper triangle of XᵀX + λI. Each pair of a row is counted on either side of the diagonal, and then folded."""
     row = np.empty(2 * len(ease.hubs) + 2, np.int32)
     for node in range(len(ease.place)):
-        size = _hubs_of(sides, ease, node, row)
-        for i in row[:size]:
-            for j in row[:size]:
-                ease.weights[i, j] += 1
+        for first in range(_hubs_of(sides, ease, node, row)):
+            counts = ease.weights[row[first]]
+            counts[row[first]] += 0.5
+            for earlier in range(first):
+                counts[np.uint32(row[earlier])] += 1
     for i in range(len(ease.hubs)):
+        for j in range(i, len(ease.hubs)):
+            ease.weights[i, j] += ease.weights[j, i]
         # The second part keeps float32 from taking two hubs with the same million sources for a singular pair.
         ease.weights[i, i] += PENALTY + 1e-3 * ease.weights[i, i]
 
