@@ -8,7 +8,8 @@ from scipy.sparse import csr_array, hstack
 from gdbembed.graph.graph import Graph
 from gdbembed.suggestions.scratch import IN, OUT, Sides
 
-LETTERS, PIECE = 40, 3  # of a key: the last so many, where a URL or a path differs from others; and those of one term
+LETTERS = 40  # of a key: the last so many, where a URL or a path differs from others
+LETTER_BITS = 21  # hold any of Unicode's
 PEERS = 6  # neighbours on each side of one end, which the other end is compared with
 
 
@@ -37,12 +38,25 @@ def _peers(sides: Sides, side: int, near: np.ndarray, far: np.ndarray) -> np.nda
 
 
 def _terms(graph: Graph, nodes: np.ndarray) -> csr_array:
-    from sklearn.preprocessing import normalize  # which takes a second to import, and numbers need none of it
-
-    from gdbembed.graph.likeness import weighed
-
+    """A row of length 1 for each node."""
     kinds = [kind[nodes] for kind in graph.content.terms] if graph.content else []
     if not pa.types.is_integer(graph.keys.type):
-        tails = pc.utf8_slice_codeunits(graph.keys.take(nodes), -LETTERS).to_pylist()
-        kinds.append(weighed(tails, analyzer="char_wb", ngram_range=(PIECE, PIECE)))
-    return csr_array(normalize(hstack([csr_array((len(nodes), 1)), *kinds], format="csr")))
+        kinds.append(_pieces(graph.keys.take(nodes)))
+    return _unit(csr_array(hstack([csr_array((len(nodes), 1)), *kinds], format="csr")))
+
+
+def _pieces(keys: pa.Array) -> csr_array:
+    """TF-IDF of each run of three letters. scikit-learn would loop over them in Python, and take a second to import."""
+    tails = pc.utf8_lower(pc.utf8_slice_codeunits(keys, -LETTERS)).to_pylist()
+    letters = np.array([f" {tail} " for tail in tails], f"U{LETTERS + 2}")[:, None].view(np.uint32)
+    rows, places = np.nonzero(letters[:, 2:])
+    runs = sum(letters[rows, places + i].astype(np.int64) << i * LETTER_BITS for i in range(3))
+    terms = pa.array(runs).dictionary_encode()
+    counts = csr_array((np.ones(len(rows), np.float32), (rows, terms.indices)), (len(keys), len(terms.dictionary)))
+    rarity = 1 + np.log((1 + len(keys)) / (1 + np.bincount(counts.indices)), dtype=np.float32)
+    counts.data = (1 + np.log(counts.data)) * rarity[counts.indices]
+    return _unit(counts)
+
+
+def _unit(rows: csr_array) -> csr_array:
+    return csr_array(rows * rows.power(2).sum(axis=1).clip(min=1e-20)[:, None] ** -0.5)
