@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
@@ -35,18 +36,20 @@ def renamed_columns(connection: DuckDBPyConnection, query: str) -> dict[str, str
 
 
 def trace(connection: DuckDBPyConnection, query: str) -> Dependencies:
-    known = entries(connection, macros=True)
+    tables = entries(connection)
+    with_macros = cache(partial(entries, connection, macros=True))  # ten times as slow, and a plain table needs none
     found = Dependencies()
     functions = set()
     attached = (
         "SELECT lower(database_name) FROM duckdb_databases() WHERE NOT internal AND database_name <> current_database()"
     )
-    others = {name for (name,) in connection.execute(attached).fetchall()} - {entry.schema.lower() for entry in known}
+    others = {name for (name,) in connection.execute(attached).fetchall()}
     waiting = [query]
 
     def follow(name: str, qualifiers: list[str], kinds: tuple[str, ...]) -> bool:
         """Whether the catalog has the name."""
-        if database := others.intersection(map(str.lower, qualifiers)):
+        known = with_macros() if "MACRO" in kinds else tables
+        if database := others.intersection(map(str.lower, qualifiers)) - {entry.schema.lower() for entry in known}:
             found.passing.append(f"{name!r} in the attached database {database.pop()!r}")
             return True
         named = [entry for entry in known if entry.name.lower() == name.lower() and entry.kind in kinds]
