@@ -1,5 +1,6 @@
 """What every command has in common: option groups, `--json`, and errors without a traceback."""
 
+import atexit
 import gc
 import inspect
 import io
@@ -97,6 +98,7 @@ def to_json(document: Any) -> str:
 def start() -> None:
     os.environ.setdefault("ARROW_DEFAULT_MEMORY_POOL", "system")  # its own reserves a gigabyte, which `ulimit` counts
     gc.set_threshold(100_000)  # imports, SymPy and Numba make millions of small objects that live on
+    atexit.register(gc.freeze)  # or Python would search them all for cycles as it exits, which takes up to a second
     log = logging.getLogger("gdbembed")
     log.setLevel(logging.INFO)
     log.addHandler(Notes())
