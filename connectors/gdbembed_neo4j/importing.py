@@ -86,7 +86,7 @@ def _link(lease: Lease, type: str, labels: tuple[str, str], rows: pa.Table) -> N
         parameters = rows[batch].select(values).to_pydict()
         for end in ends:
             keys = rows[batch][end].combine_chunks().dictionary_encode()
-            parameters |= {end: keys.indices.to_numpy(), f"{end}_keys": keys.dictionary.to_pylist()}
+            parameters |= {end: keys.indices.to_pylist(), f"{end}_keys": keys.dictionary.to_pylist()}
         lease.write(link, **parameters)
 
     in_batches(len(rows), LINKED, send, sessions=1)

@@ -1,14 +1,12 @@
 """What goes onto the user's nodes, by the suffix of each property's name."""
 
-from typing import Any
-
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from gdbembed import models
 from gdbembed.node_columns import BESIDE_SUGGESTED, RELATION_HUBS
-from gdbembed.runtime.lists import pack, pack_rows, unpack, unpack_rows
+from gdbembed.runtime.lists import pack, pack_rows, unpack
 from gdbembed.storage.manifest import Version
 from gdbembed.storage.printing import StoredFormulas
 from gdbembed_neo4j.names import ID_LISTS, MARKER, OWN_TYPE
@@ -49,14 +47,3 @@ def node_properties(stored: StoredFormulas[Neo4jSource], version: Version[Neo4jS
         columns["reason_via"] = pack(starts, np.append(ids, -1)[numbers])
     columns |= {OWN_TYPE: nodes["type"]} if version.manifest.types else {}
     return pa.table({MARKER: np.arange(len(nodes)), **columns}).combine_chunks()
-
-
-def to_parameters(table: pa.Table) -> dict[str, Any]:
-    """Columns as parameters. The driver sends a NumPy array four times as fast as the same values in lists."""
-
-    def array(column: pa.Array) -> np.ndarray:
-        return (
-            unpack_rows(column) if pa.types.is_fixed_size_list(column.type) else np.fromiter(column.to_pylist(), object)
-        )
-
-    return {name: array(table[name].combine_chunks()) for name in table.column_names}

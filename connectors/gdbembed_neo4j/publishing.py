@@ -36,7 +36,7 @@ from gdbembed_neo4j.names import (
     prefix,
 )
 from gdbembed_neo4j.paths import PathQueries
-from gdbembed_neo4j.properties import node_properties, to_parameters
+from gdbembed_neo4j.properties import node_properties
 from gdbembed_neo4j.reading import list_all, node_ids
 from gdbembed_neo4j.relation_queries import RelationQueries
 from gdbembed_neo4j.source import Neo4jSource
@@ -212,7 +212,9 @@ class Publisher:
 
             def send(batch: slice, text: str = text, rows: np.ndarray = rows) -> None:
                 some = rows[batch]
-                self.lease.write(text, ids=ids[some], keys=keys[some], **to_parameters(properties.take(some)))
+                self.lease.write(
+                    text, ids=ids[some].tolist(), keys=keys[some].tolist(), **properties.take(some).to_pydict()
+                )
 
             in_batches(len(rows), size, send)
 

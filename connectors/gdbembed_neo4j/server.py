@@ -135,8 +135,24 @@ def _causes(error: BaseException | None) -> Iterator[BaseException]:
             yield from _causes(inner)
 
 
+class _Unprinted:
+    """The driver prints every parameter for a log that is off, which takes several times as long as sending it."""
+
+    __repr__ = object.__repr__
+
+
+class _List(_Unprinted, list[Any]): ...
+
+
+class _Bytes(_Unprinted, bytes): ...
+
+
+def _unprinted(value: Any) -> Any:
+    return _List(value) if isinstance(value, list) else _Bytes(value) if isinstance(value, bytes) else value
+
+
 def rows(transaction: neo4j.Transaction, text: str, parameters: dict[str, Any]) -> list[dict[str, Any]]:
     """The driver's own `data()` visits every item of every value, even each byte of an archive."""
-    result = transaction.run(text, parameters)
+    result = transaction.run(text, {name: _unprinted(value) for name, value in parameters.items()})
     names = result.keys()
     return [dict(zip(names, record)) for record in result]
