@@ -7,7 +7,7 @@ from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
 from gdbembed_neo4j import state
 from gdbembed_neo4j.framing import NODE_COLUMNS, Body, Frame
-from gdbembed_neo4j.names import MARKER
+from gdbembed_neo4j.names import ID_LISTS, MARKER
 from gdbembed_neo4j.patterns import block, every, first_k, let
 from gdbembed_neo4j.source import Neo4jSource
 
@@ -40,6 +40,7 @@ printer = Printer(
 WIDTH = f"toInteger(state[{state.WIDTH}])"
 DIMS = f"range(0, {WIDTH} - 1)"
 NEAR, ANYWHERE = 250, 100  # nodes that are scored first, beyond k, to set the threshold that prunes the rest
+TO_ORDER = 30  # nodes, which show in which dimensions the others will be pruned soonest
 
 
 class Cypher(StoredFormulas[Neo4jSource]):
@@ -167,14 +168,11 @@ class Cypher(StoredFormulas[Neo4jSource]):
         wanted = every(wanted, graph.has_edge("b")) if graph.by_rel or among else wanted
         lines, scan = [f"WITH * WHERE a IS NOT NULL AND {graph.has_edge('a')}"], [every_node]
         if self.formula.bounds:
-            sample = self.threshold(every_node, wanted, self.score(*ends, "state, names"), among)
-            is_container = f"state[{state.FLIPPED}] = {int(incoming)}"
+            sample = self.threshold(every_node, wanted, self.score(*ends, "state, names"), among, incoming)
+            terms, lists = self.bound_terms(incoming), f"WITH *, {self.lists('b', 'b')}"
             lines += [block("CALL (*)", sample), f"WITH *, {self.lists('a', 'a')}"]
-            bounds = [self.bound(container, contained) for container, contained in ("ab", "ba")]
-            scan += [
-                f"WITH *, {self.lists('b', 'b')}",
-                f"WHERE CASE WHEN {is_container} THEN {bounds[0]} ELSE {bounds[1]} END <= most",
-            ]
+            lines += [self.by_telling(f"{every_node} WHERE {self.frame.embedded('b')}", lists, terms)]
+            scan += [lists, f"WHERE {self.up_to_most(terms)} <= most"]
         best = first_k("energy", self.frame.property("b", MARKER))
         scan += [f"WITH b WHERE {wanted}", *self.score(*ends, "state, names, b")]
         scan += [f"WITH state, names, b, energy WHERE energy IS NOT NULL WITH * {best}"]
@@ -184,34 +182,52 @@ class Cypher(StoredFormulas[Neo4jSource]):
         """Clauses that bind `chance` for the edge from `a` to `b`, and leave `code`."""
         return [*self.score("a", "b", "state, names, a, b, code"), f"WITH code, {self.pair_chance()} AS chance"]
 
-    def threshold(self, every_node: str, wanted: str, score: Sequence[str], among: bool) -> list[str]:
-        """Clauses that return `most`, an energy that no node of the top k passes, from some that are near `a`."""
+    def threshold(self, every_node: str, wanted: str, score: Sequence[str], among: bool, incoming: bool) -> list[str]:
+        """Clauses that return `most`, an energy that no node of the top k passes, from a sample.
+
+        The nodes that are suggested for `a`, with their companions, bring it close to the lowest that will do.
+        """
         graph = self.graph
         near = f"MATCH (a){graph.edge(False, hops='*1..6') if graph.by_rel else '-[*1..6]-'}(b) WITH DISTINCT b"
         close = (
             f"{near} WHERE {every(wanted, 'true' if graph.by_rel else graph.has_edge('b'))} RETURN b LIMIT {NEAR} + $k"
         )
+        guesses = self.frame.property("a", ID_LISTS["suggestions_in" if incoming else "suggestions"])
+        companions = f"coalesce({self.frame.property('guess', ID_LISTS['companions'])}, [])"
+        likely = (
+            f"UNWIND {guesses} AS one MATCH (guess) WHERE id(guess) = one UNWIND [one] + {companions} AS other "
+            f"MATCH (b) WHERE id(b) = other WITH DISTINCT b WHERE {wanted} RETURN b LIMIT {NEAR} + $k"
+        )
+        anywhere = f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"
         return [
-            block(
-                "CALL (*)",
-                [*([] if among else [close, "UNION"]), f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"],
-            ),
+            block("CALL (*)", [*([] if among else [likely, "UNION", close, "UNION"]), anywhere]),
             *score,
             "WITH energy ORDER BY energy LIMIT $k",
             f"RETURN CASE WHEN count(energy) = $k THEN {pruning_limit('max(energy)')} ELSE 1e300 END AS most",
         ]
 
-    def bound(self, container: str, contained: str) -> str:
+    def bound_terms(self, incoming: bool) -> list[str]:
+        """Dimension i's part of each sum of the bound, whichever of `a` and `b` is the container."""
         assert self.formula.bounds
-        names = {
-            f"{end}_{field}": f"{node}_{field}[i]"
-            for end, node in (("u", container), ("v", contained))
-            for field in self.fields
-        }
-        return self.up_to_most(self.text(self.formula.bounds, **names))
+        ways = [
+            self.text(
+                self.formula.bounds, **{f"{end}_{f}": f"{node}_{f}[i]" for end, node in ends for f in self.fields}
+            )
+            for ends in (zip("uv", "ab"), zip("uv", "ba"))
+        ]
+        return [f"CASE WHEN state[{state.FLIPPED}] = {int(incoming)} THEN {x} ELSE {y} END" for x, y in zip(*ways)]
+
+    def by_telling(self, candidates: str, lists: str, terms: Sequence[str]) -> str:
+        """A clause that binds `dims` to the dimensions, with those first that add most to some candidates' bounds."""
+        clauses = [
+            f"{candidates} WITH * LIMIT {TO_ORDER}",
+            lists,
+            f"UNWIND {DIMS} AS i WITH i, sum({' + '.join(terms)}) AS total RETURN i ORDER BY total DESC",
+        ]
+        return block("WITH *, COLLECT", clauses, " AS dims")
 
     def up_to_most(self, terms: Sequence[str]) -> str:
         """A lower bound of the energy, which stops adding once it passes `most`."""
         return self.head(
-            [f"reduce(s = 0.0, i IN {DIMS} | CASE WHEN s > most THEN s ELSE s + {term} END)" for term in terms]
+            [f"reduce(s = 0.0, i IN dims | CASE WHEN s > most THEN s ELSE s + {term} END)" for term in terms]
         )

@@ -171,9 +171,11 @@ class RelationQueries(PathQueries):
         scan = [f"{every_node} WHERE {wanted}", self.of_candidate(incoming)]
         if bounds := self.formula.anchored(self.ends(incoming)[0])[1].bounds:
             score = [self.of_candidate(incoming), f"WITH {self.energy(incoming)} + added AS energy"]
-            within = let("most - added", "most", f"{self.up_to_most(self.text(bounds))} <= most")
+            terms = self.text(bounds)
+            within = let("most - added", "most", f"{self.up_to_most(terms)} <= most")
             scan = [
-                block("CALL (*)", self.threshold(every_node, wanted, score, among)),
+                block("CALL (*)", self.threshold(every_node, wanted, score, among, incoming)),
+                self.by_telling(scan[0], scan[1], terms),
                 *scan,
                 f"WITH * WHERE {within}",
             ]

@@ -59,5 +59,5 @@ LEFT_OUT = {
 }
 LIMITS = {"k": (1, 10**9), "max_length": (1, 20), "min_probability": (0, 1)}
 USUAL_LENGTH = 4  # of the cycles that are listed where no max_length is given
-REVISION = 3  # of the queries' text. A version that was stored with an earlier one is due to be written again
+REVISION = 4  # of the queries' text. A version that was stored with an earlier one is due to be written again
 BEAM = 1000  # `cycles` follows this many paths of each length, and says so if there were more
