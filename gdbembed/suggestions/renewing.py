@@ -25,7 +25,7 @@ class Renewal:
     def of(change: Change, columns: Mapping[str, pa.Array], drift: float) -> "Renewal":
         """`drift` is the share of the edges that had changed before, since a cold start."""
         graph = change.new
-        ends = np.hstack([change.added, change.removed, change.altered]).ravel()
+        ends = np.hstack([change.added, change.removed, change.altered])[:2].ravel()
         changed = np.bincount(ends[ends >= 0], minlength=graph.num_nodes)
         degree = np.maximum(graph.out_degree + graph.in_degree, 1)
         share, around = changed / degree, np.zeros(graph.num_nodes)
@@ -34,13 +34,14 @@ class Renewal:
             np.add.at(around, dst, share[src])
         turns = _turns(graph.keys) + drift / STALEST
         has_its_turn = np.floor(turns + change.share / STALEST) > np.floor(turns)
-        names = "accumulator", "suggested", "confidence", "suggested_in", "confidence_in"
+        names = "accumulator", "suggested", *node_columns.BESIDE_SUGGESTED, "suggested_in", "confidence_in"
         kept = node_columns.take({name: columns[name] for name in names if name in columns}, change.before, codes=1)
-        return Renewal((changed > 0) | (around > DISTURBED * degree) | has_its_turn, kept)
+        has_lost_one = _lengths(kept["suggested"]) < _lengths(columns["suggested"])[change.before]
+        return Renewal((changed > 0) | (around > DISTURBED * degree) | has_its_turn | has_lost_one, kept)
 
     def sources(self, suffix: str, count: int) -> np.ndarray:
         """Those that are due, or whose list is short. `suffix` is that of the columns for one direction."""
-        return np.flatnonzero(self.is_due | (np.diff(unpack(self.columns[f"suggested{suffix}"])[0]) < count))
+        return np.flatnonzero(self.is_due | (_lengths(self.columns[f"suggested{suffix}"]) < count))
 
     def completed(self, new: Suggestions, suffix: str) -> Suggestions:
         """For every node."""
@@ -51,6 +52,19 @@ class Renewal:
             matrix[np.arange(shape[1]) < np.diff(starts)[:, None]] = entries
             matrix[new.sources] = renewed
         return whole
+
+    def kept_entries(self) -> dict[str, np.ndarray]:
+        """With several relations: the `node` and each column's part, of every suggestion whose node is not due."""
+        node = np.repeat(np.arange(len(self.is_due), dtype=np.int32), _lengths(self.columns["suggested"]))
+        entries = {"node": node}
+        for name, width in {"suggested": 1, **node_columns.BESIDE_SUGGESTED}.items():
+            values = unpack(self.columns[name])[1]
+            entries[name] = values.reshape(-1, width) if width > 1 else values
+        return {name: part[~self.is_due[node]] for name, part in entries.items()}
+
+
+def _lengths(lists: pa.Array) -> np.ndarray:
+    return np.asarray(lists.value_lengths())
 
 
 def _turns(keys: pa.Array) -> np.ndarray:

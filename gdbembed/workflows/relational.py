@@ -23,6 +23,7 @@ from gdbembed.suggestions.relational.evidence import Evidence, Knowledge
 from gdbembed.suggestions.relational.rules import RuleBook
 from gdbembed.suggestions.relational.stored import Lister
 from gdbembed.suggestions.relational.suggester import RelationSuggester
+from gdbembed.suggestions.renewing import Renewal
 from gdbembed.training import emphasis, hyperparameters
 from gdbembed.training.checkpoints import Checkpoints
 from gdbembed.training.job import Job
@@ -87,7 +88,12 @@ def train_relational(job: Job, model: Model) -> Embedding:
 
 
 def with_suggestions(
-    job: Job, scorer: RelationScorer, record: TrainingRecord, result: EvalResult, taught: RelationSuggester
+    job: Job,
+    scorer: RelationScorer,
+    record: TrainingRecord,
+    result: EvalResult,
+    taught: RelationSuggester,
+    renewal: Renewal | None = None,
 ) -> Embedding:
     """The embedding of a finished model, with rules and lists for the whole graph."""
     columns = {}
@@ -96,7 +102,7 @@ def with_suggestions(
             knowledge = Knowledge(scorer.relations, taught.outlook)
             suggester = replace(taught, book=rules_of(job, knowledge))
             columns = Lister(knowledge, suggester, scorer).columns(
-                labels_of(job), job.settings.suggestions, job.threads
+                labels_of(job), job.settings.suggestions, job.threads, renewal
             )
         record = replace(record, ranker=suggester.to_json())
         del knowledge

@@ -17,6 +17,7 @@ from gdbembed.sampling.split import Split
 from gdbembed.suggestions.relational.evidence import Knowledge
 from gdbembed.suggestions.relational.stored import Lister
 from gdbembed.suggestions.relational.suggester import RelationSuggester
+from gdbembed.suggestions.renewing import Renewal
 from gdbembed.training.job import Job
 from gdbembed.training.relational_warm import RelationWarmStart
 from gdbembed.workflows.gate import COMPARED, Loss
@@ -24,7 +25,9 @@ from gdbembed.workflows.measure import EvalResult, carried_forward
 from gdbembed.workflows.relational import rules_of, scorer_of, with_suggestions
 
 
-def warm_with_relations(job: Job, last: Embedding, change: RelationChange) -> tuple[Embedding, list[Loss]]:
+def warm_with_relations(
+    job: Job, last: Embedding, change: RelationChange, renewal: Renewal | None
+) -> tuple[Embedding, list[Loss]]:
     """The ranker knows no relation by name, so it serves a new one as well. The rules are mined again."""
     warm = RelationWarmStart(job, last, change)
     suggester = RelationSuggester.from_json(last.record.ranker) if last.record.ranker else RelationSuggester()
@@ -42,7 +45,7 @@ def warm_with_relations(job: Job, last: Embedding, change: RelationChange) -> tu
         losses.append(_auc_lost(warm, scorer, spaced(warm.relations.triples, COMPARED)))
         scorer, _ = with_base_rates(scorer, warm.relations, job.settings.seed)
     result = EvalResult(metrics, warm.calibration(), last.record.baselines)
-    return with_suggestions(job, scorer, last.record, result, suggester), losses
+    return with_suggestions(job, scorer, last.record, result, suggester, renewal), losses
 
 
 def _figures(job: Job, scorer: RelationScorer, split: Split, suggester: RelationSuggester) -> dict[str, Any]:

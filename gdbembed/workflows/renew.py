@@ -56,9 +56,10 @@ def renew(job: Job, last: Embedding, gate: Gate | None = None) -> Embedding:
     has_more = job.graph.has_strengths or job.graph.content  # than `change` counts
     is_changed = job.graph.fingerprint != last.graph.fingerprint if has_more else change.share > 0
     if can_warm and is_changed and drift < FAR and not has_failed and _has_current_ranker(job, last):
-        embedding, losses = (
-            warm_with_relations(job, last, change) if isinstance(change, RelationChange) else _warm(job, last, change)
-        )
+        if isinstance(change, RelationChange):
+            embedding, losses = warm_with_relations(job, last, change, _renewal(job, last, change))
+        else:
+            embedding, losses = _warm(job, last, change)
         how = {"start": "warm", "drift": drift}
     else:
         embedding, losses = _cold(job, last, choose_again=drift >= FAR), []
@@ -116,6 +117,8 @@ def _renewal(job: Job, last: Embedding, change: Change) -> Renewal | None:
     has_lists = wants_suggestions(job) and last.record.ranker
     lists_age = job.graph.has_times or job.graph.content
     if not has_lists or lists_age or job.graph.num_nodes < FEWEST_TO_SPARE or change.share >= STALEST:
+        return None
+    if job.graph.relations != last.graph.relations:  # which the lists know by their numbers
         return None
     return Renewal.of(change, last.columns, _drift(last.record))
 

@@ -6,6 +6,7 @@ import pytest
 import gdbembed
 from gdbembed.graph.change import Change
 from gdbembed.graph.pairs import are_absent
+from gdbembed.node_columns import BESIDE_SUGGESTED
 from gdbembed.runtime.lists import unpack_pairs
 from gdbembed.suggestions.renewing import STALEST, Renewal
 from gdbembed.suggestions.suggester import Suggester
@@ -43,6 +44,30 @@ def test_touched_nodes_get_what_a_whole_run_gives_and_most_others_keep_their_lis
         assert all(now[key] in (fresh[key], before.get(key)) and len(now[key]) == 10 for key in now)
         assert any(now[key] != fresh[key] for key in now)
         assert are_absent(graph, unpack_pairs(some.columns[column])[::flip]).all()
+
+
+def test_with_relations_too_and_kept_lists_keep_their_reasons(monkeypatch):
+    def graph(edges):
+        src, dst = zip(*edges)
+        return gdbembed.Graph.from_edges(src, dst, rel=["odd" if (a + b) % 2 else "even" for a, b in edges])
+
+    def rows(embedding):
+        keys = embedding.graph.keys.to_pylist()
+        columns = {name: embedding.columns[name].to_pylist() for name in BESIDE_SUGGESTED}
+        columns["reason_via"] = [[keys[i] if i >= 0 else None for i in row] for row in columns["reason_via"]]
+        return dict(zip(keys, zip(lists(embedding, "suggested").values(), *columns.values())))
+
+    last = gdbembed.train(graph(EDGES), dim=4, epochs=2, reach=False)
+    changed = graph([*(edge for edge in EDGES if 600 not in edge), (0, 50)])
+    some = renew(Job.create(changed, last.settings), last)
+    monkeypatch.setattr("gdbembed.workflows.renew.FEWEST_TO_SPARE", 10**6)
+    whole = renew(Job.create(changed, last.settings), last)
+    before, now, fresh = map(rows, (last, some, whole))
+    kept = {key for key in now if now[key][:2] == before.get(key, ())[:2]}
+    assert len(kept) > len(now) / 2 and not kept & {0, 50}
+    assert all(now[key] == before[key] or 600 in before[key][5] for key in kept)
+    assert all(sorted(now[key][0]) == sorted(fresh[key][0]) for key in now.keys() - kept)
+    assert all(some.columns[name].type == whole.columns[name].type for name in whole.columns)
 
 
 def test_every_list_has_its_turn_before_it_is_too_stale(last):

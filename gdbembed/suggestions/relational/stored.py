@@ -18,6 +18,7 @@ from gdbembed.runtime.lists import pack
 from gdbembed.suggestions.relational.evidence import Evidence, Knowledge
 from gdbembed.suggestions.relational.reasons import reasons_for
 from gdbembed.suggestions.relational.suggester import Best, RelationSuggester
+from gdbembed.suggestions.renewing import Renewal
 
 PLAUSIBLE = 0.01  # of `Slots.lacks`. A second birthplace, or a film's spouse, is at about 0.002
 LISTS_AN_EDGE, MORE_LISTS = 2, 300  # of each label, at most. With one, lists lose a tenth of their MRR
@@ -76,8 +77,10 @@ class Lister:
                 lists[places] = found[which]
         return lists
 
-    def columns(self, labels: Sequence[int], count: int, threads: int | None) -> dict[str, pa.Array]:
-        """Each node's suggestions of all the labels, surest first."""
+    def columns(
+        self, labels: Sequence[int], count: int, threads: int | None, renewal: Renewal | None = None
+    ) -> dict[str, pa.Array]:
+        """Each node's suggestions of all the labels, surest first. With a `renewal`, most keep theirs."""
 
         def entries(task: tuple[Plan, np.ndarray]) -> dict[str, np.ndarray]:
             plan, nodes = task
@@ -93,10 +96,13 @@ class Lister:
             }
 
         plans = list(map(self.plan, labels))
+        if renewal:
+            plans = [replace(plan, nodes=plan.nodes[renewal.is_due[plan.nodes]]) for plan in plans]
         tasks = [(plan, block) for plan in plans for block in _blocks(plan.nodes)]
         with one_blas_thread():
             parts = [entries((plan, plan.nodes[:0])) for plan in plans[:2]]  # this compiles, before there are threads
             parts += parallel(entries, tasks, threads)
+        parts += [renewal.kept_entries()] if renewal else []
         every = {name: np.concatenate([part.pop(name) for part in parts]) for name in list(parts[0])}
         return by_node(every.pop("node"), every, self.evidence.knowledge.relations.graph.num_nodes)
 
