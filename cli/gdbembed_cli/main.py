@@ -2,6 +2,8 @@
 
 import logging
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -10,7 +12,7 @@ from typer import Argument, Option
 
 import gdbembed
 from gdbembed.runtime.errors import InputError
-from gdbembed.runtime.progress import log
+from gdbembed.runtime.progress import Progress, log
 from gdbembed.runtime.ranks import launched
 from gdbembed.storage.queries import NAME
 from gdbembed.workflows import jobs
@@ -30,12 +32,20 @@ Options = dict[str, Any]
 Output = Annotated[Path, Option("-o", "--output", help="The file to write.", dir_okay=False, show_default=False)]
 
 
+@contextmanager
+def _training(hardware: Options) -> Iterator[Progress]:
+    from gdbembed.workflows.head_start import head_start  # which imports Numba
+
+    with head_start(hardware.get("threads")), progress.shown() as show:
+        yield show
+
+
 @command(display.demo)
 def demo(db: Db = "demo.duckdb", *, database: DatabaseName = None, hardware: Options) -> Document:
     """Embed the imports between Python's standard-library modules, and show queries with their answers."""
     from gdbembed.workflows.demo import run_demo
 
-    with options.place(db, NAME, database).db as opened, progress.shown() as show:
+    with options.place(db, NAME, database).db as opened, _training(hardware) as show:
         return run_demo(opened, show, **hardware)
 
 
@@ -113,7 +123,7 @@ def train(
 
     Example: torchrun --nproc-per-node 4 --no-python gdbembed train web.duckdb --model vbc-box --params 32
     """
-    with launched() as ranks, progress.shown() as show:
+    with launched() as ranks, _training(hardware) as show:
         chosen = size | settings | extras
         return jobs.train(
             destination.db,
@@ -162,7 +172,7 @@ def select(
         "information": information,
         "drop": not keep_all,
     }
-    with launched() as ranks, progress.shown() as show:
+    with launched() as ranks, _training(hardware) as show:
         chosen = {"family": family, "seed": seed, "holdout": holdout, "progress": show, "ranks": ranks}
         return jobs.select(
             destination.db, destination.name, source, dry_run=dry_run, **search, **chosen, **extras, **hardware

@@ -30,7 +30,7 @@ def compile_kernels(progress: Progress) -> Path:
         raise InputError(f"The kernels cannot be kept, since {folders()[0]} is not writable.")
     for done, (columns, options) in enumerate(KINDS):
         progress(Update("Compiling", done, len(KINDS), 0))
-        _embed(_edges().select(["src", "dst", *columns]), options)
+        _embed(small_graph().select(["src", "dst", *columns]), options)
     progress(Update("Compiling", len(KINDS), len(KINDS), 0))
     return folder
 
@@ -43,7 +43,7 @@ def _embed(edges: pa.Table, options: dict[str, Any]) -> None:
         refresh(db, device="cpu")
 
 
-def _edges() -> pa.Table:
+def small_graph() -> pa.Table:
     """Nodes on a ring, with edges to some of the next few."""
     random = np.random.default_rng(0)
     src = random.integers(NODES, size=EDGES)

@@ -7,9 +7,13 @@ import subprocess
 import sys
 from pathlib import Path
 
+import psutil
 import pytest
 
 import gdbembed
+from gdbembed.engines.cpu_loops import train_bucket
+from gdbembed.runtime.jit import cores
+from gdbembed.workflows import head_start
 from tests.support.graphs import community_edges
 
 
@@ -75,3 +79,25 @@ def test_compile_refuses_if_it_cannot_keep_the_kernels(ring, nowhere):
     for environment in ({"NUMBA_CACHE_DIR": f"{ring}/cache"}, nowhere):
         result = run("compile", **environment)
         assert result.returncode == 2 and b"is not writable" in result.stderr
+
+
+@pytest.mark.skipif(cores() < 2, reason="needs a second core")
+def test_only_a_first_run_on_several_threads_starts_a_second_process_and_ends_it(tmp_path, monkeypatch):
+    def others():
+        return [one for one in psutil.Process().children() if head_start.__name__ in one.cmdline()]
+
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
+    with head_start.head_start(threads=1):
+        assert not others()
+    with pytest.raises(KeyboardInterrupt), head_start.head_start(threads=None):
+        (other,) = others()
+        raise KeyboardInterrupt
+    assert not other.is_running()
+    (tmp_path / "gdbembed").mkdir(exist_ok=True)
+    (tmp_path / f"gdbembed/{train_bucket.__module__}.{train_bucket.__name__}-0").touch()
+    with head_start.head_start(threads=None):
+        assert not others()
+
+
+def test_the_second_process_runs_to_its_end():
+    assert subprocess.run([sys.executable, "-P", "-m", head_start.__name__]).returncode == 0
