@@ -189,14 +189,13 @@ class Cypher(StoredFormulas[Neo4jSource]):
         """
         graph = self.graph
         near = f"MATCH (a){graph.edge(False, hops='*1..6') if graph.by_rel else '-[*1..6]-'}(b) WITH DISTINCT b"
-        close = (
-            f"{near} WHERE {every(wanted, 'true' if graph.by_rel else graph.has_edge('b'))} RETURN b LIMIT {NEAR} + $k"
-        )
+        is_scanned = every(wanted, graph.is_listed("b") if graph.by_rel else graph.has_edge("b"))
+        close = f"{near} WHERE {is_scanned} RETURN b LIMIT {NEAR} + $k"
         guesses = self.frame.property("a", ID_LISTS["suggestions_in" if incoming else "suggestions"])
         companions = f"coalesce({self.frame.property('guess', ID_LISTS['companions'])}, [])"
         likely = (
             f"UNWIND {guesses} AS one MATCH (guess) WHERE id(guess) = one UNWIND [one] + {companions} AS other "
-            f"MATCH (b) WHERE id(b) = other WITH DISTINCT b WHERE {wanted} RETURN b LIMIT {NEAR} + $k"
+            f"MATCH (b) WHERE id(b) = other WITH DISTINCT b WHERE {is_scanned} RETURN b LIMIT {NEAR} + $k"
         )
         anywhere = f"{every_node} WHERE {wanted} RETURN b LIMIT {ANYWHERE} + $k"
         return [

@@ -151,3 +151,14 @@ def test_a_top_k_never_sorts_all_of_its_rows(neo4j_store):
         for query, text in db.queries(["anomalies", "similar", "successors"]).items():
             plan = neo4j_store.driver.execute_query(f"EXPLAIN {text}", k=10, node=5).summary.plan
             assert not [name for name in operators(plan) if "Sort" in name or "PartialTop" in name], query
+
+
+@pytest.mark.parametrize("by_query", [False, True])
+def test_a_node_that_is_no_candidate_any_more_prunes_no_other(store, db, by_query):
+    options = store.load(EDGES)
+    embedding = embed(db, store.query_options(0) if by_query else {"rel": options["rel"]})
+    gone = nodes_of(embedding.successors(9, 5))
+    change = "MATCH (n)-[r]-() DELETE r" if by_query else "REMOVE n:Thing"
+    store.run(f"MATCH (n:Thing) WHERE n.id IN $gone {change}", gone=gone)
+    left = [node for node in nodes_of(embedding.successors(9, 8)) if node not in gone]
+    assert nodes_of(client(store, db, "successors", node=9, k=3)) == left
