@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from gdbembed.models.core.base import MAX_DIM
 from gdbembed.models.core.formula import Expr
 from gdbembed.storage.manifest import Manifest
 from gdbembed.storage.printing import Printer, StoredFormulas, pruning_limit
@@ -221,7 +222,8 @@ class Cypher(StoredFormulas[Neo4jSource]):
         clauses = [
             f"{candidates} WITH * LIMIT {TO_ORDER}",
             lists,
-            f"UNWIND {DIMS} AS i WITH i, sum({' + '.join(terms)}) AS total RETURN i ORDER BY total DESC",
+            f"UNWIND {DIMS} AS i WITH i, sum({' + '.join(terms)}) AS total",
+            f"RETURN i ORDER BY total DESC LIMIT {MAX_DIM}",
         ]
         return block("WITH *, COLLECT", clauses, " AS dims")
 
