@@ -54,14 +54,17 @@ def largest_model(settings: Settings, directed: bool) -> Model:
     return named_model(settings) or sizes(name, settings)[-1]
 
 
-def default_names(settings: Settings, graph: Graph) -> Sequence[str]:
+def default_names(settings: Settings, graph: Graph, quick: bool = False) -> Sequence[str]:
+    """With few cycles, gbc-box scores as gumbel-box does in a short run, so a `quick` search has only one of them."""
     family = _family(settings, graph.directed)
     names = [] if family == "boxes" else list(SPACES)
     if family != "points":
         names.append("vbc-box")
-        if reciprocity(graph, RECIPROCITY_SAMPLE) < 0.5:  # global codes add little where most edges run both ways
+        has_few_cycles = cyclicity(graph)[0] < 0.5  # boxes without codes cannot hold a cycle
+        is_one_way = reciprocity(graph, RECIPROCITY_SAMPLE) < 0.5  # otherwise global codes add little
+        if is_one_way and not (quick and has_few_cycles):
             names.append("gbc-box")
-        if cyclicity(graph)[0] < 0.5:  # boxes without codes cannot hold a cycle
+        if has_few_cycles:
             names.append("gumbel-box")
     return names
 

@@ -61,9 +61,7 @@ class Selector:
     def __init__(self, job: Job, search: Search) -> None:
         self.search = search
         self.drop = search.drop and search.criterion in ("default", "dnml")
-        names = dict.fromkeys(search.names or search_space.default_names(job.settings, job.graph))
-        if search.quick and not search.names and "gumbel-box" in names:
-            names.pop("gbc-box", None)  # which in a short run on a graph with few cycles scores as gumbel-box does
+        names = dict.fromkeys(search.names or search_space.default_names(job.settings, job.graph, search.quick))
         sizes = {name: search_space.sizes(name, job.settings, search.dims, job.graph.num_nodes) for name in names}
         self.points = {name: sized for name, sized in sizes.items() if name in SPACES}
         self.boxes = {name: sized for name, sized in sizes.items() if name in BOXES}
