@@ -13,9 +13,13 @@ def pack(starts: np.ndarray, items: np.ndarray) -> pa.Array:
     return pa.LargeListArray.from_arrays(starts, items)
 
 
+def lengths(lists: pa.Array) -> np.ndarray:
+    return np.asarray(pc.list_value_length(lists))
+
+
 def unpack(lists: pa.Array) -> tuple[np.ndarray, np.ndarray]:
     """Where each list begins, and their items end to end."""
-    return np.append(0, np.cumsum(pc.list_value_length(lists).to_numpy(), dtype=np.int64)), np.array(lists.flatten())
+    return np.append(0, np.cumsum(lengths(lists), dtype=np.int64)), np.array(lists.flatten())
 
 
 def pack_rows(matrix: np.ndarray, dtype: Any, mapped: bool = False) -> pa.Array:

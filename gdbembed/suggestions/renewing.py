@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from gdbembed import node_columns
 from gdbembed.graph.change import Change
-from gdbembed.runtime.lists import unpack
+from gdbembed.runtime.lists import lengths, unpack
 from gdbembed.suggestions.suggester import Suggestions
 
 DISTURBED = 0.05  # the share of their edges that a node's neighbours may have had changed, on average
@@ -36,12 +36,12 @@ class Renewal:
         has_its_turn = np.floor(turns + change.share / STALEST) > np.floor(turns)
         names = "accumulator", "suggested", *node_columns.BESIDE_SUGGESTED, "suggested_in", "confidence_in"
         kept = node_columns.take({name: columns[name] for name in names if name in columns}, change.before, codes=1)
-        has_lost_one = _lengths(kept["suggested"]) < _lengths(columns["suggested"])[change.before]
+        has_lost_one = lengths(kept["suggested"]) < lengths(columns["suggested"])[change.before]
         return Renewal((changed > 0) | (around > DISTURBED * degree) | has_its_turn | has_lost_one, kept)
 
     def sources(self, suffix: str, count: int) -> np.ndarray:
         """Those that are due, or whose list is short. `suffix` is that of the columns for one direction."""
-        return np.flatnonzero(self.is_due | (_lengths(self.columns[f"suggested{suffix}"]) < count))
+        return np.flatnonzero(self.is_due | (lengths(self.columns[f"suggested{suffix}"]) < count))
 
     def completed(self, new: Suggestions, suffix: str) -> Suggestions:
         """For every node."""
@@ -55,16 +55,13 @@ class Renewal:
 
     def kept_entries(self) -> dict[str, np.ndarray]:
         """With several relations: the `node` and each column's part, of every suggestion whose node is not due."""
-        node = np.repeat(np.arange(len(self.is_due), dtype=np.int32), _lengths(self.columns["suggested"]))
+        node = np.repeat(np.arange(len(self.is_due), dtype=np.int32), lengths(self.columns["suggested"]))
         entries = {"node": node}
         for name, width in {"suggested": 1, **node_columns.BESIDE_SUGGESTED}.items():
             values = unpack(self.columns[name])[1]
             entries[name] = values.reshape(-1, width) if width > 1 else values
-        return {name: part[~self.is_due[node]] for name, part in entries.items()}
-
-
-def _lengths(lists: pa.Array) -> np.ndarray:
-    return np.asarray(lists.value_lengths())
+        is_kept = ~self.is_due[node]
+        return {name: part[is_kept] for name, part in entries.items()}
 
 
 def _turns(keys: pa.Array) -> np.ndarray:
