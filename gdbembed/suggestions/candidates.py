@@ -18,6 +18,7 @@ RULED_OUT = -1  # in place of a merit
 FROM_EASE = 40  # candidates
 EASE_AROUND, ROUGH = COLUMNS, COLUMNS + 1  # after the columns of the scratch space: EASE either way, and the merit
 SCORES = COLUMNS + 2
+BAND = 16  # rows, which fill the widest unrolled loop four times
 
 
 class Search(NamedTuple):
@@ -72,9 +73,26 @@ def _explore(search: Search, source: int, work: Scratch) -> int:
     return size
 
 
+@compiled
+def _best_of_columns(scores: np.ndarray, size: int) -> np.ndarray:
+    """Of the first so many rows, and above zero. One row is too short for SIMD, so this takes a band at a time."""
+    values = scores.ravel()[: size * COLUMNS]
+    best = np.full(BAND * COLUMNS, 1e-9, np.float32)
+    for first in range(0, len(values), len(best)):
+        band = values[first : first + len(best)]
+        for i in range(len(band)):
+            best[i] = np.fmax(best[i], band[i])
+    for i in range(COLUMNS, len(best)):
+        best[i % COLUMNS] = np.fmax(best[i % COLUMNS], best[i])
+    return best[:COLUMNS]
+
+
 @vectorised
 def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray:
-    """For each met node, a blend of its columns, each scaled by its best; or RULED_OUT if it cannot be suggested."""
+    """For each met node, a blend of its columns, each scaled by its best; or RULED_OUT if it cannot be suggested.
+
+    The scores of such a node become zero.
+    """
     indptr, indices = search.sides.indptr, search.sides.indices
     place, nodes, scores = work
     merit = np.empty(size, np.float32)
@@ -88,13 +106,14 @@ def _merits(search: Search, source: int, work: Scratch, size: int) -> np.ndarray
         if place[target] >= 0 and not len(again):
             merit[place[target]] = RULED_OUT
 
-    best, best_trend = np.full(COLUMNS, 1e-9, np.float32), np.float32(1e-9)
+    best_trend = np.float32(1e-9)
     for row in range(size):
-        if merit[row] != RULED_OUT:
-            best_trend = max(best_trend, search.trend[nodes[row]]) if len(search.trend) else best_trend
+        if merit[row] == RULED_OUT:
             for column in range(COLUMNS):
-                best[column] = np.fmax(best[column], scores[row, column])
-    weights = search.merit / best
+                scores[row, column] = 0
+        elif len(search.trend):
+            best_trend = max(best_trend, search.trend[nodes[row]])
+    weights = search.merit / _best_of_columns(scores, size)
     for row in range(size):
         if merit[row] != RULED_OUT:
             blend = np.float32(TREND_MERIT * search.trend[nodes[row]] / best_trend if len(search.trend) else 0)
@@ -120,11 +139,13 @@ def short_lists(search: Search, sources: np.ndarray, count: int, work: Scratch) 
         size = _explore(search, source, work)
         merit = _merits(search, source, work, size)
         around = ease.scores(search.sides, search.ease_around, source)
-        for at, row in enumerate(largest(merit, count)):
+        rows = largest(merit, count)
+        for column in range(COLUMNS):
+            for at, row in enumerate(rows):
+                out[column, i, at] = scores[row, column]
+        for at, row in enumerate(rows):
             if merit[row] != RULED_OUT:
                 found[i, at] = nodes[row]
-                for column in range(COLUMNS):
-                    out[column, i, at] = scores[row, column]
                 out[EASE_AROUND, i, at] = around[search.ease_around.place[nodes[row]]]
                 out[ROUGH, i, at] = merit[row]
         for node in nodes[:size]:

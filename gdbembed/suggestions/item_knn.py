@@ -6,7 +6,19 @@ import numpy as np
 
 from gdbembed.runtime.jit import compiled, cores, parallel
 from gdbembed.runtime.largest import largest
-from gdbembed.suggestions.scratch import COSINE, IN, OUT, RULES, SUREST_RULE, Scratch, Sides, degree, meet, thinned
+from gdbembed.suggestions.scratch import (
+    COSINE,
+    IN,
+    OUT,
+    RULES,
+    SUREST_RULE,
+    Scratch,
+    Sides,
+    degree,
+    fetch_edges,
+    meet,
+    thinned,
+)
 
 NEIGHBOURS = 8, 32  # of each target: the most, unless the table would then pass TABLE_SIZE entries
 TABLE_SIZE = 2**23
@@ -38,6 +50,8 @@ def _fill(sides: Sides, part: int, parts: int, table: Neighbours) -> None:
     for target in range(part, len(table.nodes), parts):
         size = 0
         first, end, step = thinned(indptr, IN, target, SOURCES, target)
+        for source in indices[IN, first:end:step]:
+            fetch_edges(indptr, indices, OUT, source)
         for source in indices[IN, first:end:step]:
             begin, stop, skip = thinned(indptr, OUT, source, TARGETS, target)
             for at in range(begin, stop, skip):

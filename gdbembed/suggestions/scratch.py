@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gdbembed.graph.graph import Graph
-from gdbembed.runtime.jit import compiled
+from gdbembed.runtime.jit import at, compiled, prefetch
 
 OUT, IN, EITHER = 0, 1, 2  # along an edge, against it, or both
 # Columns 0 to 3 hold the two-step paths, at 2 × the first step's side + the second's. The others:
@@ -64,6 +64,13 @@ def meet(place: np.ndarray, nodes: np.ndarray, size: int, node: int) -> tuple[in
 @compiled
 def degree(indptr: np.ndarray, side: int, node: int) -> int:
     return indptr[side, node + 1] - indptr[side, node]
+
+
+@compiled
+def fetch_edges(indptr: np.ndarray, indices: np.ndarray, side: int, node: int) -> None:
+    """Called for many nodes before any is followed, it has their edges arrive from memory side by side."""
+    prefetch(at(indices, side) + indices.itemsize * indptr[side, node])
+    prefetch(at(indices, side) + indices.itemsize * (indptr[side, node + 1] - 1))
 
 
 @compiled

@@ -20,6 +20,7 @@ from gdbembed.suggestions.scratch import (
     Scratch,
     Sides,
     degree,
+    fetch_edges,
     meet,
     thinned,
 )
@@ -46,6 +47,8 @@ def _two_steps(sides: Sides, source: int, first_side: int, second_side: int, wor
     indptr, indices = sides.indptr, sides.indices
     place, nodes, scores = work
     first, end, step = thinned(indptr, first_side, source, FIRST_STEPS, source)
+    for at in range(first, end, step):
+        fetch_edges(indptr, indices, second_side, indices[first_side, at])
     budget = SECOND_STEPS
     for at in range(first, end, step):
         middle = indices[first_side, at]
@@ -70,13 +73,16 @@ def _likest(sides: Sides, source: int, either_way: bool, work: Scratch, size: in
     similarity = np.zeros(size, np.float32)
     for i in range(size):
         shared = scores[i, 0] + scores[i, 1] + scores[i, 2] + scores[i, 3] if either_way else scores[i, SHARED_TARGETS]
-        similarity[i] = shared * rarity[nodes[i]] * (nodes[i] != source)
+        node = np.uint32(nodes[i] * (shared > 0))  # which saves a read from memory where it would not count
+        similarity[i] = shared * rarity[node] * (node != source)
     rows = largest(similarity, SIMILAR)
     scaled = np.empty(len(rows), np.float32)
     count = 0
     for row in rows:
         scaled[count] = similarity[row] / similarity[rows[0]]
         count += int(similarity[row] > 0)
+        for side in range(sides.distinct if either_way else 1):
+            fetch_edges(sides.indptr, sides.indices, side, nodes[row])
     return Similar(rows[:count], scaled[:count])
 
 
