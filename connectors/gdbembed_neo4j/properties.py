@@ -47,3 +47,7 @@ def node_properties(stored: StoredFormulas[Neo4jSource], version: Version[Neo4jS
         columns["reason_via"] = pack(starts, np.append(ids, -1)[numbers])
     columns |= {OWN_TYPE: nodes["type"]} if version.manifest.types else {}
     return pa.table({MARKER: np.arange(len(nodes)), **columns}).combine_chunks()
+
+
+def is_float_vector(column: pa.ChunkedArray) -> bool:
+    return bool(pa.types.is_fixed_size_list(column.type) and pa.types.is_float32(column.type.value_type))

@@ -36,13 +36,14 @@ from gdbembed_neo4j.names import (
     prefix,
 )
 from gdbembed_neo4j.paths import PathQueries
-from gdbembed_neo4j.properties import node_properties
+from gdbembed_neo4j.properties import is_float_vector, node_properties
 from gdbembed_neo4j.reading import list_all, node_ids
 from gdbembed_neo4j.relation_queries import RelationQueries
 from gdbembed_neo4j.source import Neo4jSource
 
 SLOTS = [slot(back) for back in range(MOST_VERSIONS)]
 NUMBERS_A_BATCH = 150_000
+PROPERTIES_A_BATCH = 10_000  # to copy or remove. With a small heap, four times as many take a third longer each
 NODES_A_BATCH = 2000
 PART_BYTES = 2**20
 READERS_WAIT = 5.0  # seconds
@@ -198,7 +199,11 @@ class Publisher:
         """Each node's key is checked again, so that none is recreated and none mistaken for another."""
         source = version.manifest.source
         names = prefix(self.name, staged)
-        assignments = [f"n.{names}{suffix} = ${suffix}[i]" for suffix in properties.column_names]
+        vectors = [suffix for suffix in properties.column_names if is_float_vector(properties[suffix])]
+        others = {suffix: f"${suffix}[i]" for suffix in properties.column_names if suffix not in vectors}
+        writes = [_assigning(names, others | {OWN_KEY: "$keys[i]"})]
+        # SET would store them as float64, which takes longer to copy and to read.
+        writes += [f"WITH n, i CALL db.create.setNodeVectorProperty(n, '{names}{s}', ${s}[i])" for s in vectors]
         size = int(np.clip(NUMBERS_A_BATCH * len(ids) // (properties.nbytes // 4 + 1), 1, NODES_A_BATCH))
         for name in source.label:
             of_type = pc.equal(version.nodes["type"], name).to_numpy() if version.manifest.types else True
@@ -207,7 +212,7 @@ class Publisher:
             text = (
                 "UNWIND range(0, size($ids) - 1) AS i WITH i, $ids[i] AS wanted MATCH (n) WHERE id(n) = wanted WITH n, i "
                 f"WHERE [n.{key_property(source, name)} = $keys[i] AND {has_type('n', source, name)}][0] "
-                f"SET n.{names}{OWN_KEY} = $keys[i], {', '.join(assignments)}"
+                f"{' '.join(writes)}"
             )
 
             def send(batch: slice, text: str = text, rows: np.ndarray = rows) -> None:
@@ -223,12 +228,11 @@ class Publisher:
         condition = " OR ".join(f"n.{prefix(self.name, staged)}{MARKER} IS NOT NULL" for staged in marked)
         ids = self.server.transact(lambda transaction: node_ids(transaction, ANY, condition))
         text = f"UNWIND $ids AS i MATCH (n) WHERE id(n) = i AND ({condition}) {action}"
-        in_batches(len(ids), NODES_A_BATCH, lambda batch: self.lease.write(text, ids=ids[batch]))
+        size = min(PROPERTIES_A_BATCH // len(self.meta["suffixes"]), NODES_A_BATCH)
+        in_batches(len(ids), size, lambda batch: self.lease.write(text, ids=ids[batch]))
 
     def _clear(self, staged: bool) -> None:
-        self._on_marked(
-            [staged], "REMOVE " + ", ".join(f"n.{prefix(self.name, staged)}{s}" for s in self.meta["suffixes"])
-        )
+        self._on_marked([staged], _assigning(prefix(self.name, staged), dict.fromkeys(self.meta["suffixes"], "null")))
         self._set_relations(staged, {})
 
     def _settle(self) -> None:
@@ -236,9 +240,7 @@ class Publisher:
         if self.meta["state"][state.STAGED]:
             self._retire_earlier_readers()
             stable, staging = prefix(self.name, False), prefix(self.name, True)
-            self._on_marked(
-                [False, True], "SET " + ", ".join(f"n.{stable}{s} = n.{staging}{s}" for s in self.meta["suffixes"])
-            )
+            self._on_marked([False, True], _assigning(stable, {s: f"n.{staging}{s}" for s in self.meta["suffixes"]}))
             self._set_relations(False, self._relations(staged=True))
             self._change_state({state.STAMP: self.meta["state"][state.STAMP] + 1, state.STAGED: 0.0})
         self._retire_earlier_readers()
@@ -254,3 +256,8 @@ class Publisher:
             time.sleep(0.01)
             earlier &= set(self.server.value(READERS))
         self._change_state({state.INTACT_FROM: self.meta["state"][state.STAMP]})
+
+
+def _assigning(names: str, by_suffix: dict[str, str]) -> str:
+    """A clause that sets properties of `n`. From one map, the server goes through the node's properties only once."""
+    return f"SET n += {{{', '.join(f'{names}{suffix}: {value}' for suffix, value in by_suffix.items())}}}"

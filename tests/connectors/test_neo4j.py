@@ -141,6 +141,15 @@ def test_a_node_deleted_during_training_is_not_recreated(store, db):
     assert sorted(store.vectors()) == [n for n in range(60) if n != 5]
 
 
+def test_vectors_are_stored_exactly_even_if_they_have_no_direction(store, db):
+    embedding = gdbembed.train(db.read(**store.load(EDGES)), "box", dim=1, epochs=1, suggestions=0)
+    embedding.values["lo"][0] = 0
+    for _ in range(2):  # the second is staged and copied
+        db.publish(embedding)
+        rows = store.run("MATCH (n:Thing) RETURN n.embedding_lo AS lo ORDER BY n.id")
+        assert [row["lo"] for row in rows] == embedding.values["lo"].tolist()
+
+
 def test_a_second_writer_exits_4_and_one_that_lost_its_lock_cannot_publish(store, db, cli):
     options = store.load(EDGES)
     embedding = embed(db, options)
